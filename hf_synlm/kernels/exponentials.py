@@ -12,7 +12,9 @@ from hf_synlm.arrays import Array, subroutine
 
 _ZERO, _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [0, 1, 2, 80, math.log2(math.e)])
 _NEGLIGIBLE = np.float32(-60)
-_ROUNDER = np.float32(1.5 * 2**23)  # a sum with this is a whole number, which its lowest bits hold
+# A float32 of this size has no bits for a fraction. So adding it rounds a number, and leaves the
+# whole number in the sum's lowest bits.
+_ROUNDER = np.float32(1.5 * 2**23)
 # ln 2 in two parts. The first has so few bits that its multiples are exact.
 _LN2_HIGH, _LN2_LOW = map(np.float32, [355 / 512, math.log(2) - 355 / 512])
 _TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
@@ -34,6 +36,7 @@ def _parts(x: np.float32) -> tuple[np.float32, np.float32]:
     series = _ZERO
     for coefficient in _TAYLOR:
         series = (series + coefficient) * r
+    # A float32 stores its exponent plus 127, above the 23 bits of its fraction.
     return np.int32((rounded.view(np.int32) + 127) << 23).view(np.float32), series
 
 

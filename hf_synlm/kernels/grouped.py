@@ -1,4 +1,8 @@
-"""Layers whose weights have a leading axis of members, so that many small models run as one."""
+"""Layers that run a group of small models as one.
+
+The models are called members, and each weight has a leading axis with an entry for each member.
+`Weights` holds those tensors, under the names that a single model gives its parameters.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -30,7 +34,7 @@ def ids_beside(weights: Weights, ids: Ints) -> Tensor:
 
 
 def target_nats(logits: Tensor, targets: Tensor) -> Tensor:
-    """Return the cost of [...] targets under [..., vocabulary] logits. Ignored targets cost 0."""
+    """Return the surprisal of [...] targets under [..., vocabulary] logits, or 0 for `IGNORED`."""
     flat = logits.flatten(0, -2).to(widened_type(logits))
     nats = torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none")
     return nats.view(targets.shape)
@@ -97,8 +101,8 @@ class Dropout:
         generator: What draws it, or None for torch's global generator.
 
     Attributes:
-        position_shift: A model with fixed position embeddings starts each sequence at a random
-            position from 0 to this.
+        position_shift: Another kind of noise. A model with fixed position embeddings starts each
+            sequence at a random position from 0 to this.
     """
 
     def __init__(self, training: bool, generator: torch.Generator | None = None) -> None:
@@ -133,7 +137,7 @@ class Dropout:
         bits = torch.empty((count + 3) // 4, dtype=torch.int64, device=like.device)
         bits.random_(-(2**63), None, generator=self.generator)
         draws = bits.view(torch.int16)[:count].view(shape)
-        is_kept = draws >= round(rate * 2**16) - 2**15
+        is_kept = draws >= round(rate * 2**16) - 2**15  # the draws are signed, so start at -2**15
         return is_kept.to(like.dtype).mul_(1 / (1 - rate))
 
 

@@ -1,4 +1,6 @@
-"""The cost of targets under a softmax over the vocabulary.
+"""A language model's output layer, or head, together with its loss.
+
+A target's cost is its surprisal in nats. A member is one of the models that run as a group.
 
 The logits of a batch are far larger than the cache. So on a CPU, a few dozen tokens at a time go
 from their hidden states to their costs and gradients, and the logits are never stored.
@@ -114,8 +116,8 @@ def _costs(
 
     The arrays are those of `head_nats`, without the axis of members. The last three are working
     memory: `transposed` is [width, COLUMNS], `scaled` is [COLUMNS, width], and `work` is
-    [vocabulary + 3, COLUMNS]. Tokens lie along the columns, so that the softmax takes the same
-    steps for all of them.
+    [vocabulary + 3, COLUMNS]: the logits, and three rows that are named below. Tokens lie along the
+    columns, so that the softmax takes the same steps for all of them.
     """
     width = hidden.shape[1]
     exps, largest, totals, scales = work[:-3], work[-3], work[-2], work[-1]
@@ -158,6 +160,7 @@ def _costs(
 
 @subroutine_in_any_order
 def _add_weighted(sums: Array, exps: Array, scales: Array) -> None:
+    """Add the product `exps @ scales` to `sums`."""
     for word in range(len(exps)):
         total = np.float32(0)
         for token in range(COLUMNS):

@@ -16,14 +16,15 @@ from torch import Tensor
 
 from hf_synlm.kernels.tiles import multiply, packed, suits_tiles
 
-IS_AMD = get_host_cpu_name().startswith("znver")
-# With fewer multiplications for each matrix than this, the detour costs what it gains.
+IS_AMD = get_host_cpu_name().startswith("znver")  # LLVM's name for the Zen processors
+# A call outside PyTorch has a fixed cost. NumPy repays it from this many multiplications a matrix,
+# and `tiles` from this many rows.
 _LARGE = 2**22
-_TALL = 512  # rows, for the same reason
+_TALL = 512
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Compute each member's `left @ right + bias`.
+    """Compute `left @ right + bias` for each member of a group of models.
 
     Args:
         left: [members, rows, inner].

@@ -3,6 +3,9 @@
 A BLAS call first copies its operands into another layout, which at these sizes costs a third of the
 time, and it cannot be fused with the work on either side. Here a tile of the result stays in
 registers, and nothing is copied.
+
+A tile is a block of 4 or 6 rows and up to `COLUMNS` columns. To keep it in registers, `_tile`
+writes its code directly in LLVM's instructions. `multiply` covers the result with tiles.
 """
 
 from functools import partial
@@ -21,8 +24,10 @@ from hf_synlm.arrays import Array, subroutine, vectorised
 COLUMNS = 64
 # A product's columns must be a multiple of this.
 NARROWEST = 16
-_WIDEST = 128  # beyond it, BLAS earns back its copying
-_DEPTH = 128  # rows of the right operand that stay in the first cache
+# For wider matrices BLAS is faster, in spite of its copying.
+_WIDEST = 128
+# A pass takes this many rows of the right operand, so that they stay in the L1 cache.
+_DEPTH = 128
 
 
 def suits_tiles(like: Tensor, *widths: int) -> bool:
@@ -124,6 +129,7 @@ def _tile(
         with builder.if_then(arguments[4]):  # `adds`
             for total, target in zip(sums, targets, strict=True):
                 builder.store(builder.load(target, align=4), total)
+        # This loop runs along the inner index.
         with cgutils.for_range(builder, stop, start) as loop:
             factors = [builder.load(pointer, align=4) for pointer in vectors(2, loop.index)]
             for step, tile_row in enumerate(rows):

@@ -1,6 +1,8 @@
 """Checking that a device's fast paths give the same numbers as the plain path.
 
-The plain path is a model's own forward pass, in float64 on the CPU.
+The plain path is a model's own forward pass, in float64 on the CPU. The fast paths run a `Group`
+of models at once, through this package's kernels. `synlm check` prints the comparison, and a study
+makes it before it first trains a model on a GPU.
 """
 
 import copy
@@ -40,7 +42,7 @@ MODELS = ("transformer", "lstm", "srn", "rnng-td", "srnng-lc", "tg-td")
 # these, and a wrong kernel is off by about 1.
 TOLERANCE = {"float32": 2e-3, "bfloat16": 0.15}
 _SENTENCES = 12
-_BLOCK = 32
+_BLOCK_SIZE = 32
 _BEAM = Beam(size=8, word_size=3)
 
 
@@ -134,7 +136,8 @@ def check_model(
     if not architecture.can_group(config):
         return []
     by_length = np.argsort(fold.trees("train").sentences.lengths, kind="stable")
-    rows = by_length[len(by_length) // 2 :][:_SENTENCES]
+    median = len(by_length) // 2
+    rows = by_length[median : median + _SENTENCES]
     trees = [corpus.trees("train").take(rows) for corpus in corpora]
     streams = [encoding.encode(member) for member in trees]
     findings = []
@@ -143,7 +146,7 @@ def check_model(
         no_dropout = {name: 0.0 for name in vars(config) if name.endswith("dropout")}
         model = architecture.build(design.fields | no_dropout, encoding, fold.trees("train"))
 
-        def group(
+        def copies(
             size: int,
             where: str,
             precision: Precision = "float32",
@@ -154,24 +157,25 @@ def check_model(
             copied = copy.deepcopy(model).to(dtype)
             return Group(copied, size, where, precision, stock=stock, architecture=architecture)
 
-        exact = group(1, "cpu", stock=True, dtype=torch.float64)
+        exact = copies(1, "cpu", stock=True, dtype=torch.float64)
         with _float64():
             of_members = [_step(exact, [stream]) for stream in streams]
         wanted = [np.stack(values) for values in zip(*of_members, strict=True)]
         plain = math.nan
         if is_timed:
-            stock = group(1, device, stock=True)
+            stock = copies(1, device, stock=True)
             _, plain = _timed(lambda: [_step(stock, [stream]) for stream in streams])
         for precision in precisions:
-            fast = group(len(streams), device, precision)
+            fast = copies(len(streams), device, precision)
             found, seconds = timed(partial(_step, fast, streams))
             for path, value, expected in zip(("loss", "gradients"), found, wanted, strict=True):
                 difference = _difference(value, expected)
                 findings.append(Finding(design.name, path, precision, difference, seconds, plain))
         if architecture.searches:
+            # The reference is the same search, for one member at a time in float64 on the CPU.
             few = [member.first(2) for member in trees]
-            fast = group(len(few), device)
-            exact = group(1, "cpu", dtype=torch.float64)
+            fast = copies(len(few), device)
+            exact = copies(1, "cpu", dtype=torch.float64)
             found, seconds = timed(lambda: _searched(fast, encoding, few))
             wanted, plain = timed(lambda: [_searched(exact, encoding, [member]) for member in few])
             difference = _difference(found, np.array(wanted))
@@ -196,7 +200,7 @@ def _step(group: Group, streams: Sequence[Sequences]) -> tuple[Floats, Floats]:
     if group.architecture.whole_sentences:
         nats = group.sentence_nats(streams, dropout)
     else:
-        cut = [blocks(member, _BLOCK) for member in streams]
+        cut = [blocks(member, _BLOCK_SIZE) for member in streams]
         inputs, targets = (np.stack(side) for side in zip(*cut, strict=True))
         nats = group.block_nats(inputs, targets, dropout)
     weights = list(group.weights.values())

@@ -1,4 +1,4 @@
-"""Saving a model with its tokenizer and card."""
+"""Saving a model with its tokenizer and its model card, which is the README.md of its folder."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,7 +53,8 @@ def gold_units(
 ) -> dict[str, str]:
     """Return the units of `perplexity` and `bits_per_word`, as `Provenance.units` takes them.
 
-    These hold for a model that is given the gold actions or memory tokens, and does not search.
+    These hold for a model that does not search for trees. Any parser actions or memory tokens that
+    it reads are the gold ones, which come from the true tree.
 
     Args:
         encoding: The model's encoding, or None if this package did not make its tokenizer.

@@ -1,4 +1,9 @@
-"""The batches of a group's training: blocks that cross sentences, or whole sentences."""
+"""The batches from which `training.loop` trains a group of models.
+
+Each model of the group is a member, and has the same sentences in its own word order. A batch holds
+either whole sentences, or blocks: runs of equally many tokens, cut from all the sentences joined
+end to end. Under a curriculum, the first epochs go from short sentences to long ones, unshuffled.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -58,10 +63,11 @@ class BlockFeed(Feed):
         for corpus in corpora:
             streams = [corpus, corpus.take(by_length)] if ordered_epochs else [corpus]
             cut = [blocks(stream, recipe.block_size) for stream in streams]
-            inputs.append(np.concatenate([of_stream for of_stream, _ in cut]))
-            targets.append(np.concatenate([of_stream for _, of_stream in cut]))
+            stream_inputs, stream_targets = zip(*cut, strict=True)
+            inputs.append(np.concatenate(stream_inputs))
+            targets.append(np.concatenate(stream_targets))
         self._inputs, self._targets = np.stack(inputs), np.stack(targets)
-        count = self._inputs.shape[1] // len(streams)
+        count = self._inputs.shape[1] // len(streams)  # the blocks of one epoch
 
         generators = [np.random.RandomState(seed) for seed in seeds]
         starts = range(recipe.batch_size, count, recipe.batch_size)
@@ -159,10 +165,11 @@ def _cut_at_widest_gaps(rows: Ints, lengths: Ints) -> list[Ints]:
 
     Each cut is the one that saves the most padding, given the cuts before it.
     """
-    is_last = np.arange(len(rows)) == len(rows) - 1
+    is_last = np.arange(len(rows)) == len(rows) - 1  # whether each row is the last of its part
     for _ in range(_PADDED_PARTS - 1):
         ends = np.flatnonzero(is_last)
         part = np.searchsorted(ends, np.arange(len(rows)))
+        # After a cut behind a row, its part's rows up to it are padded only to its own length.
         rows_so_far = np.arange(len(rows)) - np.append(-1, ends)[part]
         savings = rows_so_far * (lengths[ends[part]] - lengths)
         if savings.max() > 0:

@@ -1,4 +1,8 @@
-"""Models of one architecture with their weights stacked on a leading axis."""
+"""Models of one architecture with their weights stacked on a leading axis.
+
+One small model leaves a processor mostly idle. So a study trains the models of several languages as
+one group, in which each matrix product serves them all. A token's cost is its surprisal in nats.
+"""
 
 import copy
 import math
@@ -30,8 +34,8 @@ class Group:
         size: The number of members.
         device: Where they run.
         precision: That of the training. Scoring always uses the weights' own type.
-        stock: Whether a lone model runs through its own `forward`, and not through the grouped
-            layers. With None, the faster way is chosen.
+        stock: Whether a lone model runs through its own Hugging Face `forward`, and not through
+            its architecture's `grouped_nats`. With None, the faster way is chosen.
         architecture: The model's family, if its config's model type does not tell it.
 
     Attributes:
@@ -130,16 +134,15 @@ class Group:
 
         Args:
             inputs: [members, blocks, time] token ids.
-            targets: [members, blocks, time]: the id that follows each input. A negative one costs
-                0.
+            targets: The id that follows each input, in the same shape. A negative one costs 0.
             dropout: What draws the dropout masks.
 
         Returns:
             The costs in nats, in the same shape.
         """
-        members, blocks, time = inputs.shape
+        members, count, time = inputs.shape
         flat_inputs, flat_targets = inputs.reshape(members, -1), targets.reshape(members, -1)
-        nats = self.nats(flat_inputs, flat_targets, np.full(blocks, time), dropout)
+        nats = self.nats(flat_inputs, flat_targets, np.full(count, time), dropout)
         return nats.view(inputs.shape)
 
     def sentence_nats(self, sentences: Sequence[Sequences], dropout: Dropout) -> Tensor:
@@ -170,13 +173,14 @@ class Group:
         if block_size:
             cut = [blocks(member, block_size) for member in sentences]
             inputs, targets = (np.stack(side) for side in zip(*cut, strict=True))
-            starts = range(0, inputs.shape[1], max(1, _TOKENS_AT_ONCE // block_size))
-            batches = [slice(start, start + starts.step) for start in starts]
+            step = max(1, _TOKENS_AT_ONCE // block_size)
+            batches = [slice(start, start + step) for start in range(0, inputs.shape[1], step)]
             parts = [
                 self.block_nats(inputs[:, rows], targets[:, rows], Dropout(False))
                 for rows in batches
             ]
-            return torch.cat(parts, 1).cpu().double().numpy()[:, targets[0] >= 0]
+            is_real = targets[0] >= 0  # the last block is padded
+            return torch.cat(parts, 1).cpu().double().numpy()[:, is_real]
 
         # Sentences of similar length go together, in case the model needs padding.
         tokens = sentences[0].lengths + 1
@@ -192,7 +196,7 @@ class Group:
         return nats
 
     def _within_context(self, lengths: Ints) -> Ints:
-        """Cut the sequences that are longer than the model has positions for."""
+        """Return the lengths, with each that outgrows the model's context cut into several."""
         most = context_size(self.config)
         if most is None or lengths.max() <= most:
             return lengths

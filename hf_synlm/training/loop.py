@@ -1,4 +1,9 @@
-"""The training loop of a group. Each member has its own loss, clipping and optimiser state."""
+"""The loop that trains a study's neural models, a group at a time.
+
+Each model of the group is a member, and has its own loss, gradient clipping and optimiser state.
+Under the recipe of Kuribayashi et al. (2024), "the paper", the optimiser is AdamW. Under the
+default recipe of `models.converging` it is Muon, and a `Supervisor` watches the validation loss.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -43,7 +48,7 @@ class Training:
     Attributes:
         total: The number of planned updates.
         checked_rows: The validation sentences that each check reads.
-        curve: What the checks have found so far.
+        curve: The validation loss at each check so far. Checks come at even steps of the training.
         supervisor: What acts on the checks, or None under the paper's recipe.
     """
 
@@ -138,7 +143,10 @@ class Training:
         return int(self.supervisor.checks[member]) if self.supervisor else len(self.curve)
 
     def as_scored(self) -> AbstractContextManager[None]:
-        """Give the group, for a while, the weights that stand for the unfinished training."""
+        """Put the weights that are to be scored in the group, for the length of a `with` block.
+
+        Under the converging recipe those are the moving average, and otherwise the latest ones.
+        """
         return self.supervisor.averaged() if self.supervisor else nullcontext()
 
     def _set_learning_rates(self, step: int) -> None:
@@ -149,6 +157,7 @@ class Training:
                 part["lr"] = self.recipe.rate(step)
 
     def _check(self, done: int) -> None:
+        """Measure the losses after `done` updates, for the curve and for the supervisor."""
         with self.as_scored():
             validation = self.group.scored_nats(self._validation_sample, self._block_size)
             if self.supervisor:

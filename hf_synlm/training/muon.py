@@ -1,8 +1,11 @@
 """The optimiser of the converging recipe: Muon for a model's matrices, and AdamW for the rest.
 
 Muon is from Keller Jordan and others (2024), "Muon: An optimizer for hidden layers in neural
-networks". `torch.optim.Muon` takes only one model's matrices, so it cannot train a group. It also
-computes in bfloat16, which most CPUs do slowly.
+networks". It is gradient descent with momentum, in which each matrix's update is orthogonalised, so
+that the matrix moves about equally far in every direction.
+
+`torch.optim.Muon` takes only one model's matrices, so it cannot train a group of models whose
+weights are stacked. It also computes in bfloat16, which most CPUs do slowly.
 """
 
 import math
@@ -44,7 +47,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     norms = matrices.norm(dim=(1, 2), keepdim=True).clamp(min=_SMALLEST_NORM)
     scaled = matrices / norms
     gram = scaled.mT @ scaled if is_tall else scaled @ scaled.mT
-    product = None
+    product = None  # of all the steps' polynomials so far
     for step in range(_NEWTON_SCHULZ_STEPS):
         factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
         factor.diagonal(dim1=1, dim2=2).add_(_A)
@@ -131,6 +134,7 @@ class Muon(torch.optim.Optimizer):
             # A GPU's TF32 products would be too coarse for steps on the Gram matrix.
             with whole_float32():
                 updates = orthogonalised_in_strips(directions.float().view(-1, rows, columns))
+            # As in torch, a tall matrix gets a longer step, since its entries come out smaller.
             scale = rate * math.sqrt(max(1, rows / columns))
             for weight, update in zip(alike, updates.view(directions.shape), strict=True):
                 weight.add_(update, alpha=-scale)
@@ -155,7 +159,7 @@ class Muon(torch.optim.Optimizer):
             [weight.grad for weight in weights if weight.grad is not None],
             [state["exp_avg"] for state in states],
             [state["exp_avg_sq"] for state in states],
-            [],
+            [],  # the running maxima, which only AMSGrad has
             [state["step"] for state in states],
             fused=True,
             amsgrad=False,

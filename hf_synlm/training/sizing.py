@@ -1,4 +1,7 @@
-"""Widening or narrowing a model until it has a given number of parameters."""
+"""Widening or narrowing a model until it has a given number of parameters.
+
+A study's setting `parameters` asks for this, so that it can compare models of equal size.
+"""
 
 import bisect
 from functools import cache
@@ -65,18 +68,20 @@ def sized_fields(
     heads = getattr(config, "num_attention_heads", 0)
     step = 2 * heads if heads else 1  # a head's width must be even
 
-    def at(width: int) -> Fields:
+    def fields_at(width: int) -> Fields:
         scaled = {field: max(1, round(value * width / leading)) for field, value in widths.items()}
         return fields | scaled
 
     @cache
     def count(width: int) -> int:
+        # On the device "meta" the weights take no memory. `fork_rng` restores the generator.
         with torch.device("meta"), torch.random.fork_rng([]):
-            return parameter_count(architecture.build(at(width), encoding, train))
+            return parameter_count(architecture.build(fields_at(width), encoding, train))
 
     choices = range(step, _WIDEST, step)
     place = bisect.bisect_left(choices, wanted, key=count)
-    best = min(choices[max(place - 1, 0) : place + 1], key=lambda width: abs(count(width) - wanted))
+    neighbours = choices[max(place - 1, 0) : place + 1]
+    best = min(neighbours, key=lambda width: abs(count(width) - wanted))
     if abs(count(best) / wanted - 1) > _CLOSE:
         note(f"{name} comes no nearer to {wanted:,} parameters than {count(best):,}")
-    return at(best)
+    return fields_at(best)

@@ -1,7 +1,8 @@
-"""What the converging recipe does with the validation loss.
+"""What the default training recipe (`models.converging`) does with the validation loss.
 
-It keeps a moving average of the weights, which scores better than the latest ones do. At each
-check it measures that average, and then, for each member of the group by itself:
+A `Supervisor` keeps a moving average of the weights, which scores better than the latest ones do.
+At each of ten checks, the training loop measures the losses of that average. The supervisor then
+acts for each of the models that train together, which are called members:
 
 - it raises the weight decay in proportion to the gap between the validation and the training loss;
 - it keeps the average if its validation loss is the best so far;
@@ -22,18 +23,19 @@ from hf_synlm.models.converging import ConvergingRecipe
 from hf_synlm.training.muon import Muon
 
 CHECKS = 10
+# A member stops after this many checks in a row that did not beat its best.
 _PATIENCE = 3
 # The average covers about this last share of the updates so far.
 _AVERAGED_SHARE = 0.1
 # A training loss that rises by this factor over its lowest value means divergence.
 _DIVERGED_RISE = 1.5
-# A check reads this share of all the tokens of the training, so that checks add only a few percent.
+# A check reads this share of the tokens of all epochs, so checks add only a few percent of time.
 _CHECKED_SHARE = 1 / 160
 _FEWEST_CHECKED_TOKENS = 4_000
 
 
 class Losses(NamedTuple):
-    """Each member's nats a token, on samples of the training and the validation set."""
+    """Each member's loss in nats per token, on samples of the training and the validation set."""
 
     training: Floats
     validation: Floats

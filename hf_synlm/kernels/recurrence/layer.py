@@ -1,4 +1,7 @@
-"""One LSTM or tanh layer, computed a level at a time.
+"""One LSTM or tanh layer for a group of models, computed a level at a time.
+
+A level is a time step of sequences, or a depth of a stack, as `levels` explains. The members are
+the group's models, and an LSTM's cell states are called memories.
 
 The backward pass is written out, because autograd would add up a gradient of the weights at every
 level. Here that gradient is one matrix product.
@@ -59,7 +62,7 @@ class _Recurrence(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, gates: Tensor, bias: Tensor, weight: Tensor, levels: Levels) -> Tensor:
-        # Nothing else reads the projection, so it is activated in place.
+        # Nothing else reads `gates`, so the cells may overwrite it with the activated gates.
         gates, bias = gates.detach().contiguous(), bias.detach().contiguous()
         members, width, hidden_size = weight.shape
         is_lstm = width != hidden_size

@@ -2,6 +2,7 @@
 
 The equations are those of `torch.nn.LSTM` and `torch.nn.RNN`. An LSTM has four gates for each
 hidden unit, and its cell states are called memories here. A tanh layer has one gate and no memory.
+`levels` explains rows, slots and levels. A member is one of the models that run as a group.
 """
 
 from collections.abc import Iterator

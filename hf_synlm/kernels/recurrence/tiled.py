@@ -1,6 +1,9 @@
 """A narrow recurrent layer on a CPU, with all its levels in one Numba kernel.
 
 Its matrix products are too small to repay a call to BLAS at each level.
+
+`levels` explains rows, slots and levels, and `plain_cells` describes the arrays. The cells are
+those of `numba_cells`, and the products those of `tiles`.
 """
 
 from typing import Any
@@ -99,21 +102,18 @@ def _forward(
 ) -> None:
     """Run one member after another through all levels. The two weights come transposed."""
     for member in range(len(inputs)):
-        one, start = slice(member, member + 1), 0
+        one = slice(member, member + 1)  # the cells take a group, so give them a group of one
+        start = 0
         multiply(gates[member], inputs[member], weight_ih[member], False)
         for level in range(len(sizes) - 1):
             size = sizes[level]
             if level:
-                multiply(
-                    carried[0, :size],
-                    hiddens[member, start : start + size],
-                    weight_hh[member],
-                    False,
-                )
+                previous = hiddens[member, start : start + size]
+                multiply(carried[0, :size], previous, weight_hh[member], False)
             forward_level(
                 gates[one],
                 bias[one],
-                carried[: 1 if level else 0],
+                carried[: 1 if level else 0],  # the first level's states are 0, and carry nothing
                 output[one],
                 hiddens[one],
                 memories[one],
@@ -157,7 +157,8 @@ def _backward(
     """
     grad_hidden, grad_memory, grad_next_memory = grad_states[0], grad_states[1], grad_states[2]
     for member in range(len(inputs)):
-        one, start = slice(member, member + 1), hiddens.shape[1]
+        one = slice(member, member + 1)
+        start = hiddens.shape[1]
         sums = bias_sums[member]
         for level in range(len(sizes) - 2, -1, -1):
             size = sizes[level]
@@ -181,22 +182,14 @@ def _backward(
             )
             grad_memory, grad_next_memory = grad_next_memory, grad_memory
             if level:
-                multiply(
-                    grad_hidden[0, :size],
-                    grad_carried[0, start : start + size],
-                    weight_hh[member],
-                    False,
-                )
+                grad_level = grad_carried[0, start : start + size]
+                multiply(grad_hidden[0, :size], grad_level, weight_hh[member], False)
             for slot in range(start, start + size):
                 for unit in range(len(sums)):
                     sums[unit] += grad_carried[0, slot, unit]
         for unit in range(len(sums)):
             grad_bias[member, unit] = sums[unit]
-        multiply(
-            grad_weight_hh[member],
-            grad_carried[0, sizes[0] :].T,
-            hiddens[member, sizes[0] :],
-            False,
-        )
+        first = sizes[0]  # the first level's states are 0, and add nothing
+        multiply(grad_weight_hh[member], grad_carried[0, first:].T, hiddens[member, first:], False)
         multiply(grad_weight_ih[member], grad_gates[0].T, inputs[member], False)
         multiply(grad_inputs[member], grad_gates[0], weight_ih[member], False)

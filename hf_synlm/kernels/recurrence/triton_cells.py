@@ -1,6 +1,7 @@
 """The cells of `plain_cells` on CUDA, with one Triton kernel for each level.
 
-Each program of a kernel takes one slot of one member, so no sum depends on the programs' order.
+Triton runs many copies of a kernel at once, and calls each a program. Here a program takes one slot
+of one member (see `levels`), so no sum depends on the order in which the programs run.
 """
 
 from typing import Any
@@ -32,14 +33,8 @@ def forward(
     `gates`, `bias`, `carried`, `output`, `hiddens`, `memories`, `links` and `level` are as
     `plain_cells.forward` describes them.
     """
-    _launch(
-        forward_kernel,
-        (gates, bias, carried, output, hiddens, memories),
-        output,
-        hiddens,
-        links,
-        level,
-    )
+    tensors = gates, bias, carried, output, hiddens, memories
+    _launch(forward_kernel, tensors, output, hiddens, links, level)
 
 
 def backward(
@@ -58,9 +53,9 @@ def backward(
     `gates`, `memories`, `grad_output`, `grad_next_hidden`, `grad_next_memory`, `grad_gates`,
     `grad_carried`, `links`, `level` and the result are as `plain_cells.backward` describes them.
     """
-    grad_memory = (
-        None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
-    )
+    grad_memory = None
+    if memories is not None:
+        grad_memory = memories.new_empty(len(gates), level.size, memories.shape[2])
     tensors = (
         gates,
         memories,
@@ -88,7 +83,8 @@ def _launch(
     block = 1 << (width - 1).bit_length()
     warps = min(max(block // _UNITS_PER_WARP, 1), _MOST_WARPS)
     sizes = rows, by_slot.shape[1], *level, width, block
-    kernel[level.size, members](*tensors, *(links or (None,) * 3), *sizes, num_warps=warps)
+    link_tensors = links or (None, None, None)
+    kernel[level.size, members](*tensors, *link_tensors, *sizes, num_warps=warps)
 
 
 @triton.jit
@@ -103,6 +99,7 @@ def _tanh(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _read_four(pointers: tl.tensor, mask: tl.tensor, width: tl.constexpr) -> tuple:
+    """Read the values of an LSTM's four gates, which lie `width` apart."""
     first, second = _read(pointers, mask), _read(pointers + width, mask)
     return first, second, _read(pointers + 2 * width, mask), _read(pointers + 3 * width, mask)
 
@@ -154,16 +151,15 @@ def forward_kernel(
     row = start + place if slots is None else tl.load(first_row + flat_slot)
     while row >= 0:
         flat_row = member * rows + row
-        slot = (
-            tl.where(place < following, row + size, -1)
-            if slots is None
-            else tl.load(slots + flat_row)
-        )
-        filled, fills = (member * slot_count + slot) * width + units, real & (slot >= 0)
+        if slots is None:
+            slot = tl.where(place < following, row + size, -1)
+        else:
+            slot = tl.load(slots + flat_row)
+        filled = (member * slot_count + slot) * width + units
+        fills = real & (slot >= 0)
         if memories is None:
-            hidden = _read(gates + flat_row * width + units, real) + _read(
-                bias + member * width + units, real
-            )
+            hidden = _read(gates + flat_row * width + units, real)
+            hidden += _read(bias + member * width + units, real)
             if carried is not None:
                 hidden += _read(carried + (member * size + place) * width + units, real)
             hidden = _tanh(hidden)
@@ -173,17 +169,14 @@ def forward_kernel(
             a, b, c, d = _read_four(bias + member * 4 * width + units, real, width)
             first, second, third, fourth = first + a, second + b, third + c, fourth + d
             if carried is not None:
-                a, b, c, d = _read_four(
-                    carried + (member * size + place) * 4 * width + units, real, width
-                )
+                slot_carried = carried + (member * size + place) * 4 * width + units
+                a, b, c, d = _read_four(slot_carried, real, width)
                 first, second, third, fourth = first + a, second + b, third + c, fourth + d
             input_gate, forget_gate = tl.sigmoid(first), tl.sigmoid(second)
             cell_gate, output_gate = _tanh(third), tl.sigmoid(fourth)
             _write_four(row_gates, input_gate, forget_gate, cell_gate, output_gate, real, width)
-            memory = (
-                forget_gate * _read(memories + flat_slot * width + units, real)
-                + input_gate * cell_gate
-            )
+            old_memory = _read(memories + flat_slot * width + units, real)
+            memory = forget_gate * old_memory + input_gate * cell_gate
             tl.store(memories + filled, memory, fills)
             hidden = output_gate * _tanh(memory)
         tl.store(output + flat_row * width + units, hidden, real)
@@ -228,15 +221,12 @@ def backward_kernel(
     row = start + place if slots is None else tl.load(first_row + flat_slot)
     while row >= 0:
         flat_row = member * rows + row
-        slot = (
-            tl.where(place < following, row + size, -1)
-            if slots is None
-            else tl.load(slots + flat_row)
-        )
-        filled, fills = (
-            (member * following + slot - start - size) * width + units,
-            real & (slot >= 0),
-        )
+        if slots is None:
+            slot = tl.where(place < following, row + size, -1)
+        else:
+            slot = tl.load(slots + flat_row)
+        filled = (member * following + slot - start - size) * width + units
+        fills = real & (slot >= 0)
         grad_hidden = _read(grad_output + flat_row * width + units, real)
         if grad_next_hidden is not None:
             grad_hidden += _read(grad_next_hidden + filled, fills)
@@ -278,12 +268,5 @@ def backward_kernel(
         if memories is None:
             tl.store(grad_carried + flat_slot * width + units, first, real)
         else:
-            _write_four(
-                grad_carried + flat_slot * 4 * width + units,
-                first,
-                second,
-                third,
-                fourth,
-                real,
-                width,
-            )
+            slot_sums = grad_carried + flat_slot * 4 * width + units
+            _write_four(slot_sums, first, second, third, fourth, real, width)

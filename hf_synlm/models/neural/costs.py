@@ -1,4 +1,8 @@
-"""The cost of each token under any causal language model."""
+"""The cost of each token, which is its surprisal in nats, under any causal language model.
+
+`token_costs` reads the sequences in padded batches. `prefixes` has a faster way for some models.
+Both end in `costs_at`, which turns logits into costs and entropies.
+"""
 
 from collections.abc import Collection, Iterator
 from itertools import pairwise
@@ -25,8 +29,8 @@ class TokenCosts(NamedTuple):
 
     Attributes:
         nats: The token's cost.
-        boundary_nats: The cost, at the same position, of the event that some token of a given set
-            comes. That set is usually the tokens that start a word.
+        boundary_nats: Minus the log of the total probability, in the token's place, of a given set
+            of tokens. With the tokens that start a word, it is the cost of a word boundary.
         entropy: Shannon's entropy, in bits, of the distribution that predicts the token.
         renyi_entropy: Rényi's entropy of order 1/2, in bits, of the same distribution.
     """
@@ -79,6 +83,7 @@ def token_costs(
         boundary: For each token of the vocabulary, whether it counts for `boundary_nats`.
         measures: The names of the other fields of `TokenCosts` that are wanted.
         repeated_start: How many of a sequence's first tokens are repeated before each later window.
+            Some models predict badly without their start token.
 
     Returns:
         The costs, aligned with `sequences.tokens`.
@@ -214,7 +219,7 @@ def _windows(sequences: Sequences, size: int | None, repeated_start: int) -> Ite
     In each window after a sequence's first, half of the tokens are only context.
     """
     for first, end in pairwise(sequences.offsets.tolist()):
-        start = np.arange(0)
+        start = np.arange(0)  # the places of the repeated tokens, which the first window lacks
         first_read, first_scored = first, first + 1
         while first_scored < end:
             stop = end if size is None else min(end, first_read + size - len(start) + 1)

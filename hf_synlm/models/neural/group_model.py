@@ -1,4 +1,8 @@
-"""Neural models that were trained as a group, and are scored as one."""
+"""Neural models that were trained as a group, and are scored as one.
+
+This is how a study scores its models straight after training. A model that was saved is scored by
+`language_model.CheckpointModel`. Both are an `EncodedModel`, which describes the methods.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Applying a large vocabulary's head to a few positions at a time.
+"""Applying a large model's output layer, or head, to a few positions at a time.
 
 The logits of 2,000 tokens over 150,000 words take 1.2 GB, although each row is needed only for a
 moment. Some models scale or cap their logits after the head, each in its own way. So the states
@@ -17,7 +17,7 @@ from torch import Tensor
 from hf_synlm.arrays import Ints
 
 LOGITS_AT_ONCE = 50_000_000
-# The outcome of each model's trial, which costs two forward passes.
+# Whether each model passed `_passes_trial`. It is kept, since a trial costs two forward passes.
 _CAN_SLICE: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
@@ -54,7 +54,7 @@ def logit_slices(model: Any, inputs: dict[str, Any], wanted: Ints) -> Iterator[L
 
     def keep_states(_: Any, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
         entering.append(arguments[0])
-        return (arguments[0][:, :1],)
+        return (arguments[0][:, :1],)  # the head gets one position, so it makes few logits
 
     with head.register_forward_pre_hook(keep_states):
         model(**inputs)
@@ -71,6 +71,7 @@ def _passes_trial(model: Any) -> bool:
     if not isinstance(head, torch.nn.Linear):
         return False
     entering: list[Tensor] = []
+    # Ids from the middle of the vocabulary are unlikely to be special tokens.
     tokens = torch.arange(3, device=model.device)[None] + head.out_features // 2
     with head.register_forward_pre_hook(lambda _, arguments: entering.extend(arguments)):
         logits = _forward(model, tokens)

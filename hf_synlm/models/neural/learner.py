@@ -1,5 +1,8 @@
 """Neural models in a study, which are trained a group of languages at a time.
 
+`Learner` describes the methods. A model is trained under the recipe of Kuribayashi et al. (2024),
+"the paper", or by default under that of `models.converging`.
+
 torch is imported inside the methods, so that a study without neural models never loads it.
 """
 
@@ -25,10 +28,12 @@ if TYPE_CHECKING:
     from hf_synlm.models.neural.lines import TrainedGroup
     from hf_synlm.studies.comparison.settings import ComparisonSettings
 
+# The most languages that train together on a GPU.
 _GPU_GROUP = 128
-# A first guess at a member's memory, from the activations of its largest batch. A wrong guess only
-# costs a retry.
+# A guess at the GPU memory that a model needs for each hidden unit, layer and token of its largest
+# batch. A wrong guess only costs a retry.
 _BYTES_PER_UNIT = 100
+# To estimate a study's time, a trial does this many updates, and scores this many sentences.
 _TRIAL_UPDATES, _TRIAL_SENTENCES = 6, 32
 
 
@@ -84,6 +89,7 @@ class NeuralLearner(Learner):
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
         settings: Fields = {"architecture": self.design.fields, "training": config.training}
+        # A part of the recipe that is None is chosen later, from the corpus.
         if config.training == CONVERGING:
             settings |= dict.fromkeys(Recipe.model_fields)
         else:
@@ -94,7 +100,7 @@ class NeuralLearner(Learner):
         if not self.architecture.whole_sentences:
             settings["whole_sentences"] = config.training == CONVERGING
         if "guide" in settings and config.beam.renormalise:
-            settings["guide"] = False
+            settings["guide"] = False  # the two cannot go together; see `check`
         return settings | super().defaults(config)
 
     def given(self, config: "ComparisonSettings") -> Fields:
@@ -123,7 +129,7 @@ class NeuralLearner(Learner):
     def check(self) -> None:
         positions = position_limit(self._config())
         block = self.settings["block_size"] or self.architecture.recipe.block_size
-        if 0 < (positions or 0) < block and self.in_blocks:
+        if self.in_blocks and positions and positions < block:
             raise InputError(
                 f"{self.name} has {positions} positions, fewer than the {block} tokens of a "
                 "training block; lower the recipe's block_size, or give the model more positions"
@@ -188,7 +194,7 @@ class NeuralLearner(Learner):
         with seeded_torch(0, work.device):
             trained = start_training(self, work, 1.0)
             updates = trained.training.updates()
-            next(updates)
+            next(updates)  # the first update is slow, since it compiles the kernels
             start = _time_when_done(work.device)
             timed = len(list(islice(updates, _TRIAL_UPDATES)))
             each_update = (_time_when_done(work.device) - start) / max(timed, 1)
@@ -220,6 +226,7 @@ class NeuralLearner(Learner):
                     f"{self.architecture.recipe_setting}.warmup_steps, or train for longer"
                 )
             for done in training.updates():
+                # The margin keeps a rounding error from putting a stage off by one update.
                 while stages and done >= stages[0] * training.total - 1e-9:
                     with nullcontext() if done == training.total else training.as_scored():
                         yield trained.fitted(share * stages.pop(0))

@@ -1,4 +1,9 @@
-"""A group of neural models in training, as the lines of a study's table and as checkpoints."""
+"""A group of neural models in training, as the lines of a study's table and as checkpoints.
+
+The group has a member for each language. A line is a model with one way of scoring it. An RNNG or a
+Transformer Grammar is called a parser here, and has two lines. Its own line searches for the trees
+of plain words, and its joint line scores the words together with their true (gold) tree.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -72,7 +77,7 @@ class TrainedGroup:
         return Fitted(stage, list(lines.values()), self._checkpoint)
 
     def _own_line(self, learner: Learner) -> Line:
-        """Return the line that has the learner's own name."""
+        """Return the line with the learner's own name. A marginal one sums over known parses."""
         name, settings = learner.name, learner.settings
         if learner.design.is_marginal:
             return Line(name, self.model, Method(trees="sum"), parses=settings["parses"])
@@ -94,6 +99,7 @@ class TrainedGroup:
         return Line(name, self.model, _AS_TRAINED, self._per_gold_unit, extras=extras)
 
     def _per_gold_unit(self, scores: Scores, test: Forest) -> float:
+        """Return the perplexity per token of the gold sequences, as the family counts tokens."""
         group = self.model.group
         units = group.architecture.joint_units(group.config, self.model.encoding.encode(test))
         return perplexity(scores.total_nats, units)
@@ -126,7 +132,7 @@ class TrainedGroup:
         return figures
 
     def _curve(self, member: int, train: Forest) -> dict[str, Any]:
-        """Return one member's validation loss at each check, with two references for it."""
+        """Return one member's validation loss at each check, and a trigram's and the grammar's."""
         corpus, training = self.work.corpora[member], self.training
         checked = corpus.trees("validation").take(training.checked_rows)
         bits = [bits_per_word(point.nats[member], checked) for point in training.curve]
@@ -176,5 +182,5 @@ def _with_extras(line: Line, extras: _Extras) -> Line:
 
 
 def _per_word_without_ends(scores: Scores, test: Forest) -> float:
-    """Return the perplexity from the prefix probability of the last word, as in the paper."""
+    """Return the perplexity per word without the ends, as in Kuribayashi et al. (2024)."""
     return perplexity(scores.total_without_ends, len(test.sentences.tokens))

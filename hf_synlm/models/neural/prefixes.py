@@ -1,4 +1,4 @@
-"""The cost of each token, computed so that sequences share the work on a common prefix.
+"""The surprisal of each token, computed so that sequences share the work on a common prefix.
 
 The sequences are merged into a trie. It goes through the model as one row without padding, in which
 each token attends only to its ancestors and has its depth as its position.
@@ -27,6 +27,7 @@ PACKABLE = ("gpt2", "gpt_neox", "llama", "mistral", "olmo2", "opt", "qwen2", "qw
 _NODES_PER_SENTENCE = 16
 # Attention is quadratic in a row's length, and most of a long row is masked.
 _LONGEST_ROW = 1_024
+_NO_LIMIT = 2**30
 
 
 @dataclass
@@ -55,8 +56,8 @@ def packable_length(model: Any) -> int:
     is_stock = type(model).__module__.startswith("transformers.")
     if not is_stock or config.model_type not in PACKABLE:
         return 0
-    bounds = (context_size(config), getattr(config, "sliding_window", None), 1 << 30)
-    return min(filter(None, bounds))
+    bounds = (context_size(config), getattr(config, "sliding_window", None))
+    return min((bound for bound in bounds if bound), default=_NO_LIMIT)
 
 
 def shared_costs(
@@ -137,6 +138,7 @@ def _inputs_of(model: Any, pack: _Pack, cache: Any) -> dict[str, Any]:
     cached = 0 if cache is None else cache.get_seq_length()
     tokens, depths, ends = torch.tensor([pack.tokens, pack.depths, pack.ends], device=model.device)
     nodes = torch.arange(len(tokens), device=model.device)
+    # Entry [i, j] is true if node i lies in the subtree of node j.
     is_ancestor = (nodes <= nodes[:, None]) & (nodes[:, None] < ends)
     sees = torch.nn.functional.pad(is_ancestor, (cached, 0), value=True)
     inputs = {
@@ -158,7 +160,8 @@ def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:
     """
     pack = _Pack()
     path: list[int] = []
-    for read, first in sorted(zip(_inputs(sequences), sequences.offsets.tolist(), strict=False)):
+    firsts = sequences.offsets[:-1].tolist()
+    for read, first in sorted(zip(_inputs(sequences), firsts, strict=True)):
         shared = 0
         for node, token in zip(path, read, strict=False):
             if pack.tokens[node] != token:

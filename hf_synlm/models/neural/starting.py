@@ -1,4 +1,7 @@
-"""Building the neural models of one workload, and planning their training."""
+"""Building the neural models of one workload, and planning their training.
+
+A workload is one job of a study: some languages of one fold, whose models train as one group.
+"""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -60,10 +63,11 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
         len(work.corpora),
         work.device,
         learner.settings["precision"],
-        # A stock forward pass is faster for some wide models, but only where nothing is padded.
+        # Some wide models are faster in their own `forward`, but only where nothing is padded.
         stock=None if learner.in_blocks else False,
         architecture=architecture,
     )
+    # All members start with the same weights, unless each language has its own seed.
     for member, seed in enumerate(work.seeds):
         if seed != work.seeds[0]:
             with seeded_torch(seed, work.device):
@@ -75,12 +79,13 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
         recipe = _papers_recipe(learner, sentences)
     block_size = recipe.block_size if learner.in_blocks else None
     label_model(model, encoding, block_size)
+    shares_seed = work.shared_seed in work.seeds
     training = Training(
         group,
         streams,
         recipe,
         work.shared_seed,
-        member_seeds=None if work.shared_seed in work.seeds else work.seeds,
+        member_seeds=None if shares_seed else work.seeds,
         validation=[encoding.encode(corpus.trees("validation")) for corpus in work.corpora],
         in_blocks=learner.in_blocks,
     )
@@ -88,7 +93,7 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
 
 
 def _papers_recipe(learner: "NeuralLearner", sentences: Sequences) -> Recipe:
-    """Return the paper's recipe, with a smaller batch and warm-up if the corpus is small."""
+    """Return the recipe of Kuribayashi et al. (2024), with its batch and warm-up cut to size."""
     chosen: Fields = learner.chosen_recipe
     recipe = learner.architecture.recipe.model_copy(update=chosen)
     examples = learner.architecture.examples(sentences, recipe)

@@ -1,4 +1,7 @@
-"""The paper's LSTM and SRN."""
+"""How studies build, train and search the LSTM and the SRN of Kuribayashi et al. (2024).
+
+`Neural` describes the methods. The "converging" ones adapt a model to the default training recipe.
+"""
 
 from typing import TYPE_CHECKING, Any
 

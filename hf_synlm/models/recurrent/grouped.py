@@ -19,7 +19,7 @@ def recurrent_nats(
     lengths: Ints,
     dropout: Dropout,
 ) -> Tensor:
-    """Compute the cost of each target under each member's weights.
+    """Compute the surprisal of each target under each model of the group, called a member.
 
     The tokens are read in the order of PyTorch's `PackedSequence`: every sequence's first token,
     then every second token, and so on, with the longest sequences first. So nothing is padded.
@@ -36,6 +36,7 @@ def recurrent_nats(
         The costs in nats, as [members, tokens].
     """
     longest_first = np.argsort(-lengths, kind="stable")
+    # These give each token's time step, its sequence's rank and its place, in the order of reading.
     steps, ranks = np.nonzero(np.arange(lengths.max())[:, None] < lengths[longest_first])
     order = offsets_of(lengths)[longest_first[ranks]] + steps
     levels = Levels(np.bincount(steps).tolist())

@@ -1,4 +1,4 @@
-"""The paper's LSTM and SRN as Hugging Face models."""
+"""The LSTM and SRN of Kuribayashi et al. (2024) as Hugging Face models."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ from hf_synlm.models.forward import StateCache, causal_output
 class RecurrentConfig(SynlmConfig):
     """The config of a recurrent model.
 
-    The defaults are the paper's LSTM. Its simple recurrent network has `cell="tanh"`, and both
-    sizes 64.
+    The defaults are that paper's LSTM. Its simple recurrent network (SRN) has `cell="tanh"`, and
+    both sizes 64.
 
     Attributes:
         cell: `lstm`, or `tanh` for a simple recurrent network.

@@ -1,4 +1,8 @@
-"""Running the LSTM or the simple recurrent network one token at a time."""
+"""Running the LSTM or the simple recurrent network one token at a time.
+
+Search and generation do that through the interface of `search.stepper`. There a state is a number
+that stands for one prefix under one model, and the `pool` links each state to its parent.
+"""
 
 from typing import Any
 
@@ -26,12 +30,10 @@ class RecurrentStepper(TensorStepper):
         self.parts = 2 if config.cell == "lstm" else 1
         vectors = config.num_hidden_layers * self.parts
         super().__init__(weights or group_of_one(model), vectors, config.hidden_size)
-        # Each token's term in the first layer's gates is computed once:
-        # [members, vocabulary, gates].
+        # Each token's term in the first gates is computed once, as [members, vocabulary, gates].
         embedding = self.weights["embedding.weight"]
         self.token_gates = product(embedding, self.weights["layers.weight_ih_l0"].mT)
-        # The start follows a state of zeros. Its own vectors are still zeros, so it is its own
-        # parent.
+        # The start must follow a state of zeros. It is still zeros itself, so it can be the parent.
         self.pool.parent[:] = self.start()
         self._read(self.start(), np.full(self.members, END))
 
@@ -40,7 +42,8 @@ class RecurrentStepper(TensorStepper):
 
     def logits(self, states: Ints) -> Tensor:
         weights, members = self.weights, self.pool.member[states]
-        hidden = self.vectors[:, -self.parts].index_select(0, self.indices(states))
+        top_layer = self.vectors[:, -self.parts]
+        hidden = top_layer.index_select(0, self.indices(states))
         if "projection.weight" in weights:
             bias = weights["projection.bias"]
             hidden = self.linear(weights["projection.weight"], hidden, members, bias)

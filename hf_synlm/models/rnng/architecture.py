@@ -1,4 +1,8 @@
-"""The architecture of the paper's RNNG and SRNNG."""
+"""How studies build, train and search a recurrent neural network grammar (RNNG).
+
+The sizes and the recipe are those of Kuribayashi et al. (2024), "the paper". `Neural` describes the
+methods.
+"""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,12 +23,10 @@ if TYPE_CHECKING:
     from hf_synlm.kernels.grouped import Dropout, Weights
     from hf_synlm.search.stepper import Stepper
 
-# These are rnng-pytorch's limits on a batch, which give the paper's 43 or so updates an epoch: its
-# subwords with padding, the spread of its sentences' lengths, and the sentences that it is drawn
-# from.
-_PADDED_SUBWORDS = 15_000
-_LENGTH_SPREAD = 20
-_SHUFFLED_TOGETHER = 1_024
+# These are rnng-pytorch's limits on a batch, which give the paper's 43 or so updates an epoch.
+_PADDED_SUBWORDS = 15_000  # its subwords, counting the padding
+_LENGTH_SPREAD = 20  # the difference between its sentences' lengths
+_SHUFFLED_TOGETHER = 1_024  # the sentences that it is drawn from
 
 
 class RNNG(Neural):
@@ -66,7 +68,7 @@ class RNNG(Neural):
         return super().data_fields(encoding, train) | data_settings(encoding, train)
 
     def initialise_to_converge(self, model: Any) -> None:
-        # The embeddings are the word head too, where PyTorch's deviation of 1 gives huge logits.
+        # The embeddings also predict the words, and PyTorch's deviation of 1 gives huge logits.
         model.get_input_embeddings().weight.detach().normal_(std=EMBEDDING_DEVIATION)
 
     def total_nats(
@@ -107,7 +109,7 @@ class RNNG(Neural):
         return network.target_nats(config, weights, tops, wanted, plan, subwords)
 
     def largest_batch(self, recipe: Recipe) -> int:
-        return 2 * _PADDED_SUBWORDS
+        return 2 * _PADDED_SUBWORDS  # the actions are tokens too
 
     def sentence_batches(
         self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState

@@ -1,5 +1,8 @@
 """The RNNG's composition function, as a search runs it.
 
+It is a recurrent network that reads a node's label and children, and so gives the node one vector,
+called a phrase. A member is one of the models that run as a group.
+
 Many hypotheses of a beam close the same node, or nodes whose first children are the same. Each
 distinct sequence of a label and children is therefore read only once.
 """
@@ -100,11 +103,12 @@ class Composer:
         result_of = np.empty(len(labels), np.int64)
         count = 0
         for place in range(children.shape[1] - 1):
+            # Nodes that are in the same state and read the same child share one step.
             first, which = distinct(before * len(table) + children[nodes, place])
             inputs = TableRows(table, children[nodes[first], place])
             states = step_cells(TableRows(carried, before[first]), memories, inputs)
             is_done = children[nodes, place + 1] < 0
-            if is_done.any():
+            if is_done.any():  # keep these nodes' final states, and go on with the others
                 done, rows = distinct(which[is_done])
                 final_states = self.stepper.indices(which[is_done][done])
                 results.append(states[:, 0].index_select(0, final_states))

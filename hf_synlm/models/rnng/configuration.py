@@ -8,16 +8,17 @@ from hf_synlm.models.base import SynlmConfig
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.transitions import longest_chain
 
-# These are the columns of the action head. The NTs start at FIRST_NT, and REDUCE is last, as in the
-# vocabulary.
+# These are the columns of the layer that predicts the action. SHIFT generates a subword, and FINISH
+# ends a left-corner derivation. The NTs start at FIRST_NT, and REDUCE is last.
 SHIFT, FINISH, FIRST_NT = 0, 1, 2
 
 
 class RNNGConfig(SynlmConfig):
     """The config of an RNNG.
 
-    The defaults are the paper's RNNG. Its SRNNG has `cell="tanh"` and `hidden_size=64`. The
-    vocabulary lists the subwords, then an NT for each label, and then REDUCE.
+    The defaults are those of Kuribayashi et al. (2024). Their simple RNNG has `cell="tanh"` and
+    `hidden_size=64`. The vocabulary lists the subwords, then for each label the action NT that
+    opens such a node, and then REDUCE, which closes one.
 
     Attributes:
         strategy: The order of the actions: `td` for top-down, or `lc` for left-corner.

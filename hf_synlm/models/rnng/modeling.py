@@ -33,7 +33,8 @@ class RNNGForCausalLM(TreeModel):
         # These modules only hold and initialise weights; `network` applies them.
         self.stack = layers(size, size, config.num_hidden_layers)
         self.composition = layers(size, size, bidirectional=is_lstm)
-        self.composed = nn.Linear(size * (1 + is_lstm), size)
+        directions = 2 if is_lstm else 1
+        self.composed = nn.Linear(size * directions, size)
         self.top = nn.Linear(size, size)
         self.action_head = nn.Linear(size, config.num_actions)
         self.word_bias = nn.Parameter(torch.empty(config.num_subwords))

@@ -46,6 +46,7 @@ def stack_tops(
     """
     items = dropout(embedded(weights["embedding.weight"], tokens), config.dropout)
     buffer = _ItemBuffer(items)
+    # The `link` only keeps the reads and writes in order, as `_ItemBuffer` explains.
     link = _Write.apply(items, buffer, None, None)
     directions = direction_weights(config, weights)
     for tier in plan.tiers:
@@ -97,13 +98,14 @@ def compose(
     """
     hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels)
     hidden = hidden.view(len(items), -1, items.shape[-1])
+    # A member's rows are now those of one direction, and then those of the other.
     direction_starts = torch.arange(0, hidden.shape[1], items.shape[2], device=items.device)
     joined = rows_of(hidden, last_rows[..., None] + direction_starts).flatten(2)
     return linear(dropout(joined, config.dropout), weights, "composed").relu()
 
 
 def action_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
-    """Apply the action head of the models with this `config` and these `weights` to `tops`.
+    """Return the log probability of each action after the [members, rows, hidden] `tops`.
 
     The result is [members, rows, actions], over SHIFT, FINISH, the NTs and REDUCE. FINISH is
     impossible in top-down order, where a derivation ends when its root closes.
@@ -120,9 +122,9 @@ def _action_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
 
 
 def word_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
-    """Apply the word head of the models with this `config` and these `weights` to `tops`.
+    """Return the log probability of each subword after the `tops`, given that the action is SHIFT.
 
-    The result is [members, rows, subwords], and holds given that the action is SHIFT.
+    The result is [members, rows, subwords].
     """
     table, bias = _word_head(config, weights)
     return _widened(product(tops, table.mT, bias)).log_softmax(-1)
@@ -135,7 +137,7 @@ def _word_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
 
 
 def token_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
-    """Join both heads of the models with this `config` and these `weights`, applied to `tops`.
+    """Return the log probability of each token after the `tops`, from both heads together.
 
     The result is [members, rows, vocabulary]. A subword's probability includes that of SHIFT, and
     `</s>` has that of FINISH.
@@ -193,7 +195,7 @@ def is_subword(config: RNNGConfig, tokens: Any) -> Any:
 
 
 def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
-    """Return where in a `plan` the root has closed, which under a top-down `config` is the end."""
+    """Return where a top-down derivation has closed its root. In left-corner order, nowhere."""
     return (plan.open_nodes == 0) & (plan.depth > 0) & (config.strategy == "td")
 
 

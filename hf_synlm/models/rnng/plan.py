@@ -1,7 +1,8 @@
 """Where everything lies on an RNNG's stack, worked out before any network runs.
 
 Position p of a stream of tokens stands for the stack after token p, and also for the item on top of
-that stack. `</s>` starts a new stack.
+that stack. `</s>` starts a new stack. A subword or an NT pushes its embedding as an item. REDUCE
+composes a node's NT and children into one item. A member is one of the models that run as a group.
 
 A composed item depends only on its children, so all the nodes of one height can be composed
 together. A state depends only on its item and the state beneath it, so all the states of one depth
@@ -103,7 +104,7 @@ def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
 
 
 def stack_levels(beneath: Ints, depth: Ints, device: torch.device) -> Levels:
-    """Arrange the states of stacks by depth, as the recurrent kernels need them.
+    """Arrange the states of stacks by depth, in the slots that `recurrence.levels` describes.
 
     Args:
         beneath: The position whose state each position continues, as [members, positions].
@@ -129,6 +130,7 @@ def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
     children come first, so the nodes that are still being read at any step are the first ones.
     """
     nodes = _sorted_nodes(trace.height, trace.arity)
+    # All members have the same heights and arities, so the first stands for them all.
     heights, arities = trace.height[0, nodes[0]], trace.arity[0, nodes[0]]
     if not len(heights):
         return []
@@ -136,6 +138,7 @@ def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
     steps, read_nodes, sizes, last_rows = [], [], [], []
     tier_arities = np.split(arities, np.cumsum(counts[:-1]))
     for start, arity in zip(offsets_of(counts), tier_arities, strict=False):
+        # A node takes a step for its label and one for each child. The first node has the most.
         step, node = np.nonzero(np.arange(arity[0] + 1)[:, None] <= arity)
         steps.append(step)
         read_nodes.append(start + node)
@@ -175,11 +178,11 @@ def _fill_items(trace: Trace, nodes: Ints, read_nodes: Ints, steps: Ints, items:
         for row in range(len(steps)):
             node, step = nodes[member, read_nodes[row]], steps[row]
             for direction in range(items.shape[1]):
+                # The second direction reads the children from the right.
                 rank = trace.arity[member, node] - step if direction else step - 1
                 child = trace.first_child[member, node] + rank
-                items[member, direction, row] = (
-                    trace.children[member, child] if step else trace.opener[member, node]
-                )
+                item = trace.children[member, child] if step else trace.opener[member, node]
+                items[member, direction, row] = item
 
 
 @in_place

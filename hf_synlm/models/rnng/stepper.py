@@ -1,4 +1,4 @@
-"""Running the RNNG one action at a time.
+"""Running the RNNG one action at a time, through the interface of `search.stepper`.
 
 A state is the top of a stack, and its parent in the pool is the state beneath it. So stacks share
 their lower states, and a whole stack is one number.
@@ -56,12 +56,11 @@ class RNNGStepper(TensorStepper):
         suffixes = ("", "_reverse") if config.cell == "lstm" else ("",)
         self.composers = [Composer(self, suffix, labels) for suffix in suffixes]
         self.gates = GateTable(self, self.weights["stack.weight_ih_l0"])
-        self.items = self.gates.tokens  # the number that the next new phrase will get
+        self.next_item = self.gates.tokens  # the number that the next new phrase will get
         starts = self.start()
         start_items = starts * config.vocab_size + END
         self.links = np.column_stack([starts, starts, np.full(self.members, END), start_items])
-        # The start follows a state of zeros. Its own vectors are still zeros, so it is its own
-        # parent.
+        # The start must follow a state of zeros. It is still zeros itself, so it can be the parent.
         self.pool.parent[starts] = starts
         inputs = TableRows(self.gates.table, start_items)
         step_layers(self, "stack.{}", config.num_hidden_layers, starts, inputs)
@@ -73,6 +72,7 @@ class RNNGStepper(TensorStepper):
         links = self.links = padded_to(self.links, len(self.pool))
         is_reduce = tokens == config.vocab_size - 1
         is_nt = (tokens >= config.num_subwords) & ~is_reduce
+        # A token's row of the gate table is its item number too. A phrase gets both below.
         rows = self.pool.member[new] * config.vocab_size + tokens
         items, table = rows.copy(), self.gates.table
         if is_reduce.any():
@@ -81,8 +81,8 @@ class RNNGStepper(TensorStepper):
             self.vectors[:, _PHRASE].index_copy_(0, closed, phrases[self.indices(which)])
             table = self.gates.followed_by(phrases, members)
             rows[is_reduce] = self.gates.tokens + which
-            items[is_reduce] = self.items + which
-            self.items += len(phrases)
+            items[is_reduce] = self.next_item + which
+            self.next_item += len(phrases)
         # REDUCE pops its whole node, so its phrase comes to lie on that node's floor.
         parents = np.where(is_reduce, links[links[states, _OPENER], _FLOOR], states)
         self.pool.parent[new] = parents
@@ -101,14 +101,16 @@ class RNNGStepper(TensorStepper):
     def scores(
         self, states: Ints, subwords: Ints, first_action: int, floors: Floats
     ) -> LogProbabilities:
-        """Run the costly word head only where the score of SHIFT is above the given floor."""
+        """Return `Stepper.scores`, running the costly word head only where SHIFT is not pruned.
+
+        These `floors` are log probabilities, and have nothing to do with a state's floor.
+        """
         firsts, which = distinct(states)
         tops = self._tops(states[firsts])
         actions = self._apply_head(network.action_log_probabilities, tops, states[firsts])
         scores = actions.cpu().numpy().take(which, 0)
 
-        # The columns of SHIFT and FINISH are reused for the two that search wants before the
-        # actions.
+        # The search's columns READ and ANY_SUBWORD take the place of SHIFT and FINISH.
         shift, finish = scores[:, SHIFT].copy(), scores[:, FINISH].copy()
         scores[:, READ] = np.where(subwords == END, finish, -np.inf)
         scores[:, ANY_SUBWORD] = shift
@@ -136,7 +138,8 @@ class RNNGStepper(TensorStepper):
 
     def _tops(self, states: Ints) -> Tensor:
         """Return the input of the action head and the word head, as [states, hidden]."""
-        hidden = self.vectors[:, _PHRASE - self.parts].index_select(0, self.indices(states))
+        top_layer = self.vectors[:, _PHRASE - self.parts]
+        hidden = top_layer.index_select(0, self.indices(states))
         weight, bias = self.weights["top.weight"], self.weights["top.bias"]
         return self.linear(weight, hidden, self.pool.member[states], bias).relu_()
 

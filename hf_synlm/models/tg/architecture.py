@@ -1,4 +1,4 @@
-"""The architecture of the Transformer Grammar."""
+"""How studies build, train and search the Transformer Grammar. `Neural` describes the methods."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -132,6 +132,7 @@ def _banded_attention(
     )
     distances = distance_rows(depth[:, query_at], depth[:, key_at]).long()
     if kept is not None:
+        # This is each pair's row of the dropout mask, in the order that `attention_over` describes.
         causal = on_device(offsets_of(places + 1), device)[query_at] + query_at - key_at
         kept = kept[causal.clamp(0, len(kept) - 1)].permute(0, 3, 1, 2)
     rows = None if query_positions is None else on_device(query_positions, device).long()
@@ -140,7 +141,7 @@ def _banded_attention(
         spread = queries.new_zeros(members * positions, queries.shape[-1])
         spread = spread.index_copy(0, flat_rows(rows, positions), queries.flatten(0, 1))
         queries = spread.view(members, positions, -1)
-    beyond = -positions % block
+    beyond = -positions % block  # the padding that fills the last block
     in_blocks = pad(queries, (0, 0, 0, beyond)).unflatten(1, (-1, block))
     in_reach = pad(keys_values, (0, 0, reach, beyond)).unfold(1, reach + block, block).mT
     mixed = dense_attention(in_blocks, in_reach, relative, bias, distances, visible, kept)
@@ -154,7 +155,7 @@ def _pairs(
 ) -> tuple[Ints, Ints, Ints, Ints]:
     """Return the fields of `sparse.Pairs`, and each visible pair's row of a dropout mask."""
     members, positions = depth.shape
-    total = 0
+    total = 0  # the pairs are counted first, and then listed
     for member in range(members):
         for query in query_positions[member]:
             for key in range(first_seen[member, query], query + 1):

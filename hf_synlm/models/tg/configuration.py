@@ -7,9 +7,10 @@ from hf_synlm.models.base import SynlmConfig
 
 
 class TransformerGrammarConfig(SynlmConfig):
-    """The config of a Transformer Grammar. The default sizes are those of the paper's Transformer.
+    """The config of a Transformer Grammar. The default sizes are those of the model `transformer`.
 
-    The vocabulary lists the subwords, then an opening for each label, then a closing for each.
+    The vocabulary lists the subwords, then for each label the action that opens such a phrase, and
+    then for each label the action that closes one.
 
     Attributes:
         hidden_size: The width of the embeddings and of each layer.

@@ -1,9 +1,12 @@
 """What each position of a Transformer Grammar reads and sees, worked out from the ids alone.
 
-This follows Sartran et al. (2022). The positions that are still visible form a stack. Each closing
-is read twice, so there are more positions than tokens. Its first copy sees the phrase that it
-closes, and replaces that phrase on the stack. Its second copy sees the stack, predicts the next
-token, and is not pushed. `</s>` starts a new stack.
+This follows Sartran et al. (2022). The tokens are subwords, and the openings and closings of
+phrases. A member is one of the models that run as a group.
+
+The positions that are still visible form a stack. Each closing is read twice, so there are more
+positions than tokens. Its first copy sees the phrase that it closes, and replaces that phrase on
+the stack. Its second copy sees the stack, predicts the next token, and is not pushed. `</s>` starts
+a new stack.
 """
 
 from typing import Any, NamedTuple
@@ -61,15 +64,15 @@ def make_layout(config: TransformerGrammarConfig, streams: Ints) -> AttentionLay
     `streams` is [members, tokens], with sentences end to end. All members must hold the same trees,
     apart from the order of each node's children.
     """
-    traces = [
-        _trace(stream, config.num_subwords, config.first_closing, config.children_visible)
-        for stream in streams.astype(np.int32, order="C")
-    ]
-    if any(not np.array_equal(trace[0] == END, traces[0][0] == END) for trace in traces[1:]):
+    settings = config.num_subwords, config.first_closing, config.children_visible
+    streams = streams.astype(np.int32, order="C")
+    members = [AttentionLayout(*_trace(stream, *settings)) for stream in streams]
+    is_start = members[0].tokens == END
+    if not all(np.array_equal(member.tokens == END, is_start) for member in members[1:]):
         raise ValueError(
             "the members of a group must hold the same trees, up to the order of children"
         )
-    return AttentionLayout(*map(np.stack, zip(*traces, strict=True)))
+    return AttentionLayout(*map(np.stack, zip(*members, strict=True)))
 
 
 @compiled

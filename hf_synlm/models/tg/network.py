@@ -56,8 +56,7 @@ def predicting_states(
         normal = layer.normalised(hidden)
         keys_values = layer.keys_values(normal)
         if layer.is_last:
-            # A closing's first copy predicts nothing, so it is now needed only as a key and a
-            # value.
+            # A closing's first copy (see `layout`) predicts nothing, so it needs no query here.
             query_positions = layout.predictors
             rows = ids_beside(weights, layout.predictors)
             hidden, normal = rows_of(hidden, rows), rows_of(normal, rows)
@@ -181,13 +180,13 @@ def costs(
         The costs in nats, as [members, tokens].
     """
     must_end = make_layout(config, inputs).must_end
-    # Nothing sees the closing that ends a sentence, and what follows it is certain. So it is not
-    # read.
+    # A sentence's last closing is not read, since nothing sees it and only the end can follow it.
     ends_sentence = np.append(inputs[0, 1:] == END, True)
     read = np.flatnonzero(~(ends_sentence & must_end.all(0)))
     states = predicting_states(config, weights, make_layout(config, inputs[:, read]), dropout)
     wanted = ids_beside(weights, np.where(must_end, IGNORED, targets)[:, read])
     nats = target_nats(logits_of(weights, states), wanted)
+    # After the root has closed, the end costs 0 and any other token is impossible.
     impossible = np.where(must_end & (targets != END) & (targets != IGNORED), np.inf, 0)
     all_nats = on_device(impossible, nats.device).to(nats.dtype)
     return all_nats.index_add(1, ids_beside(weights, read), nats)

@@ -1,7 +1,9 @@
-"""Attention over each query's own list of keys, for float32 on a CPU.
+"""The Transformer Grammar's attention over each query's own list of keys, for float32 on a CPU.
 
-A query sees only the stack, which is much shorter than its sentence. So these kernels do far less
-work than a masked product of all queries and keys. They compute `attention.dense_attention`.
+A query cannot see inside a closed phrase, so it sees only a small part of its sentence. These
+kernels therefore do far less work than a masked product of all queries and keys. They compute the
+same as `attention.dense_attention`, which gives the formula. A distance is a difference of depths
+in the tree, and a member is one of the models that run as a group.
 """
 
 from typing import Any, NamedTuple

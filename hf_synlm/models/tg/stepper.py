@@ -1,4 +1,4 @@
-"""Running the Transformer Grammar one token at a time.
+"""Running the Transformer Grammar one token at a time, through the interface of `search.stepper`.
 
 A state is one position of `layout`. Its parent in the pool is the position below it on the stack,
 so hypotheses that have a prefix in common share the keys and values of that prefix.
@@ -41,8 +41,7 @@ class TransformerGrammarStepper(TensorStepper):
         layers = range(config.num_hidden_layers)
         self.layers = [network.Layer(config, self.weights, index) for index in layers]
         self.tables = [layer.tables() for layer in self.layers]
-        # There are no position embeddings, so the first layer's projections depend only on the
-        # token.
+        # Without position embeddings, the first layer's projections depend only on the token.
         vocabulary = torch.arange(config.vocab_size, device=self.device).expand(self.members, -1)
         self.inputs = network.inputs_of(config, self.weights, vocabulary)
         normal = self.layers[0].normalised(self.inputs)
@@ -68,8 +67,7 @@ class TransformerGrammarStepper(TensorStepper):
         innermost = np.where(opens, pushed, opening)
         places[pushed] = np.column_stack([open_count + 1, open_count + opens, innermost, pushed])
 
-        # A closing's first copy replaces its phrase, so it comes to lie on the state `outside`
-        # that.
+        # A closing's first copy replaces its phrase, so it lies on the state `outside` the phrase.
         firsts = pushed[closes]
         outside = self.pool.parent[opening[closes]]
         places[firsts, _DEPTH] = open_count[closes]
@@ -84,6 +82,7 @@ class TransformerGrammarStepper(TensorStepper):
         # The states that predict a token are read first, and the closings' first copies after them.
         following, below = pushed.copy(), top.copy()
         following[closes], below[closes] = seconds, firsts
+        # A first copy sees only its phrase. Every other state sees down to the bottom of the stack.
         unseen = np.full(len(states) + len(closes), NO_STATE)
         unseen[len(states) :] = NO_STATE if config.children_visible else outside
         new, new_tokens = np.append(following, firsts), np.append(tokens, tokens[closes])
@@ -94,7 +93,8 @@ class TransformerGrammarStepper(TensorStepper):
         seen = self.vectors[self.indices(states), -1, : self.config.hidden_size]
         output_layer = partial(network.logits_of, self.weights)
         logits = self.by_member(output_layer, seen, self.pool.member[states])
-        ended = np.flatnonzero((self.places[states, _OPEN] == 0) & (states >= self.members))
+        has_begun = states >= self.members  # the first states are the members' starts
+        ended = np.flatnonzero(has_begun & (self.places[states, _OPEN] == 0))
         return network.end_at(logits, self.indices(ended))
 
     def _read(self, new: Ints, tokens: Ints, below: Ints, unseen: Ints, predicting: int) -> None:
@@ -135,6 +135,7 @@ class TransformerGrammarStepper(TensorStepper):
     def _attended(self, layer: int, queries: Tensor, members: Ints, pairs: sparse.Pairs) -> Tensor:
         """Return one layer's attention over the stored states, as [queries, width]."""
         offsets, lengths = pairs.offsets, np.diff(pairs.offsets)
+        # `pooled` has a row for each vector of each state, and `keys` are this layer's rows.
         keys = pairs.keys * self.vectors.shape[1] + layer
         pooled = self.vectors.flatten(0, 1)
         if sparse.applies_to(queries):

@@ -1,1 +1,1 @@
-"""The paper's Transformer, which is the XGLM class of transformers."""
+"""The Transformer of Kuribayashi et al. (2024), as the XGLM class of transformers."""

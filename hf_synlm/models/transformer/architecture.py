@@ -1,4 +1,8 @@
-"""The architecture of the paper's Transformer."""
+"""How studies build, train and search the Transformer of Kuribayashi et al. (2024).
+
+The model itself is transformers' XGLM, which has the same layers. `Neural` describes the methods.
+The "converging" ones adapt the model to the default training recipe.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +18,7 @@ if TYPE_CHECKING:
     from hf_synlm.kernels.grouped import Dropout, Weights
     from hf_synlm.search.stepper import Stepper
 
+# In training, a sentence starts at a random position up to this. See `ConvergingRecipe`.
 _POSITION_SHIFT = 128
 # Weight decay keeps the embeddings from growing far larger than the fixed positions.
 _USUAL_TABLE_DECAY = 0.15
@@ -91,6 +96,7 @@ class Transformer(Neural):
         return super().stepper(model, weights)
 
     def can_group(self, config: Any) -> bool:
+        """Say whether the config uses only those features of XGLM that `grouped` has."""
         if config.activation_dropout or config.layerdrop or config.add_cross_attention:
             return False
         if not (0 <= config.dropout < 1 and 0 <= config.attention_dropout < 1):

@@ -1,4 +1,8 @@
-"""The forward pass of XGLM, for a whole group of models at once."""
+"""The forward pass of XGLM, for a whole group of models at once.
+
+The models are called members. A narrow model on one CPU thread runs in the Numba kernels of
+`kernels.residual`. Any other runs in plain PyTorch, with its sentences laid out in a `_Grid`.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -82,6 +86,7 @@ def transformer_nats(
     is_tiled = has_panels(head_width, config.ffn_dim) and suits_tiles(hidden, config.d_model)
     drops_attention = dropout.training and config.attention_dropout > 0
     grid = None if is_tiled else _grid(packing, hidden, drops_attention)
+    # torch.compile makes separate kernels for an axis of length 1, so those are left uncompiled.
     is_compiled = dropout.training and compiles(hidden) and min(len(inputs), len(lengths)) > 1
     plain_layer = compiled_step(_layer) if is_compiled else _layer
     for layer in range(config.num_layers):
@@ -124,7 +129,7 @@ def _grid(packing: Packing, like: Tensor, drops_attention: bool) -> _Grid:
     if packing.lengths.min() == time:
         return _Grid(like.new_full((1, 1, time, time), -math.inf).triu(1))
 
-    bounds = packing.chunks(time)
+    bounds = packing.chunks(time)  # each chunk becomes a row
     unclamped = bounds[:-1, None] + np.arange(time)
     is_filled = unclamped < bounds[1:, None]
     # An empty cell repeats its row's last token. No token's own cell sees it.

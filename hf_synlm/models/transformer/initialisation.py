@@ -1,4 +1,7 @@
-"""The initial weights of the Transformer, under each recipe."""
+"""The initial weights of the Transformer.
+
+Every new model gets fairseq's. The default training recipe, `converging`, then changes some.
+"""
 
 from typing import Any
 

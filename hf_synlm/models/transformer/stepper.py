@@ -1,4 +1,4 @@
-"""Running XGLM one token at a time.
+"""Running the Transformer (XGLM) one token at a time, through the interface of `search.stepper`.
 
 A state is one position, and its parent is the position before it. So hypotheses that have a prefix
 in common share the keys and values of that prefix.
@@ -68,6 +68,7 @@ class TransformerStepper(TensorStepper):
     def _push_tokens(self, parents: Ints, members: Ints, tokens: Ints, *in_use: Ints) -> Ints:
         """Read one token after each of the `parents`. A parent of NO_STATE starts a new context."""
         is_first = parents == NO_STATE
+        # `push` takes the member from the parent, so a first token is put on its member's start.
         new = self.push(np.where(is_first, members, parents), *in_use)
         self.pool.parent[new] = parents
         return self._read(new, tokens, np.where(is_first, 0, self.links[parents, _POSITION] + 1))

@@ -1,4 +1,7 @@
-"""The architectures of the memory study's two models."""
+"""How `synlm train` fits the memory study's two models, which see only a short window of symbols.
+
+One is estimated from counts, and the other is a small neural network.
+"""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""The memory study's models as language models."""
+"""The windowed models as the memory study fits and scores them.
+
+Such a model sees only the last few symbols. Among the words it inserts memory tokens, which name
+the finished subtrees of the sentence so far. Its choice to insert none is called NOP.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial

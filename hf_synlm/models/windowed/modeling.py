@@ -66,6 +66,7 @@ class WindowedForCausalLM(CountedModel):
         return without_frame(self.config, tokens)
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
+        """Rule out tokens that never occur, and generate `bos` and `eos` if the data had them."""
         never = [PAD, UNKNOWN] if self.config.closed else [PAD]
         rows[:, never] = 0
         return with_frame(self.config, tokens, rows, impossible=0, certain=1)

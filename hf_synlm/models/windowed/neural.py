@@ -1,5 +1,6 @@
-"""The neural windowed model.
+"""The memory study's neural model, which sees only a window of the last few symbols.
 
+A symbol is a word, or a memory token that names the finished subtrees of the sentence so far.
 The embeddings of the window's symbols go through one hidden layer. From that, the token head
 predicts the next token, and the structure head chooses a memory token to insert, or none.
 """
@@ -188,8 +189,7 @@ class NeuralWindowedForCausalLM(SynlmModel):
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         """Pass on the `attention_mask`, a cache, and the `input_ids` that it has not read."""
-        # Checkpoints of format 1 say `use_cache: false`, which no user chose. So a cache is always
-        # used.
+        # A cache is always used, since the `use_cache: false` of format 1 was no user's choice.
         cache = kwargs.get("cache") or kwargs.get("past_key_values") or StateCache()
         new = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.get_seq_length()
         return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
@@ -258,6 +258,7 @@ def run_windowed(model: NeuralWindowedForCausalLM, sentences: Sequences) -> tupl
     cuts = range(_SENTENCES_AT_ONCE, len(sentences), _SENTENCES_AT_ONCE)
     for rows in np.split(np.arange(len(sentences)), cuts):
         batch = sentences.take(rows).started_by(END)
+        # The last place takes the prediction after the last token, which is dropped.
         costs = np.zeros(len(batch.tokens) + 1)
         made = np.zeros(len(batch.tokens), np.int32)
         following = np.append(batch.tokens[1:], END).astype(np.int64)
@@ -299,6 +300,7 @@ def train_windowed(
     usable = (stream != END).nonzero()[:, 0]
     optimiser = torch.optim.Adam(model.parameters(), _LEARNING_RATE, fused=True)
     for step in range(steps):
+        # These are the places in the stream at which the batch's windows end.
         last = usable[torch.randint(len(usable), (_BATCH_SIZE,))]
         places = last[:, None] + torch.arange(1 - model.config.window, 1)
         # Whatever stands before the sentence's start is hidden by padding.

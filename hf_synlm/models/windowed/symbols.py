@@ -1,4 +1,8 @@
-"""What a windowed model reads: whole words between a start and an end, and memory tokens."""
+"""What a windowed model reads: whole words between a start and an end, and memory tokens.
+
+A memory token names the finished subtrees that cover the sentence so far. A sentence of some
+artificial languages has a frame: it begins with the word `bos`, and ends with the word `eos`.
+"""
 
 from dataclasses import dataclass, replace
 

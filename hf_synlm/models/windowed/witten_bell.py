@@ -1,5 +1,6 @@
-"""Estimating the windowed model from counts.
+"""Estimating the memory study's windowed model from counts.
 
+Its context is the last few symbols: words, and memory tokens that name the finished subtrees.
 The next token's probability is interpolated by the Witten-Bell method (see Chen and Goodman 1998):
 
     p(w | h) = (count(h w) + types(h) * p(w | shorter h)) / (tokens(h) + types(h))
@@ -84,8 +85,8 @@ def _estimate(
             choice[node] = NO_CHOICE
         if types[node]:
             backoff[node] = types[node] / (tokens[node] + types[node])
-        context = key[node] >> TOKEN_BITS
-        if node > START_NODE and key[node] & TOKEN_MASK < first_memory:
+        context, symbol = key[node] >> TOKEN_BITS, key[node] & TOKEN_MASK
+        if node > START_NODE and symbol < first_memory:
             lower = probability[suffix[node]] if suffix[node] else uniform
             total = tokens[context] + types[context]
             probability[node] = (counts[node] + types[context] * lower) / total

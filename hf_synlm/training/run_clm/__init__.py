@@ -1,1 +1,4 @@
-"""Training and evaluating one model with the Trainer, for `synlm train` and run_clm.py."""
+"""Training and evaluating one model with transformers' Trainer, for `synlm train` and run_clm.py.
+
+Both take the flags of transformers' example run_clm.py, "the stock script". Start with `main`.
+"""

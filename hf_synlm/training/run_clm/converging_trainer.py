@@ -1,4 +1,8 @@
-"""The Trainer under the converging recipe, with the optimiser and the checks that studies use."""
+"""The Trainer of `synlm train` under the default recipe, which `models.converging` plans.
+
+As in a study, Muon updates the weights, and a `Supervisor` checks the validation loss now and then.
+It averages the weights, adjusts the weight decay, and may stop the training early.
+"""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -65,8 +69,8 @@ class ConvergingTrainer(ExactTrainer):
             num_training_steps: The number of updates in the whole training.
             optimizer: The optimiser to schedule, which is the Trainer's own by default.
         """
-        has_none = self.lr_scheduler is None  # type: ignore[has-type]
-        if has_none and has_converging_schedule(self.args):
+        needs_scheduler = self.lr_scheduler is None  # type: ignore[has-type]
+        if needs_scheduler and has_converging_schedule(self.args):
             warm_up = self.args.get_warmup_steps(num_training_steps)
             recipe = self.recipe.model_copy(update={"warmup_steps": warm_up})
             self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(
@@ -95,6 +99,7 @@ class ConvergingTrainer(ExactTrainer):
         self.model.train()
         # All processes must make the same decisions, so they must not differ even by rounding.
         agreed = self.accelerator.reduce(losses, "mean").cpu().double().numpy()
+        # The supervisor wants an array with an entry for each model, and there is one model here.
         return Losses(training=agreed[:1], validation=agreed[1:])
 
     def _loss_of(self, sample: list[Example]) -> Tensor:

@@ -1,4 +1,8 @@
-"""The corpus that the flags of `train` name: one of our datasets, any other dataset, or files."""
+"""The corpus that the flags of `train` name: one of our datasets, any other dataset, or files.
+
+A model may read more than the words. Parser actions build a sentence's tree. A memory token comes
+after every `mem` - 1 words, and names the subtrees that are finished so far.
+"""
 
 import math
 import re
@@ -32,7 +36,10 @@ from hf_synlm.trees.treebank import looks_tagged
 
 _SPLITS: tuple[Split, ...] = ("train", "validation")
 _FLAG = "--dataset_options"
+# The name of the model card's row that says which sentences were held out.
 HELD_OUT = "held out for validation"
+# The share of repeated validation sentences may exceed chance by this much, besides sampling error.
+_OVERLAP_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,7 @@ class TrainingCorpus:
             self.require_trees()
             return data.trees, memories(data.trees, mem)
         plain, found = parse_memory_texts(data.with_memory_tokens)
+        # Check that the stored tokens stand where `mem` would put them.
         lengths = plain.sentences.lengths
         places = np.arange(len(found.after)) - np.repeat(plain.sentences.offsets[:-1], lengths)
         is_inner = (places > 0) & (places < np.repeat(lengths - 1, lengths))
@@ -99,7 +107,8 @@ class TrainingCorpus:
                 cure = f"to train on it give {_FLAG} {option}"
                 note_at(self.name, None, f"the column {column} was not read; {cure}")
         words = data.trees.words
-        looks_like_memory = any("," in word and word[0] + word[-1] == "[]" for word in words)
+        bracketed = (word for word in words if word.startswith("[") and word.endswith("]"))
+        looks_like_memory = any("," in word for word in bracketed)
         if data.with_memory_tokens is not None and looks_like_memory:
             cure = f"to keep them whole give {_FLAG} mem=M"
             note_at(self.name, None, f"its memory tokens were read as words; {cure}")
@@ -118,11 +127,7 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
     typed = cast(Mapping[str, Any], options.dataset_options)
     given = {field_name(name): value for name, value in typed.items()}
     of_tokens = {name: given.pop(name, None) for name in TokenOptions.model_fields}
-    tokens = validated(TokenOptions, of_tokens, _FLAG)
-    if options.actions and tokens.actions not in (None, options.actions):
-        other = f"{_FLAG} actions={tokens.actions}"
-        raise InputError(f"--actions {options.actions} disagrees with {other}")
-    tokens = tokens.model_copy(update={"actions": options.actions or tokens.actions})
+    tokens = _token_options(of_tokens, options.actions)
     if options.withhold and "withhold" in given:
         raise InputError(f"withhold is given twice, as a flag and in {_FLAG}; keep one of them")
     patterns = given.pop("withhold", options.withhold)
@@ -161,6 +166,14 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
     return TrainingCorpus(splits, trees, provenance, tokens, preparation)
 
 
+def _token_options(given: dict[str, Any], actions: str | None) -> TokenOptions:
+    """Join the `mem` and `actions` that --dataset_options has `given` with the flag --actions."""
+    tokens = validated(TokenOptions, given, _FLAG)
+    if actions and tokens.actions not in (None, actions):
+        raise InputError(f"--actions {actions} disagrees with {_FLAG} actions={tokens.actions}")
+    return tokens.model_copy(update={"actions": actions or tokens.actions})
+
+
 def _export_behind(options: TrainOptions) -> ExportFacts | None:
     """Return what `synlm export` has said of the data, if that wrote it."""
     place = Path(options.dataset_name or next(iter(options.files.values())))
@@ -184,7 +197,7 @@ def _withhold(
 
 
 def _hold_out(splits: dict[str, SplitData], name: str, percentage: int) -> dict[str, str]:
-    """Make a validation split of the first training sentences, as the stock script does.
+    """Make a validation split of the first training sentences, as transformers' run_clm.py does.
 
     Returns:
         The card's row about that.
@@ -202,9 +215,9 @@ def _hold_out(splits: dict[str, SplitData], name: str, percentage: int) -> dict[
 def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
     """Refuse validation sentences that are in the training data more often than by chance.
 
-    The user's splits may be a grammar's samples, which repeat by right, so nothing is removed. But
-    a fresh sample is in the training data about as often as a training sentence is in the rest of
-    it (Good 1953).
+    The user's splits may be samples from a grammar, in which some sentences recur by chance. So
+    nothing is removed. A new sample's sentence is in the training data about as often as a training
+    sentence has a copy there (Good 1953), and that gives the share to expect.
 
     Returns:
         The card's row about the overlap, if there is any.
@@ -222,7 +235,7 @@ def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
     expected = sum(count for count in counts.values() if count > 1) / len(train)
     # The standard deviation of a share of n sentences is at most 0.5 / sqrt(n).
     three_deviations = 1.5 / math.sqrt(len(held_out))
-    if copies / len(held_out) > expected + 0.1 + three_deviations:
+    if copies / len(held_out) > expected + _OVERLAP_MARGIN + three_deviations:
         cause = f"{found} are in the training data, far more than by chance"
         raise error_at(name, None, f"{cause}; take them out of it")
     note_at(name, None, f"{found} are in the training data too")

@@ -1,6 +1,8 @@
 """The checked flags of one run of `train`.
 
 Each value is the user's, or else that of the checkpoint that is resumed, or else the recipe's.
+A recipe is a set of defaults for training a new model: `converging`, which is planned from the
+corpus, or `paper`, which is that of Kuribayashi et al. (2024).
 """
 
 import math
@@ -32,6 +34,7 @@ _AT_LEAST_0 = re.compile(
 )
 _UNDER = {"adam_beta1": 1, "adam_beta2": 1, "seed": 2**32, "validation_split_percentage": 100}
 _OUR_OPTIONS = frozenset(option.name for option in fields(TrainOptions))
+# These flags choose an optimiser, or make the Trainer build one anew.
 _OF_ANOTHER_OPTIMISER = ("optim", "optim_args", "deepspeed", "fsdp", "auto_find_batch_size")
 _TRAINERS_OUTPUT_DIR = "trainer_output"
 
@@ -129,8 +132,8 @@ def _recipe_name(given: Settings, options: TrainOptions, resumed: Checkpoint | N
 
 def _options_in(settings: Settings) -> TrainOptions:
     ours = {name: value for name, value in settings.items() if name in _OUR_OPTIONS}
-    empty_lists: Settings = {"dataset_options": {}, "config_overrides": {}}
-    return TrainOptions(**empty_lists | ours)
+    no_assignments: Settings = {"dataset_options": {}, "config_overrides": {}}
+    return TrainOptions(**(no_assignments | ours))
 
 
 def _checkpoint_to_resume(given: Settings, options: TrainOptions) -> Checkpoint | None:

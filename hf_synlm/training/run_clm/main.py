@@ -1,4 +1,9 @@
-"""One run of `train`, from its flags to its result files."""
+"""One run of `synlm train`, from its flags to its result files.
+
+It checks the flags, reads the corpus and sets up the model, and then trains, evaluates and uploads.
+A neural model learns in the loop of transformers' Trainer. An n-gram or a windowed model is
+"fitted": it is complete once it is set up, and the Trainer only evaluates and saves it.
+"""
 
 import math
 import os
@@ -24,12 +29,7 @@ from hf_synlm.training.run_clm.corpus import TrainingCorpus, load_corpus, public
 from hf_synlm.training.run_clm.examples import Example, examples
 from hf_synlm.training.run_clm.flags import Flags, checked_flags
 from hf_synlm.training.run_clm.model import ModelSetup, set_up_model
-from hf_synlm.training.run_clm.output import (
-    CARD,
-    ModelFolder,
-    require_free,
-    reserved,
-)
+from hf_synlm.training.run_clm.output import CARD, ModelFolder, require_free, reserved
 from hf_synlm.training.run_clm.recipes import plan_to_converge, recipe_values, suit_to_corpus
 from hf_synlm.training.run_clm.record import RECORD_FILE, TrainingRecord
 from hf_synlm.training.run_clm.settings import Request, read_command_line
@@ -84,7 +84,14 @@ def _train_with(flags: Flags) -> Measurements:
 
 
 class _TrainingRun:
-    """The training and evaluation of a model that is set up. Its card shows `results`."""
+    """The training and evaluation of a model that is set up.
+
+    Attributes:
+        uses_the_loop: Whether the Trainer's loop is to train the model.
+        parsed_trees: The validation trees that give a parser's bracket F1, if any.
+        results: The measurements so far that the model's card shows.
+        converging: The plan of the training, if it follows the default recipe.
+    """
 
     def __init__(self, flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) -> None:
         self.flags = flags
@@ -154,6 +161,7 @@ class _TrainingRun:
         return plan_to_converge(self.training, self.setup, facts, self.flags.chosen)
 
     def _validation_for_checks(self) -> list[Example]:
+        """Return the examples whose loss guides the converging recipe, even without --do_eval."""
         if "validation" in self.corpus.splits:
             return self.whole_eval_set or self._examples("validation")
         note(
@@ -199,6 +207,7 @@ class _TrainingRun:
     def _evaluate(self, trainer: ExactTrainer) -> Measurements:
         metrics = trainer.evaluate()
         self.results["perplexity"] = metrics["eval_perplexity"]
+        # Words are counted in the whole split, so a part of it gives no bits per word.
         if len(self.eval_set) == len(self.whole_eval_set):
             bits = metrics["eval_loss"] * metrics["eval_tokens"] / math.log(2)
             self.results["bits_per_word"] = bits / self._validation_words()
@@ -212,7 +221,7 @@ class _TrainingRun:
         return metrics
 
     def _validation_words(self) -> int:
-        """Count the words of the validation split. Memory tokens are no words."""
+        """Count the words of the validation split. Memory tokens do not count."""
         trees = self.corpus.trees["validation"]
         if self.setup.encoding and self.setup.encoding.mem:
             trees, _ = self.corpus.with_memories("validation", self.setup.encoding.mem)
@@ -242,6 +251,7 @@ class _TrainingRun:
         units = gold_units(setup.encoding, setup.block_size)
         if self.parsed_trees is not None:
             sentences = f"the first {len(self.parsed_trees):,} sentences"
+            # The card writes "per" before each unit.
             units["bracket_f1"] = f"cent, of the labelled brackets of {sentences}"
         source = corpus.provenance.source
         if options.validation_file and self.training.do_eval:
@@ -280,5 +290,5 @@ class _TrainingRun:
     def _recipe(self) -> dict[str, Any]:
         if not self.setup.is_fitted:
             return recipe_values(self.training, self.setup.block_size, self.converging)
-        is_random = "steps" in self.setup.fitted_with
+        is_random = "steps" in self.setup.fitted_with  # only the neural windowed model has steps
         return self.setup.fitted_with | ({"seed": self.training.seed} if is_random else {})

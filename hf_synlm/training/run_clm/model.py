@@ -1,4 +1,8 @@
-"""The model and tokenizer that the flags of `train` name, new or from a checkpoint."""
+"""The model and tokenizer that the flags of `train` name, new or from a checkpoint.
+
+A new neural model is only built here, and the Trainer trains it later. An n-gram model, or one of
+the memory study's windowed models, is fitted here in one go.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -35,6 +39,7 @@ from hf_synlm.training.run_clm.options import TrainOptions
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
 
+# The block size of transformers' run_clm.py, for a model whose tokenizer is not ours.
 _STOCK_BLOCK_SIZE = 1_024
 
 
@@ -132,7 +137,8 @@ def set_up_model(
         steps = training.max_steps if training.max_steps > 0 else None
         setup = _new_model(options, corpus, steps, converges)
     if setup.tokenizer.eos_token_id is None:
-        raise InputError("the tokenizer has no end token")
+        cause = "the tokenizer has no end token, which must mark where a sentence ends"
+        raise InputError(f"{cause}; choose one with an eos_token")
     recomputes_activations = getattr(training, "activation_checkpointing", False)
     checkpointing = training.gradient_checkpointing or recomputes_activations
     if checkpointing and not setup.model.supports_gradient_checkpointing:
@@ -235,7 +241,8 @@ def new_design(
     Args:
         options: The options of the model.
         actions: The parser actions that other flags name.
-        papers_dropout: Whether a built-in model or config keeps the paper's dropout.
+        papers_dropout: Whether a built-in model or config keeps the dropout of Kuribayashi et al.
+            (2024). The converging recipe chooses its own.
     """
     named = model_named(options.model_type) if options.model_type else None
     fields = named.fields if named else {}
@@ -264,7 +271,10 @@ def new_design(
 def _configured_actions(architecture: Architecture, fields: Fields) -> str | None:
     """Return the actions that a config asks for, or else the first that its family can read."""
     configured = architecture.strategy_of(make_config(fields))
-    return min(architecture.actions, key=lambda each: architecture.strategy(each) != configured)
+    for actions in architecture.actions:
+        if architecture.strategy(actions) == configured:
+            return actions
+    return architecture.actions[0]
 
 
 def _overrides(options: TrainOptions) -> Fields:
@@ -353,7 +363,7 @@ def _new_token_model(design: Design, options: TrainOptions, corpus: TrainingCorp
 
 
 def _with_stock_tokenizer(design: Design, tokenizer: Any) -> ModelSetup:
-    """Build a neural model that reads plain text through another's tokenizer, as that is."""
+    """Build a neural model that reads plain text through another model's tokenizer, unchanged."""
     config = cast(Neural, design.architecture).config(
         design.fields,
         vocab_size=len(tokenizer),

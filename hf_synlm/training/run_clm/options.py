@@ -1,4 +1,4 @@
-"""The options of `train` that are not the Trainer's: the stock run_clm.py's and ours.
+"""The options of `train` for the model and the data: those of transformers' run_clm.py, and ours.
 
 The flags, their help, the keys of a file and the Python keywords all come from `TrainOptions`. This
 file imports no library, so that --help is instant.
@@ -82,9 +82,10 @@ class TrainOptions:
         str | Path | None,
         "One sentence a line, bracketed trees, or a table or JSON with a column text or tree.",
     ] = None
-    validation_file: Annotated[str | Path | None, "A file like --train_file, for evaluation."] = (
-        None
-    )
+    validation_file: Annotated[
+        str | Path | None,
+        "A file like --train_file, for evaluation.",
+    ] = None
     tags: Annotated[
         bool | None,
         "Whether the files' trees have part-of-speech tags to drop. By default, a guess.",
@@ -96,9 +97,10 @@ class TrainOptions:
         int | None, "Tokens a block. Some models read whole sentences instead."
     ] = None
     max_train_samples: Annotated[int | None, "Train on only the first blocks or sentences."] = None
-    max_eval_samples: Annotated[int | None, "Evaluate on only the first blocks or sentences."] = (
-        None
-    )
+    max_eval_samples: Annotated[
+        int | None,
+        "Evaluate on only the first blocks or sentences.",
+    ] = None
     max_parsed_samples: Annotated[
         int, "The first so many validation sentences give a parser's bracket F1; 0 for none."
     ] = 200

@@ -1,4 +1,8 @@
-"""The folder that `train` writes. Only our files in it are replaced, unless the user says so."""
+"""The folder that `train` writes. Only our files in it are replaced, unless the user says so.
+
+A file is "ours" if the folder's manifest, `.saved.json`, has its digest. That shows that hf_synlm
+wrote it, and that nobody has changed it since.
+"""
 
 import json
 from collections.abc import Callable, Iterator
@@ -69,7 +73,7 @@ class ModelFolder(OutputFolder):
         # Another model's weights would be loaded in place of the new ones, or beside them.
         for path in model_files(self.path):
             if ".safetensors" in path.suffixes or path.name == "adapter_config.json":
-                self.digests[path.name] = None
+                self.digests[path.name] = None  # it counts as ours, whatever it holds
         with self.replacing(keeps=_is_result_file) as draft, naming_the_file(draft, self.path):
             yield draft
 

@@ -1,4 +1,8 @@
-"""The defaults that a recipe gives a new model, and the values that a training records."""
+"""The defaults that a recipe gives a new model, and the values that a training records.
+
+The recipe `paper` has the fixed values of Kuribayashi et al. (2024). The default, `converging`, is
+planned from the corpus in `models.converging`. Both are written into the Trainer's arguments here.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -146,7 +150,7 @@ def _batch_size(setup: ModelSetup, train_set: Sequence[Example], batches_per_upd
     family = cast(Neural, setup.architecture)
     if setup.block_size is not None or family.averages_over != "tokens":
         return suitable_batch(family.recipe.batch_size, len(train_set) // batches_per_update)
-    # This model reads sentences, but its recipe counts blocks.
+    # A model such as the Transformer Grammar reads sentences, but its recipe counts blocks.
     sentences = Sequences.of(example["input_ids"][1:-1] for example in train_set)
     blocks = family.examples(sentences, family.recipe)
     blocks_per_batch = suitable_batch(family.recipe.batch_size, blocks // batches_per_update)

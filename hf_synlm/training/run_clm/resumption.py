@@ -1,4 +1,4 @@
-"""The checkpoint to resume from.
+"""Finding and checking the checkpoint that --resume_from_checkpoint names.
 
 The Trainer itself would crash on a damaged checkpoint, and would go on from another training's.
 """
@@ -27,6 +27,7 @@ _CHECKPOINT_NAME = re.compile(r"checkpoint-(\d+)")
 # A training may be made longer, or go on with other hardware. Without the optimiser's state it
 # takes a new learning rate too.
 _MAY_CHANGE = (*LENGTH_FLAGS, "bf16", "learning_rate")
+# These settings of the data cannot be the reason why the training examples differ.
 _OF_EVALUATION_OR_NAMING = re.compile(r"train file$|validation file|evaluated on")
 # Fields of a config that saving or the Trainer sets.
 _SET_BY_SAVING = re.compile(
@@ -70,6 +71,7 @@ class Checkpoint:
         saved = _compared_fields(json.loads((self.folder / "config.json").read_bytes()))
         wanted = _compared_fields(json.loads(setup.model.config.to_json_string(use_diff=False)))
         shared = saved.keys() & wanted.keys()
+        # Another model type explains all other differences, so it is compared first.
         for name in sorted(shared, key=lambda name: (name != "model_type", name)):
             if saved[name] != wanted[name]:
                 cause = _difference(name, saved[name], wanted[name])
@@ -81,7 +83,7 @@ class Checkpoint:
             )
 
     def require_same_training(self, now: TrainingRecord) -> None:
-        """Refuse to resume if this run's record `now` would not be true of all the training."""
+        """Refuse to resume with another recipe or other data. `now` is this run's record."""
         before = self.record
         causes = [
             _difference(name, value, now.recipe[name])

@@ -35,6 +35,7 @@ _FILE_SUFFIXES = (".json", ".yaml", ".yml")
 _ASSIGNMENT_LISTS = ("dataset_options", "config_overrides")
 # One NAME=VALUE. A comma inside brackets or quotes does not end it.
 _BETWEEN_COMMAS = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|(?<==)"[^"]*"|(?<==)'[^']*'|[^,])+""")
+# YAML's spellings of null. A setting with such a value counts as not given.
 _LEFT_OUT = ("", "null", "Null", "NULL", "~")
 _CONVERSION = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 
@@ -132,7 +133,7 @@ class _StoreOnce(argparse.Action):
 
 
 class _FlagParser(argparse.ArgumentParser):
-    """Splits a command line into flags and their text, with the spellings of the stock script."""
+    """Splits a command line into flags and their text, as transformers' run_clm.py spells them."""
 
     def __init__(self, program: str) -> None:
         usage = "%(prog)s [FILE.json | FILE.yaml] [FLAGS]"
@@ -147,7 +148,7 @@ class _FlagParser(argparse.ArgumentParser):
             reading = {"nargs": "?", "const": True}
         elif list in definition.types:
             reading = {"nargs": "+"}
-        text = re.sub("%+", "%%", definition.help)
+        text = re.sub("%+", "%%", definition.help)  # argparse would read a lone % as a format
         if isinstance(definition.default, str | int | float):
             text += f" (default: {definition.default})"
         action = "extend" if name == "withhold" else _StoreOnce
@@ -171,7 +172,10 @@ def _read_file(path: Path) -> Settings:
 
 
 def _read_json(path: Path) -> Settings:
-    """YAML's reader refuses the tabs that may indent JSON, but takes comments and a last comma."""
+    """Read a JSON file. If it is not strict JSON, read it as YAML, which allows comments.
+
+    YAML's reader cannot serve for all files, since it refuses the tabs that may indent JSON.
+    """
     try:
         settings = json.loads(
             read_text(path),
@@ -186,13 +190,14 @@ def _read_json(path: Path) -> Settings:
 
 
 def _read_yaml(path: Path) -> Settings:
-    """A setting stays text until its type is known, so that `save_strategy: no` is not False."""
+    """Read a YAML file's values as text, so that `save_strategy: no` does not become False."""
     as_text = read_yaml(path, as_text=True)
     nested = {key: value for key, value in read_yaml(path).items() if isinstance(value, dict)}
     return as_text | nested
 
 
 def _converted(given: Mapping[str, Any], source: object) -> Settings:
+    """Give each setting its type. `source` is the file that held them, or None for flags."""
     settings = {}
     for name, value in given.items():
         if name not in _definitions():
@@ -221,6 +226,7 @@ def _converted_value(name: str, value: Any, place: str) -> Any:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, bool) and bool not in types:
+        # The Trainer takes True for these two, although their annotations do not say so.
         if name not in ("resume_from_checkpoint", "fsdp"):
             raise InputError(f"{place}: this setting takes no true or false")
         return value if name == "fsdp" else str(value)

@@ -51,7 +51,7 @@ class _WarmUpWatch(TrainerCallback):
 
 
 class ExactTrainer(Trainer):
-    """A Trainer with the studies' loss.
+    """A Trainer that computes the loss as the studies do, and saves a model with its card.
 
     Args:
         model: The model to train.
@@ -69,7 +69,9 @@ class ExactTrainer(Trainer):
         descriptions: Mapping[str, Callable[[], str]] | None = None,
         **arguments: Any,
     ) -> None:
-        args.prediction_loss_only = args.batch_eval_metrics = args.push_to_hub = False
+        args.push_to_hub = False  # `HubUploader` uploads in the Trainer's place
+        # `_metrics` needs the totals of all the examples, in one array.
+        args.prediction_loss_only = args.batch_eval_metrics = False
         args.eval_do_concat_batches = True
         args.dataloader_pin_memory &= args.device.type != "cpu"  # or torch warns of it in every run
         if args.n_gpu > 1 and architecture_of(model.config.model_type).whole_sentences:
@@ -90,11 +92,9 @@ class ExactTrainer(Trainer):
         The last token is only predicted and never read, so a block may fill all the model's
         positions.
         """
-        return model(
-            input_ids=inputs["input_ids"][:, :-1],
-            attention_mask=inputs["attention_mask"][:, 1:],
-            use_cache=False,
-        ).logits
+        read = inputs["input_ids"][:, :-1]
+        has_target = inputs["attention_mask"][:, 1:]
+        return model(input_ids=read, attention_mask=has_target, use_cache=False).logits
 
     def compute_loss(
         self,

@@ -45,12 +45,14 @@ def note_flags_without_effect(flags: Flags, corpus: TrainingCorpus, setup: Model
 
 
 def _unused(flags: Flags, names: Iterable[str], cause: str) -> None:
+    """Warn of those of the `names` that the user gave, if there are any."""
     given = [f"--{name}" for name in names if name in flags.given]
     if given:
         note(f"{', '.join(given)} had no effect: {cause}")
 
 
 def _note_stock_flags(flags: Flags) -> None:
+    """Warn of flags that come from transformers' run_clm.py or from its Trainer."""
     changed = [
         option.name
         for option in fields(TrainOptions)

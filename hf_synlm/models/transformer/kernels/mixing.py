@@ -12,6 +12,8 @@ from hf_synlm.kernels.exponentials import exponentiate, gelu
 from hf_synlm.kernels.tiles import COLUMNS, multiply, transpose
 
 # Attention works in this many spare arrays, each [at least COLUMNS and the chunk's rows, COLUMNS].
+# They hold the transposed queries, the attention weights before and after dropout, those weights'
+# gradient, the softmax's sums, and the range of keys that each query sees.
 SPARES = 6
 _TRANSPOSED, _WEIGHTS, _KEPT, _GRAD_WEIGHTS, _TOTALS, _RANGES = range(SPARES)
 
@@ -120,7 +122,7 @@ def attend_backward(
     rows = len(places)
     width = inner.shape[2]
     scale = np.float32(1 / np.sqrt(width))
-    for part in range(1, 3):
+    for part in range(1, 3):  # the gradients of the keys and the values are sums
         for row in range(rows):
             for unit in range(width):
                 grad_inner[part, row, unit] = 0
@@ -137,6 +139,7 @@ def attend_backward(
 
         transpose(transposed, grad_mixed[start:stop])
         multiply(grad_weights, inner[2, first:stop], transposed, False)
+        # A score's gradient is its weight times (that weight's gradient minus their weighted mean).
         for column in range(len(expected)):
             expected[column] = 0
         for key in range(keys):

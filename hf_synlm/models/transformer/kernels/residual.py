@@ -1,4 +1,4 @@
-"""A whole pre-norm sublayer of the Transformer, in one kernel call for each member.
+"""A whole pre-norm sublayer of the Transformer, in one kernel call for each model of a group.
 
 The sublayer normalises its input, projects it up, mixes it by attention or GELU, projects it down,
 and adds it to the input. A chunk of a few hundred rows goes through all those steps while it is in
@@ -160,6 +160,7 @@ class _Sublayer(torch.autograd.Function):
         hidden, gain, shift, up, down, inner = ctx.saved_tensors
         down_panels = _panels(down, up.shape[1])
         grad_hidden = hidden.new_empty(hidden.shape)
+        # These are the gradients of gain, shift, up, up_bias, down and down_bias.
         shapes = gain.shape, gain.shape, up.shape, up.shape[:-1], down_panels.mT.shape, gain.shape
         sums = [hidden.new_zeros(shape) for shape in shapes]
         tensors = hidden, gain, shift, up, down_panels, inner, grad_output, grad_hidden, *sums
@@ -171,7 +172,11 @@ class _Sublayer(torch.autograd.Function):
 
 
 def _working_memory(rows: _Rows, up: Tensor) -> tuple[Array, Array, Array, Array]:
-    """Return arrays as wide as the model, as wide as a panel, for attention, and for row scales."""
+    """Return the kernels' arrays `wide`, `narrow`, `spare` and `scales`.
+
+    `wide` has four matrices as wide as the model, and `narrow` five as wide as a panel. `spare` is
+    for attention, and `scales` for the normalisation.
+    """
     longest = int(np.diff(rows.bounds).max())
     panel_width, width = up.shape[3:]
     return (
