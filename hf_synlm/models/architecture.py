@@ -1,5 +1,9 @@
 """The description of a family of models, which is all that other code knows of the family.
 
+A family is one kind of model, such as the LSTM or the n-grams. Some can train as a group: one model
+for each of several languages, computed together. Each model of a group is called a member. "The
+paper" is Kuribayashi et al. (2024), and `converging.py` explains the other, default, recipe.
+
 Methods import torch and transformers only when they are called, so that listing the families and
 reading a model's name stay fast.
 """
@@ -50,7 +54,8 @@ class Architecture:
             tokens, which cross sentence boundaries.
         searches: Whether its main result comes from a beam search over plain text. The cost of the
             gold tree is then reported as NAME-joint.
-        is_windowed: Whether it reads whole words and inserts memory tokens by itself.
+        is_windowed: Whether it sees only a few whole words, and itself inserts the memory tokens
+            that name the finished subtrees before those.
         citation: The paper that its model cards cite.
     """
 
@@ -88,7 +93,9 @@ class Architecture:
 
     def reads_sentences_alone(self, config: Any) -> bool:
         """Return whether the saved model that has this `config` trained on single sentences."""
-        return self.whole_sentences or getattr(config, "synlm", {}).get("block_size", 1) is None
+        recorded = getattr(config, "synlm", {})
+        had_no_blocks = "block_size" in recorded and recorded["block_size"] is None
+        return self.whole_sentences or had_no_blocks
 
     def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
         """Wrap a Hugging Face model of this family, so that it can score text.
@@ -181,7 +188,8 @@ class Neural(Architecture):
             rare_share: The share of the training words that occur only once.
 
         Returns:
-            The fields, with a value for each kind of dropout that the model has.
+            The fields, with a value for each kind of dropout that the model has. The dropout of
+            attention weights is 0.
         """
         rates = {
             name: 0.0 if "att" in name else dropout_for(rare_share)
@@ -212,7 +220,10 @@ class Neural(Architecture):
         return converging_recipe(facts, parameters, max(widths, default=1), given)
 
     def initialise_to_converge(self, model: Any) -> None:
-        """Draw again those of a new model's weights that would slow the converging recipe."""
+        """Draw again those of a new model's weights that would slow the converging recipe.
+
+        By default the `model` is left as transformers initialised it.
+        """
 
     def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
         """Return the config fields that follow from the `encoding` and the trees in `train`."""

@@ -22,6 +22,7 @@ from hf_synlm.io.files import write_atomically
 from hf_synlm.models.forward import headless, scored_labels, taking_stock_keywords
 
 CHECKPOINT_FORMAT = 1
+# The name of the Python file that `SynlmConfig.save_pretrained` puts in each checkpoint.
 LOADER = "import_hf_synlm"
 _LOADER_CODE = (
     "# This model's classes are in the package hf_synlm. "
@@ -135,14 +136,17 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
 
     def _cache(self, cache: Any, use_cache: bool | None, labels: Tensor | None, kind: type) -> Any:
         """Return the caller's cache, or a new one of this `kind` if one is wanted, or None."""
+        self._require_cache_kind(cache, kind)
+        if use_cache is None:
+            use_cache = self.config.use_cache and labels is None
+        return kind() if cache is None and use_cache else cache
+
+    def _require_cache_kind(self, cache: Any, kind: type) -> None:
         if cache is not None and not isinstance(cache, kind):
             raise InputError(
                 f"{type(self).__name__} takes only the cache that it returns, not "
                 f"{type(cache).__name__}"
             )
-        if use_cache is None:
-            use_cache = self.config.use_cache and labels is None
-        return kind() if cache is None and use_cache else cache
 
 
 class StatelessModel(SynlmModel):
@@ -176,14 +180,14 @@ def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
         encoding: What turned its training trees into ids.
         block_size: The tokens in a training block, or None if it read whole sentences.
     """
-    notes: dict[str, Any] = {
+    recorded: dict[str, Any] = {
         "format_version": CHECKPOINT_FORMAT,
         "strategy": encoding.strategy,
         "block_size": block_size,
     }
     if encoding.subwords.counts is not None:
-        notes["preparation"] = vars(encoding.subwords.preparation)
-    model.config.synlm = getattr(model.config, "synlm", {}) | notes
+        recorded["preparation"] = vars(encoding.subwords.preparation)
+    model.config.synlm = getattr(model.config, "synlm", {}) | recorded
 
 
 def causal_loss(logits: Tensor, labels: Tensor, attention_mask: Tensor | None) -> Tensor:

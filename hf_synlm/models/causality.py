@@ -17,8 +17,9 @@ _ROUNDINGS = 100
 
 
 def _trial_inputs(vocabulary: int, length: int, cuts: list[int], device: Any) -> torch.Tensor:
-    """Return [1 + cuts, length]: some ids, and copies that differ from each cut on."""
-    # The first ids are special, and a model may recognise padding by its id.
+    """Return a row of ids, and for each cut a copy that differs from that position on."""
+    # The lowest ids are avoided, because they are special tokens, and a model may recognise padding
+    # by its id. Any varied ids would do, so the step of 7 is arbitrary.
     first_id = vocabulary // 5
     usable = vocabulary - first_id
     inputs = first_id + (torch.arange(length, device=device) * 7) % usable
@@ -61,7 +62,7 @@ def require_causal(name: str, model: Any) -> None:
                     f"{name} gives {len(logits)} rows of logits for {length} tokens, as a "
                     "prompt-tuned model does, so its scores cannot be matched with the tokens"
                 )
-            finite = logits.nan_to_num(0, 0, 0)
+            finite = logits.nan_to_num(nan=0, posinf=0, neginf=0)
             rounding = _ROUNDINGS * torch.finfo(model.dtype).eps * finite.abs().max()
             for cut, other in zip(cuts, changed, strict=True):
                 if (other[:cut] - logits[:cut]).abs().gt(rounding).any():

@@ -19,6 +19,7 @@ _STORAGE_FIELDS = {
     "auto_map",
     "synlm",
 }
+# The fields that choose the code of a layer. A value with a slash names a repository on the Hub.
 _IMPLEMENTATION = re.compile(r"_?(attn|experts)_implementation\w*")
 # Most configs use the first name, at least as an alias. MPT uses the second, and Whisper the third.
 _POSITION_FIELDS = ("max_position_embeddings", "max_seq_len", "max_target_positions")

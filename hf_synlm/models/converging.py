@@ -15,7 +15,7 @@ import numpy as np
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.models.recipe import Recipe
 
-# These values were chosen on the order LRLRLR, and on English, Irish and Chinese.
+# These values were chosen on the grammar's word order LRLRLR, and on English, Irish and Chinese.
 _LEARNING_RATE = 0.02
 # A batch holds this many times the square root of the corpus's tokens.
 _BATCH_FACTOR = 2
@@ -31,6 +31,7 @@ _MOST_DECAY = 0.025
 # A training loss of 10% under the validation loss asks for 0.4 of `once_an_epoch` below.
 _DECAY_FOR_GAP = 4
 _MOST_DROPOUT = 0.3
+# The embeddings and heads, here called tables, have at most this weight decay.
 _MOST_TABLE_DECAY = 0.25
 
 
@@ -184,7 +185,7 @@ def converging_recipe(
 
 
 def _epochs(facts: CorpusFacts, parameters: int, updates_an_epoch: float) -> float:
-    """Choose the length. Every rule is continuous, so similar corpora get similar lengths."""
+    """Choose the number of epochs. Every rule is continuous, so like corpora get like numbers."""
     # A small model learns more slowly, and its epochs are cheap.
     for_size = float(np.interp(parameters, [100_000, 400_000], [3, 2]))
     # Rare words take long to learn to spell. But a text with many rare tokens is soon overfitted,

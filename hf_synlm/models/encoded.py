@@ -1,7 +1,11 @@
 """Scoring with a model whose tokenizer was made by this package.
 
 Such a model reads plain words, or words with the parser actions or memory tokens of a tree. The
-trees are either given with the text or found by a search.
+trees are either given with the text or found by a search. A memory token stands among the words,
+and names the subtrees that are finished so far.
+
+In a study, one object may stand for a group of models that were trained together, one for each
+language. Those are its members, and a single model is a group of one.
 """
 
 from collections.abc import Sequence
@@ -107,13 +111,13 @@ class EncodedModel(WordModel):
         words = super().words_of(texts, method)
         if not isinstance(texts, CorpusTexts):
             self._require_known_preparation(words, method)
-            self._note_judged_preparation(texts, method)
+            self._note_inferred_preparation(texts, method)
         return words
 
-    def _note_judged_preparation(self, texts: Texts, method: Method) -> None:
+    def _note_inferred_preparation(self, texts: Texts, method: Method) -> None:
         """Say how the text is split, if only the model's vocabulary has decided that."""
-        is_judged = self._trained_on is None and self.encoding.subwords.counts is None
-        if not is_judged or method.preparation.tokenize is not None:
+        has_record = self._trained_on is not None or self.encoding.subwords.counts is not None
+        if has_record or method.preparation.tokenize is not None:
             return
         if all(word.isalnum() for sentence in texts.sentences for word in sentence.words):
             return
@@ -234,6 +238,7 @@ class EncodedModel(WordModel):
             return trees
         if not np.array_equal(trees.sentences.lengths, words.forest.sentences.lengths):
             return None
+        # A leaf's symbol is the bitwise complement of its word's id.
         symbols = trees.symbols.copy()
         symbols[symbols < 0] = ~words.forest.sentences.tokens
         trees = replace(trees, symbols=symbols, words=words.forest.words)
@@ -243,6 +248,7 @@ class EncodedModel(WordModel):
         return trees.simplified() if is_tagged and not self.encoding.mem else trees
 
     def _given_trees(self, texts: Texts, words: Words, method: Method) -> Words:
+        """Return the `words` with their given trees over them, or refuse if those do not fit."""
         trees = self.trees_over(texts, words, method)
         if trees is None:
             preparation = self.preparation(method).description
@@ -274,6 +280,8 @@ def encoded_tokens(encoding: Encoding, words: Words, sequences: Sequences) -> To
 
 def _spans_with_actions(subwords: Spans, sequences: Sequences, is_subword: Bools) -> Spans:
     """Give each action an empty span, before the next subword or else at the text's end."""
+    # For each token, `following` is the index of the first subword at or after it, and `last` is
+    # that of its text's last subword.
     following: Ints = np.cumsum(is_subword) - is_subword
     last = np.repeat(subwords.offsets[1:] - 1, sequences.lengths)
     nearest = np.minimum(following, last)
@@ -303,6 +311,7 @@ def _subword_spans(encoding: Encoding, words: Words) -> Spans:
     word = np.repeat(np.arange(len(sentences.tokens)), np.diff(offsets))
     word_starts, word_ends = word_spans.starts[word], word_spans.ends[word]
     is_exact = keeps_length[word]
+    # Adding this to a count of letters among the word types gives a position in the text.
     shift = word_starts - letters_before[pieces.offsets[sentences.tokens]][word]
     # A bare end-of-word mark has no letters, so it starts on the word's last letter.
     exact_starts = np.minimum(shift + letters_before[places], word_ends - 1)

@@ -81,7 +81,7 @@ def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
 
     @can_return_tuple
     @wraps(forward)
-    def lenient(model: Any, *arguments: Any, **keywords: Any) -> Any:
+    def wrapped(model: Any, *arguments: Any, **keywords: Any) -> Any:
         cache = keywords.pop(_OLD_CACHE, None)
         if cache is not None:
             keywords["cache"] = cache
@@ -92,6 +92,7 @@ def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
                 raise InputError(f"{type(model).__name__} takes no {name}")
         output = forward(model, *arguments, return_dict=True, **keywords)
         if others.get("num_items_in_batch") is not None and output.loss is not None:
+            # The Trainer adds up several batches' losses, so it divides by all of their targets.
             given = signature.bind(model, *arguments, **keywords).arguments
             scored = scored_labels(given["labels"], given.get("attention_mask")) != IGNORED
             output.loss = output.loss * scored.sum() / others["num_items_in_batch"]
@@ -101,7 +102,7 @@ def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
             output.logits = output.logits[:, positions]
         return output
 
-    return lenient
+    return wrapped
 
 
 def scored_labels(labels: Tensor, attention_mask: Tensor | None) -> Tensor:

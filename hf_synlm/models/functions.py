@@ -1,6 +1,8 @@
 """A user's Python function as a model of a study.
 
-Its perplexity is per word, and includes the cost of the sentences' ends.
+`register_model` takes the function, which is called with the training sentences and returns a
+function that scores a sentence. The model's perplexity is per word, and includes the cost of the
+sentences' ends.
 """
 
 import math
@@ -18,8 +20,9 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.learner import Fitted, Learner, Line, Stages, Workload, training_share
 from hf_synlm.models.scores import Scores
-from hf_synlm.models.user_models import Function
+from hf_synlm.models.user_models import Fit, Function
 from hf_synlm.models.words import WordModel
+from hf_synlm.trees.forest import Forest
 
 
 class FunctionLearner(Learner):
@@ -34,7 +37,7 @@ class FunctionLearner(Learner):
         fit = cast(Function, self.design.architecture).fit
         for stage in self.stages:
             train = training_share(corpus.train, stage)
-            bits = _seeded(seed, lambda train=train: fit(train.word_lists()))  # type: ignore[misc]
+            bits = _seeded(seed, partial(_fit_to, train, fit))
             yield Fitted(stage, [Line(self.name, FunctionModel(self.name, bits, seed))])
 
 
@@ -56,11 +59,13 @@ class FunctionModel(WordModel):
     def pieces_needed(self, words: Sequence[str]) -> Floats:
         return np.ones(len(words))
 
+    def _answers(self, sentences: Forest) -> list[Any]:
+        return [self._bits(words) for words in sentences.word_lists()]
+
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         words = self.words_of(texts, method)
-        answers = _seeded(
-            self._seed ^ 1, lambda: [self._bits(sentence) for sentence in words.forest.word_lists()]
-        )
+        scoring_seed = self._seed ^ 1  # so that scoring does not repeat the draws of training
+        answers = _seeded(scoring_seed, partial(self._answers, words.forest))
         answers = [np.nan if answer is None else answer for answer in answers]
         bits = [np.array(answer, np.float64).ravel() for answer in answers]
         negative = [costs.min() for costs in bits if costs.size and costs.sum() < -1e-9]
@@ -81,6 +86,11 @@ class FunctionModel(WordModel):
             # A sentence's whole cost is put on its end, and its words cost nothing.
             nats = np.bincount(words.offsets[1:] - 1, nats).astype(float)
         return Scores(nats, words.offsets, partial(self.whole_word_tokens, words), by_word=by_word)
+
+
+def _fit_to(train: Forest, fit: Fit) -> Any:
+    """Call a user's function on new lists of the training words, which it is free to change."""
+    return fit(train.word_lists())
 
 
 def _seeded(seed: int, call: Callable[[], Any]) -> Any:

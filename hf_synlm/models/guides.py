@@ -1,6 +1,7 @@
 """The trees that guide a search, which come from a grammar or from the user.
 
-The search keeps the derivation of a guide tree in its beam, however unlikely the model finds it.
+The search keeps the derivation of a guide tree in its beam, however unlikely the model finds it. A
+derivation is the sequence of subwords and parser actions that builds a tree.
 """
 
 from collections import defaultdict
@@ -68,6 +69,7 @@ def guide_derivations(guide: Guide, encoding: Encoding, sentences: Forest) -> De
 
 
 def _opened(guide: Guide) -> Grammar | Forest:
+    """Return the grammar or the trees that a `guide` stands for."""
     if isinstance(guide, Grammar):
         return guide
     if not isinstance(guide, str | Path):

@@ -1,6 +1,7 @@
 """The interface through which every model scores text.
 
 `LanguageModel.score` takes texts and a `Method`, and gives each token's surprisal and its span.
+The span of a token is the range of the text's characters that it covers.
 """
 
 from collections.abc import Collection, Sequence

@@ -1,11 +1,13 @@
 """The interface through which a study fits models.
 
 A study gives a `Workload` to a `Learner`. For each stage of training, the learner yields a
-`Fitted`, whose `Line`s hold the language models that the study then scores.
+`Fitted`, whose `Line`s hold the language models that the study then scores. A stage is the share of
+the training that is done: a learning curve has several, and otherwise the only one is 1.
 """
 
 from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from hf_synlm.arrays import perplexity
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.folds import Corpus
 from hf_synlm.data.texts import CorpusTexts
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Fields
 from hf_synlm.models.language_model import LanguageModel, Method
 from hf_synlm.models.registry import Design
@@ -60,7 +63,7 @@ class Workload:
         """
         key = (member, sentences, parses)
         if key not in self._texts:
-            guide = parses and self._parses(member, sentences, parses)
+            guide = self._parses(member, sentences, parses) if parses else None
             self._texts[key] = CorpusTexts(sentences, guide)
         return self._texts[key]
 
@@ -91,7 +94,12 @@ class Workload:
             return grammar_parses(grammar, sentences, most)
         # Without a grammar, a sentence's only parse is its gold tree.
         count = len(sentences)
-        return Parses(sentences, np.arange(count + 1), np.zeros(count), np.ones(count))
+        return Parses(
+            trees=sentences,
+            offsets=np.arange(count + 1),
+            log_probabilities=np.zeros(count),
+            kept=np.ones(count),
+        )
 
 
 def per_word(scores: Scores, test: Forest) -> float:
@@ -279,6 +287,13 @@ class Learner:
         None means that the work is short enough to be timed as a whole.
         """
         return None
+
+
+def learner_of(design: Design, settings: Fields | None = None) -> Learner:
+    """Return the learner that fits the model of a `design` in a study, with these `settings`."""
+    if design.architecture.learner is None:
+        raise InputError(f"{design.name} is a model of the memory study, and cannot be used here")
+    return resolve_name(design.architecture.learner)(design, settings or {})
 
 
 def training_share(train: Forest, stage: float) -> Forest:

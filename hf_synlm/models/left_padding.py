@@ -1,7 +1,7 @@
 """Left padding for this package's checkpoints of stock architectures, such as XGLM and GPT-2.
 
 Those classes count positions from the first column of a batch, so padding on the left would change
-every score.
+every score. "Stock" means built into transformers.
 """
 
 import inspect
@@ -50,7 +50,9 @@ def _with_positions(model: Any, arguments: tuple[Any, ...], keywords: dict[str, 
     parameters = inspect.signature(model.forward).parameters
     named = dict(zip(parameters, arguments, strict=False)) | keywords
     mask: Any = named.get("attention_mask")
-    inputs = named.get("inputs_embeds") if named.get("input_ids") is None else named["input_ids"]
+    inputs = named.get("input_ids")
+    if inputs is None:
+        inputs = named.get("inputs_embeds")
     if inputs is None or getattr(mask, "ndim", None) != 2:
         return None
     tokens_read = mask.long().cumsum(1)[:, -inputs.shape[1] :]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from hf_synlm.data.encoding import Encoding, is_own_tokenizer
 from hf_synlm.devices import devices_named
@@ -29,6 +29,21 @@ Model = str | os.PathLike[str] | tuple[Any, Any] | LanguageModel
 # Models like BERT are published with the weights of these heads, which scoring does not use.
 _SENTENCE_HEADS = re.compile(r"pooler\.|seq_relationship|sop_classifier")
 _ARPA_NAME = re.compile(r".*\.(arpa|lm)(\.gz)?", re.IGNORECASE)
+
+
+class OpenModel(NamedTuple):
+    """A Hugging Face model that has been checked against its tokenizer.
+
+    Attributes:
+        model: The model, in evaluation mode.
+        tokenizer: Its tokenizer.
+        encoding: What turns words and trees into its ids, or None if this package did not make the
+            tokenizer.
+    """
+
+    model: Any
+    tokenizer: Any
+    encoding: Encoding | None
 
 
 def load_model(
@@ -59,20 +74,21 @@ def load_model(
     if isinstance(model, LanguageModel):
         return model
     if isinstance(model, tuple):
-        name = model[0].name_or_path or type(model[0]).__name__
-        return _language_model(name, *checked(name, *model, may_be_masked=True))
+        network, tokenizer = model
+        name = network.name_or_path or type(network).__name__
+        return _language_model(name, checked(name, network, tokenizer, may_be_masked=True))
     name, path = os.fspath(model), Path(model)
     if device != "auto":
-        devices_named(device)
+        devices_named(device)  # a wrong device is refused even for a model that needs none
     if path.is_file() or (_ARPA_NAME.fullmatch(name) and not path.is_dir()):
         if path.suffix in (".json", ".safetensors", ".bin", ".binary", ".klm", ".pt"):
             raise InputError(f"{name} is not an ARPA file; a saved model is named by its folder")
         return ArpaModel(path)
-    ngram = NgramModel.saved_in(path, open_model=lambda: load_checkpoint(name)[0])
+    ngram = NgramModel.saved_in(path, open_model=lambda: load_checkpoint(name).model)
     if ngram:
         return ngram
     opened = load_checkpoint(name, devices_named(device)[0], dtype, may_be_masked=True)
-    return _language_model(name, *opened)
+    return _language_model(name, opened)
 
 
 def grammar_model(grammar: "str | os.PathLike[str] | Grammar") -> LanguageModel:
@@ -88,9 +104,9 @@ def grammar_model(grammar: "str | os.PathLike[str] | Grammar") -> LanguageModel:
     return GrammarModel("the grammar", grammar)
 
 
-def _language_model(
-    name: str, model: Any, tokenizer: Any, encoding: Encoding | None
-) -> LanguageModel:
+def _language_model(name: str, checkpoint: OpenModel) -> LanguageModel:
+    """Wrap an open model in the class that scores text with models of its kind."""
+    model, tokenizer, encoding = checkpoint
     opened: LanguageModel
     if encoding:
         opened = architecture_of(model.config.model_type).language_model(name, model, encoding)
@@ -128,7 +144,7 @@ def load_checkpoint(
     to_train: bool = False,
     may_be_masked: bool = False,
     **hub: Any,
-) -> tuple[Any, Any, Encoding | None]:
+) -> OpenModel:
     """Open a saved or pretrained model. An adapter is merged into its base model.
 
     Args:
@@ -195,7 +211,7 @@ def _model_at(name: str, place: ModelPlace, dtype: str, to_train: bool, may_be_m
 def _users_class(name: str, fields: dict[str, Any]) -> Any:
     """Return the class of a checkpoint that a study saved of a user's own model, or else None.
 
-    Such a class may share its model type with a stock one, which would give other scores.
+    Such a class may share its model type with one of transformers', which gives other scores.
     """
     from transformers import CONFIG_MAPPING, MODEL_FOR_CAUSAL_LM_MAPPING
 
@@ -239,9 +255,7 @@ def _tokenizer_at(name: str, place: ModelPlace) -> Any:
     return tokenizer
 
 
-def checked(
-    name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = False
-) -> tuple[Any, Any, Encoding | None]:
+def checked(name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = False) -> OpenModel:
     """Check that an open model and its tokenizer belong together, and can score text.
 
     Args:
@@ -272,13 +286,13 @@ def checked(
         cause = f"it has {len(tokenizer):,} tokens, and the model {tokens:,}"
         raise InputError(f"the tokenizer is not the one that {name} was trained with: {cause}")
     if may_be_masked and _has_masked_head(model):
-        return model, tokenizer, None
+        return OpenModel(model, tokenizer, None)
     if _is_masked(config):
         raise InputError(
             f"{name} is a {type(model).__name__}; open a masked model with AutoModelForMaskedLM"
         )
     require_causal(name, model)
-    return model, tokenizer, encoding
+    return OpenModel(model, tokenizer, encoding)
 
 
 def _is_masked(config: Any) -> bool:
@@ -310,13 +324,12 @@ def _require_usable_config(name: str, config: Any, may_be_masked: bool) -> None:
     from hf_synlm.models.base import CHECKPOINT_FORMAT
     from hf_synlm.models.causality import SEES_AHEAD
 
-    notes = getattr(config, "synlm", {})
-    if not (isinstance(notes, dict) and isinstance(notes.get("format_version", 0), int)):
+    recorded = getattr(config, "synlm", {})
+    version = recorded.get("format_version", 0) if isinstance(recorded, dict) else None
+    if not isinstance(version, int):
         raise InputError(f"cannot load the model {name}: the field synlm of config.json is damaged")
-    if notes.get("format_version", 0) > CHECKPOINT_FORMAT:
-        raise InputError(
-            f"{name} has format {notes['format_version']}; upgrade hf_synlm to read it"
-        )
+    if version > CHECKPOINT_FORMAT:
+        raise InputError(f"{name} has format {version}; upgrade hf_synlm to read it")
     if getattr(config, "is_encoder_decoder", False):
         raise InputError(
             f"{name} is an encoder-decoder, which scores text only given other text; use a causal "

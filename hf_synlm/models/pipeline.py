@@ -1,4 +1,7 @@
-"""The text-generation pipeline for this package's tokenizers."""
+"""The text-generation pipeline for this package's tokenizers.
+
+Importing this module makes `transformers.pipeline("text-generation")` use the class below.
+"""
 
 from typing import Any
 
@@ -33,7 +36,8 @@ class SpacedTextGenerationPipeline(TextGenerationPipeline):
         """Decode `model_outputs` for the `return_type` as usual, and add the missing space."""
         records = super().postprocess(model_outputs, return_type, *arguments, **keywords)
         prompt = model_outputs["prompt_text"]
-        if isinstance(prompt, str) and prompt[-1:].strip():
+        ends_in_word = isinstance(prompt, str) and prompt != "" and not prompt[-1].isspace()
+        if ends_in_word:
             start = 0 if return_type == ReturnType.NEW_TEXT else len(prompt)
             for record in records:
                 text = record.get("generated_text", "")

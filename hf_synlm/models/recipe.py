@@ -1,4 +1,9 @@
-"""The parts of a training recipe that a user can set, with the paper's values."""
+"""The parts of a training recipe that a user can set, with the paper's values.
+
+The paper is Kuribayashi et al. (2024). The default recipe, in `converging.py`, has the same parts
+but plans their values from the corpus. A block is a run of tokens of fixed length, which may cross
+sentence boundaries.
+"""
 
 import math
 from typing import Annotated, Literal

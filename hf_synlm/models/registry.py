@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Neural
@@ -13,9 +11,8 @@ from hf_synlm.models.configs import without_dropout
 from hf_synlm.registration import MODELS
 from hf_synlm.trees.actions import Strategy
 
-if TYPE_CHECKING:
-    from hf_synlm.models.learner import Learner
-
+# A name may end in one of these. They ask for the cost of a sentence together with its gold tree,
+# and for that of the sum over its parses.
 JOINT, MARGINAL = "-joint", "-marginal"
 # A run folder stores the measures of its corpora as if they were the results of this model.
 CORPUS_MEASURES = "measures"
@@ -77,12 +74,6 @@ class Design:
         """The way in which trees become the token sequences that the model reads."""
         return self.architecture.strategy(self.actions)
 
-    def learner(self, settings: Fields | None = None) -> "Learner":
-        """Return the learner that fits this model in a study, with these `settings`."""
-        if self.architecture.learner is None:
-            raise InputError(f"{self.name} is a model of the memory study, and cannot be used here")
-        return resolve_name(self.architecture.learner)(self, settings or {})
-
 
 @dataclass(frozen=True)
 class Registry:
@@ -123,18 +114,22 @@ class Registry:
         if design:
             return _checked(design, "")
 
-        view = next((suffix for suffix in (JOINT, MARGINAL) if typed.lower().endswith(suffix)), "")
-        name = typed[: len(typed) - len(view)]
+        ending = next((end for end in (JOINT, MARGINAL) if typed.lower().endswith(end)), "")
+        name = typed[: len(typed) - len(ending)]
         stem, _, actions = name.rpartition("-")
         design = self.stem(stem)
         if design and actions.lower() in (*Architecture.actions, *design.architecture.actions):
-            return _checked(replace(design, actions=actions.lower()), view)
+            return _checked(replace(design, actions=actions.lower()), ending)
 
         design = self.stem(name)
-        return _checked(design, view) if design else None
+        return _checked(design, ending) if design else None
 
     def stem(self, name: str) -> Design | None:
-        """Return the design of a `name` without suffixes, or None. Its actions are not yet set."""
+        """Return the design of a `name` without suffixes, or None. Its actions are not yet set.
+
+        Configured fields change those of the preset of that name. If they include a `model_type`,
+        they are a whole config, and replace the preset.
+        """
         given = self.configured.get(name.lower(), {})
         for architecture in (*self.added, *built_in()):
             preset = architecture.preset(name)
@@ -166,18 +161,18 @@ def is_built_in(name: str) -> bool:
         return True
 
 
-def _checked(design: Design, view: str) -> Design:
-    """Refuse suffixes that the model cannot take. `view` is -joint, -marginal or empty."""
+def _checked(design: Design, ending: str) -> Design:
+    """Refuse suffixes that the model cannot take. `ending` is -joint, -marginal or empty."""
     architecture = design.architecture
     if design.actions not in architecture.actions:
         raise InputError(architecture.actions_refusal(design.stem))
-    if view == JOINT and not architecture.searches:
+    if ending == JOINT and not architecture.searches:
         raise InputError(
             f"{design.name} has no {JOINT} row, because it does not search for trees: its own row "
             "already scores the gold sequence"
         )
-    if view == MARGINAL and not design.actions:
+    if ending == MARGINAL and not design.actions:
         raise InputError(
             f"{design.name} reads no trees, so it has no {MARGINAL} row, which sums over trees"
         )
-    return replace(design, is_marginal=view == MARGINAL)
+    return replace(design, is_marginal=ending == MARGINAL)

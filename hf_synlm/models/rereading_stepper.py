@@ -1,4 +1,7 @@
-"""The stepper for any causal language model: it reads each prefix again at every step."""
+"""The stepper for any causal language model: it reads each prefix again at every step.
+
+A stepper runs a model one token at a time, for search and generation. See `search/stepper.py`.
+"""
 
 from typing import Any
 
@@ -39,7 +42,9 @@ class RereadingStepper(TensorStepper):
     """
 
     def __init__(self, model: Any) -> None:
-        super().__init__({"any": next(model.parameters())[None]}, 0)
+        # The base class takes only its device, its type and its number of members from this weight.
+        some_weight = next(model.parameters())
+        super().__init__({"any": some_weight[None]}, 0)
         self.model = model.eval()
         self.tokens = np.array([END])
 

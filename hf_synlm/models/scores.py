@@ -53,9 +53,8 @@ class Tokens:
         """
         if spans not in self._places:
             tokens = self.spans
-            last_characters = tokens.texts * _PAST_ANY_TEXT + np.maximum(
-                tokens.ends - 1, tokens.starts
-            )
+            last_in_text = np.maximum(tokens.ends - 1, tokens.starts)
+            last_characters = tokens.texts * _PAST_ANY_TEXT + last_in_text
             span_ends = spans.texts * _PAST_ANY_TEXT + spans.ends
             # Each earlier text takes one more place, for its end.
             places = np.searchsorted(span_ends, last_characters, "right") + tokens.texts

@@ -1,4 +1,8 @@
-"""Support for `generate` in any model that has a stepper, whose states serve as its cache."""
+"""Support for `generate` in any model that has a stepper, whose states serve as its cache.
+
+A stepper runs a model one token at a time, and names each prefix that it has read by a number, its
+state. See `search/stepper.py`.
+"""
 
 from typing import Any
 
@@ -79,8 +83,9 @@ def renormalised(log_probabilities: Tensor, legal: Bools) -> Tensor:
     the model gave it no probability.
     """
     mask = torch.from_numpy(legal).to(log_probabilities.device)
-    free = log_probabilities.masked_fill(mask.sum(-1, keepdim=True) == 1, 0)
-    return free.masked_fill(~mask, -torch.inf).log_softmax(-1)
+    is_forced = mask.sum(-1, keepdim=True) == 1
+    logits = log_probabilities.masked_fill(is_forced, 0)
+    return logits.masked_fill(~mask, -torch.inf).log_softmax(-1)
 
 
 class SteppingModel(StatelessModel):
@@ -96,7 +101,7 @@ class SteppingModel(StatelessModel):
         return architecture_of(self.config.model_type).stepper(self)
 
     def rules(self) -> Rules | None:
-        """The rules that generation must follow, if any."""
+        """Return the rules of the parser actions that generation must follow, if there are any."""
         return None
 
     def prepare_inputs_for_generation(
@@ -107,7 +112,7 @@ class SteppingModel(StatelessModel):
         cache = kwargs.get("cache") or kwargs.get("past_key_values")
         if cache is None:
             cache = StepperCache(self.stepper(), self.rules(), len(input_ids))
-        self._cache(cache, True, None, StepperCache)
+        self._require_cache_kind(cache, StepperCache)
         new = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.length
         return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
 
@@ -125,7 +130,7 @@ class SteppingModel(StatelessModel):
         Returns:
             An output whose logits are log probabilities, as [rows, time, vocabulary].
         """
-        self._cache(cache, True, None, StepperCache)
+        self._require_cache_kind(cache, StepperCache)
         is_prompt = not cache.length
         is_real = real_tokens(input_ids, attention_mask)
         columns = []

@@ -2,6 +2,9 @@
 
 A sentence's probability is the sum over all its trees. It is approximated either by a beam search
 or by a sum over known trees. Both leave some trees out, so a sentence's cost is an upper bound.
+
+A derivation is the sequence of subwords and parser actions that builds a tree. A guide is a
+derivation that the search never prunes.
 """
 
 import math
@@ -115,10 +118,11 @@ def searched_scores(
         measured on the parses that the beam finds without a guide.
     """
     encoding = model.encoding
-    subwords = [Encoding(encoding.subwords).encode(member.forest) for member in words]
+    without_actions = Encoding(encoding.subwords)
+    subwords = [without_actions.encode(member_words.forest) for member_words in words]
     guides = None
     if texts[0].guide is not None:
-        guides = [_guides(encoding, *member) for member in zip(texts, words, strict=True)]
+        guides = [_guides(encoding, *pair) for pair in zip(texts, words, strict=True)]
     members = [
         _Member(model, index, ids, guides[index] if guides else None)
         for index, ids in enumerate(subwords)
@@ -249,7 +253,7 @@ def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
 
     def measures() -> dict[str, Floats]:
         moved = np.full(len(nats), np.nan)
-        if method.beam.word_size > 1:  # else there is no narrower one
+        if method.beam.word_size > 1:  # otherwise no beam is narrower
             narrower = member.search(np.arange(len(parses)), method.beam.narrowed())
             with np.errstate(invalid="ignore"):
                 moved = nats - nats_of(narrower)
@@ -269,7 +273,7 @@ def _measures(names: Sequence[str], values: Floats, moved: Floats) -> dict[str, 
 def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
     """Return the derivations never to prune: a study's parses and gold trees, or the user's."""
     if isinstance(texts, CorpusTexts):
-        parses = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)[0]
+        parses, _ = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)
         return parses.with_gold(encoding.encode(texts.trees))
     note(
         "guides come from the whole sentence, so word surprisals under them look ahead to later "

@@ -1,4 +1,4 @@
-"""The base class of the RNNG and the Transformer Grammar."""
+"""The base class of the recurrent neural network grammar (RNNG) and the Transformer Grammar."""
 
 from typing import Any
 
@@ -121,6 +121,7 @@ class TreeModel(SteppingModel):
         """
         encoding = Encoding.of_tokenizer(tokenizer, self.rules().system.name)
         trees: list[str] = []
+        # About ten times the batches that should be needed are tried before giving up.
         for _ in range(10 + 10 * count // _SAMPLES_AT_ONCE):
             rows = min(count - len(trees), _SAMPLES_AT_ONCE)
             start = torch.full((rows, 1), END, device=self.device)
@@ -166,7 +167,8 @@ class TreeModel(SteppingModel):
 
     def _only_legal(self, log_probabilities: Tensor, input_ids: Tensor, real: Tensor) -> Tensor:
         """Renormalise [rows, time, vocabulary] over the tokens that can continue a tree."""
-        rules, legal = self.rules(), []
+        rules = self.rules()
+        legal = []
         positions = rules.start(len(input_ids))
         for tokens, kept in zip(input_ids.T.cpu().numpy(), real.T.cpu().numpy(), strict=True):
             positions[kept] = rules.after_any(positions[kept], tokens[kept])

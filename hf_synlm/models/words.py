@@ -60,16 +60,22 @@ class WordModel(LanguageModel):
         if isinstance(texts, CorpusTexts):
             return Words(forest, spans)
         quotes = bool(preparation.tokenize) or texts.trees is not None
-        words = []
-        for word in map(self.normalised, forest.words):
-            others = spellings(word, quotes=quotes)
-            needed = self.pieces_needed(others) if len(others) > 1 else np.array([np.inf])
-            words.append(others[int(needed.argmin())] if needed.min() < np.inf else word)
+        words = [self._best_spelling(self.normalised(word), quotes) for word in forest.words]
         return Words(replace(forest, words=tuple(words)), spans)
+
+    def _best_spelling(self, word: str, quotes: bool) -> str:
+        """Return the spelling that takes the fewest tokens, or the `word` if none is known."""
+        choices = spellings(word, quotes=quotes)
+        if len(choices) == 1:
+            return word
+        needed = self.pieces_needed(choices)
+        return choices[int(needed.argmin())] if needed.min() < np.inf else word
 
     def unknown_among(self, words: Sequence[str], method: Method) -> set[str]:
         forest = self.words_of(Texts([Text.of_cells([word]) for word in words]), method).forest
-        needed = forest.sentences.totals(self.pieces_needed(forest.words)[forest.sentences.tokens])
+        # Preparation may split a word, so the pieces of its parts are added up.
+        needed_by_type = self.pieces_needed(forest.words)
+        needed = forest.sentences.totals(needed_by_type[forest.sentences.tokens])
         return {word for word, pieces in zip(words, needed, strict=True) if pieces == np.inf}
 
     def whole_word_tokens(self, words: Words) -> Tokens:

@@ -1,4 +1,4 @@
-"""A back-off model over a trie of counts, as a Hugging Face model."""
+"""The Hugging Face base class of the n-gram and the windowed model, which back off in a trie."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -19,6 +19,7 @@ from hf_synlm.models.ngram.stepper import NgramStepper
 from hf_synlm.models.stepping import StepperCache, SteppingModel
 from hf_synlm.search.stepper import Stepper
 
+# A checkpoint stores these arrays of a `BackoffModel`, each with an entry for every node.
 _ARRAYS = ("key", "probability", "backoff", "choice")
 
 
@@ -72,6 +73,7 @@ class CountedModel(SteppingModel):
 
     @classmethod
     def _from_counts(cls, counted: BackoffModel, **settings: Any) -> Self:
+        """Make a model that holds the arrays of `counted`. The `settings` go into its config."""
         nodes = counted.trie.nodes_up_to(counted.context + 1)
         model = cls(cls.config_class(nodes=nodes, unseen=float(counted.unseen), **settings))
         choice = counted.choice if len(counted.choice) else np.full(nodes, NO_CHOICE)

@@ -3,6 +3,9 @@
 A stream is an array of sentences, end to end. Each is closed by an `end` token, after which the
 context is the start of a sentence again.
 
+The windowed model shares this code. It sees only a few words, and after some of them inserts a
+memory token, which names the subtrees that are finished so far. An n-gram model has none.
+
 The kernels cast their indices to unsigned integers. That spares Numba's check for negative indices.
 """
 
@@ -47,6 +50,7 @@ class Trie(NamedTuple):
     def nodes_up_to(self, length: int) -> int:
         """Count the n-grams of at most `length` tokens, including the empty one."""
         end = ROOT + 1
+        # The first child of a level's first node is where the next level starts.
         for _ in range(length):
             end = int(self.first_child[end])
         return end
@@ -158,6 +162,7 @@ def _links(key: Ints) -> tuple[Ints, Ints]:
     first_child[ROOT] = START_NODE + 1
     for node in range(len(key)):
         first_child[node + 1] += first_child[node]
+    # A unigram's suffix is the root. Any other's is its context's suffix, extended by its token.
     for node in range(first_child[START_NODE], len(key)):
         context_suffix = suffix[np.uint32(key[node] >> TOKEN_BITS)]
         suffix[node] = child_of(key, first_child, context_suffix, key[node] & TOKEN_MASK)

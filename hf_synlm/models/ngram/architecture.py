@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Ngram(Architecture):
-    """The family of Kneser-Ney models, whose names are such as `3gram` or `5-gram`."""
+    """The family of Kneser-Ney models, which have names such as `3gram` or `5-gram`."""
 
     learner = "hf_synlm.models.ngram.learner:NgramLearner"
     model_type = MODEL_TYPE
@@ -49,8 +49,8 @@ class Ngram(Architecture):
     def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
         from hf_synlm.models.ngram.language_model import NgramModel
 
-        notes = getattr(model.config, "synlm", {})
-        return NgramModel(name, encoding, model.table(), notes, lambda: model)
+        recorded = getattr(model.config, "synlm", {})
+        return NgramModel(name, encoding, model.table(), recorded, lambda: model)
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.ngram.stepper import NgramStepper

@@ -21,9 +21,11 @@ from hf_synlm.io.notes import note_at
 from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel
 from hf_synlm.models.ngram.table import ABSENT, NgramTable, children
 
+# The format has no minus infinity, and writes this instead.
 _LOG_OF_ZERO = -99
 # An unknown word has this probability if the file has no <unk>, as in KenLM.
 _MISSING_UNKNOWN = 1e-100
+# A line such as \2-grams: or \end\, and a line of the header such as `ngram 2=1500`.
 _HEADING = re.compile(r"\n[ \t]*\\(?:(\d{1,9})-grams:|end\\)[ \t]*(?=\n|\Z)", re.IGNORECASE)
 _COUNT = re.compile(
     r"^[ \t]*ngram[ \t]+(\d{1,9})[ \t]*=[ \t]*(\d{1,18})[ \t]*$", re.IGNORECASE | re.MULTILINE
@@ -62,7 +64,7 @@ def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
     key = model.trie.key
     order = model.context + 1
     level_ends = [model.trie.nodes_up_to(length) for length in range(order)]
-    depth = np.searchsorted(level_ends, np.arange(len(key)), "right")
+    lengths = np.searchsorted(level_ends, np.arange(len(key)), "right")
     with np.errstate(divide="ignore"):
         probability = np.maximum(np.log10(model.probability), _LOG_OF_ZERO)
         backoff = np.maximum(np.log10(model.backoff), _LOG_OF_ZERO)
@@ -75,8 +77,8 @@ def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
     texts = [""]
     for node, packed in enumerate(key[1:].tolist(), 1):
         texts.append(f"{texts[packed >> TOKEN_BITS]} {spellings[packed & TOKEN_MASK]}".lstrip())
-        weight = f"\t{backoff[node]:.10g}" if depth[node] < order else ""
-        sections[depth[node]].append(f"{probability[node]:.10g}\t{texts[node]}{weight}")
+        weight = f"\t{backoff[node]:.10g}" if lengths[node] < order else ""
+        sections[lengths[node]].append(f"{probability[node]:.10g}\t{texts[node]}{weight}")
 
     lines = ["\\data\\"]
     lines += [f"ngram {length}={len(sections[length])}" for length in range(1, order + 1)]
@@ -178,7 +180,8 @@ def _table(path: str | Path, sections: list[_Section]) -> NgramTable:
             cause = f"this {length}-gram is also on line {first}, so it has two probabilities"
             raise error_at(path, again, cause)
         backed_off = backoff[contexts] * probability[suffixes]
-        filled = np.where(section.lines, section.probability, backed_off)
+        is_in_file = section.lines > 0
+        filled = np.where(is_in_file, section.probability, backed_off)
         levels.append((level_key[order], filled[order], section.backoff[order]))
     key, probability, backoff = map(np.concatenate, zip(*levels, strict=True))
     probability[START_NODE] = 0  # KenLM writes log 1 here, because <s> is given

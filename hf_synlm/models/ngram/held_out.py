@@ -154,6 +154,7 @@ def _shortened(level: _Level, bits: int) -> _Level:
 
 @in_place
 def _pack_keys(tokens: Ints, offsets: Ints, bits: int, length: int, keys: Ints) -> None:
+    """Fill in `keys`. Each token enters the context at the top, and pushes the others down."""
     nearest = bits * (length - 1)
     context_mask = -1 << bits
     for row in range(len(offsets) - 1):

@@ -20,6 +20,7 @@ from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS, BackoffMod
 
 # These are used where a corpus is too small or too regular for the discounts to be estimated.
 _FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
+# A discount below this is 0, but for rounding.
 _ROUNDING = 1e-12
 
 

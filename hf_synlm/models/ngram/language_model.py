@@ -41,7 +41,7 @@ class NgramModel(EncodedModel):
         name: What messages and tables call the model.
         encoding: What turns words and trees into the model's ids.
         table: Its n-grams.
-        notes: The field `synlm` of its config.
+        recorded: The field `synlm` of its config.
         open_model: A function that returns it as a Hugging Face model. That imports torch, so it is
             called only for search and for entropies.
     """
@@ -51,10 +51,10 @@ class NgramModel(EncodedModel):
         name: str,
         encoding: Encoding,
         table: NgramTable,
-        notes: dict[str, Any],
+        recorded: dict[str, Any],
         open_model: Callable[[], Any],
     ) -> None:
-        super().__init__(name, encoding, notes.get("preparation"))
+        super().__init__(name, encoding, recorded.get("preparation"))
         self._table = table
         self._open_model = cache(open_model)
 
@@ -71,7 +71,7 @@ class NgramModel(EncodedModel):
         """
         try:
             config = json.loads((folder / "config.json").read_bytes())
-            notes = config["synlm"]
+            recorded = config["synlm"]
             is_known = config["model_type"] == MODEL_TYPE and config["format_version"] in _FORMATS
         except (OSError, ValueError, KeyError, TypeError):
             return None
@@ -85,13 +85,13 @@ class NgramModel(EncodedModel):
             table = _saved_table(folder, config)
             action_ids = range(len(subwords.pieces), tokenizer.get_vocab_size())
             actions = tuple(map(tokenizer.id_to_token, action_ids))
-            encoding = Encoding(subwords, notes["strategy"], actions)
+            encoding = Encoding(subwords, recorded["strategy"], actions)
         has_special_tokens = encoding.tokens[: END + 1] == SPECIAL_TOKENS
         if len(encoding.tokens) != config["vocab_size"] or not has_special_tokens:
             raise InputError(
                 f"the tokenizer in {folder} is not the one that its model was trained with"
             )
-        return cls(str(folder), encoding, table, notes, open_model)
+        return cls(str(folder), encoding, table, recorded, open_model)
 
     def sequence_scores(
         self, sequences: Sequences, stories: Ints | None, method: Method
@@ -101,6 +101,7 @@ class NgramModel(EncodedModel):
             return nats
         from hf_synlm.models.neural.language_model import forward_scores
 
+        # Only the entropies come from the forward pass, so asking for them changes no cost.
         return forward_scores(self._open_model(), sequences, None, method) | nats
 
     @property
@@ -139,6 +140,7 @@ class ArpaModel(WordModel):
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self._table, ids = read_arpa(path)
+        # The special tokens are left out, so a typed `</s>` is an unknown word and ends nothing.
         self._ids = {word: index for word, index in ids.items() if index > END}
         self._composed = {
             unicodedata.normalize("NFC", word.removesuffix(WORD_END)): index

@@ -1,4 +1,4 @@
-"""N-gram models in a study."""
+"""Fitting a study's n-gram models, of all orders at once, and scoring its test sets with them."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -55,7 +55,7 @@ def _order(learner: Learner) -> int:
 
 
 def _line(learner: Learner, counts: "_Counts") -> Line:
-    model = _CountedModel(learner.name, counts, _order(learner))
+    model = _StudyNgram(learner.name, counts, _order(learner))
     if learner.design.is_marginal:
         return Line(learner.name, model, Method(trees="sum"), parses=learner.settings["parses"])
     return Line(learner.name, model, Method(trees="given"), _per_token)
@@ -83,6 +83,7 @@ class _Counts:
         orders = [_order(learner) for learner in self.learners if not learner.design.is_marginal]
         vocabulary = len(self.encoding.tokens)
         self.direct_orders = [order for order in orders if fits_a_key(vocabulary, order)]
+        # The tokens' spans are the same for every order, so they are found once.
         self.test_tokens = cache(partial(encoded_tokens, self.encoding))
 
     @cached_property
@@ -109,7 +110,7 @@ class _Counts:
         return Checkpoint(model, self.encoding, recipe, units)
 
 
-class _CountedModel(EncodedModel):
+class _StudyNgram(EncodedModel):
     """One order of a study's counts, as a language model.
 
     As in KenLM, each token that it never saw gets the whole probability of the unknown token.

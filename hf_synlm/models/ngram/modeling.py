@@ -23,6 +23,7 @@ from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.models.ngram.table import NgramTable, unseen_tokens
 from hf_synlm.trees.forest import Forest
 
+# Probabilities whose sum is this close to 1 count as summing to 1.
 _ROUNDING = 1e-9
 
 
@@ -77,7 +78,8 @@ class NgramForCausalLM(CountedModel):
         if isinstance(sentences, str) or not len(train):
             raise InputError("fit needs a list of sentences, each a string of words")
         encoding = Encoding(train_subwords(tokenizer, train))
-        [counted] = fit_kneser_ney(encoding.encode(train), [NgramConfig(order=order).order])
+        NgramConfig(order=order)  # refuses a wrong order
+        [counted] = fit_kneser_ney(encoding.encode(train), [order])
         return cls._of(counted, encoding), encoding.hf_tokenizer()
 
     @classmethod
@@ -127,9 +129,9 @@ class NgramForCausalLM(CountedModel):
 
     @classmethod
     def _of(cls, counted: BackoffModel, encoding: Encoding) -> Self:
-        model = cls._from_counts(
-            counted, order=counted.context + 1, vocab_size=len(encoding.tokens)
-        )
+        """Make the Hugging Face model of `counted`, whose ids are those of the `encoding`."""
+        order = counted.context + 1
+        model = cls._from_counts(counted, order=order, vocab_size=len(encoding.tokens))
         label_model(model, encoding, None)
         return model
 

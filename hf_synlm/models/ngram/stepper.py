@@ -67,7 +67,10 @@ class NgramStepper(Stepper):
             return np.log(self.probabilities(states))
 
     def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> Floats:
-        """Look up only the tokens that search needs, so that a large vocabulary costs nothing."""
+        """Look up only the tokens that search needs, so that a large vocabulary costs nothing.
+
+        `Stepper.scores` describes the arguments, and the columns of the result.
+        """
         firsts, which = distinct(states)
         # The end and the actions depend only on the state, so each state looks them up once.
         others = np.array([END, *range(first_action, len(self.shares))])

@@ -39,7 +39,7 @@ class NgramTable(NamedTuple):
             tokens: Sentences, end to end, each of which ends in `</s>`.
             vocabulary: The number of tokens that the model knows.
         """
-        starts = np.roll(tokens == END, 1)
+        starts_sentence = np.roll(tokens == END, 1)
         unseen_count = (unseen_tokens(self.key, vocabulary) != PAD).sum()
         found = np.full(len(tokens), self.unseen / max(1, unseen_count))
         contexts = np.full(len(tokens), ROOT)
@@ -48,8 +48,9 @@ class NgramTable(NamedTuple):
             weights = np.where(contexts > ROOT, self.backoff[contexts], 1)
             found = np.where(nodes == ABSENT, found * weights, self.probability[nodes])
             # The n-gram that ends at one token is the next token's context, for the next order.
+            # Before a sentence's first token there is only the start, and no longer context.
             contexts = np.roll(nodes, 1)
-            contexts[starts] = ABSENT if length else START_NODE
+            contexts[starts_sentence] = ABSENT if length else START_NODE
         with np.errstate(divide="ignore"):
             return -np.log(found)
 

@@ -42,7 +42,8 @@ class GrammarModel(WordModel):
             sentence_nats = np.split(nats, words.offsets[1:-1])
             by_sentence = zip(words.forest.word_lists(), sentence_nats, strict=True)
             entropies = np.concatenate([self._entropies(*sentence) for sentence in by_sentence])
-            both = {"entropy": entropies[:, 0], "renyi_entropy": entropies[:, 1]}
+            shannon, renyi = entropies.T
+            both = {"entropy": shannon, "renyi_entropy": renyi}
             scores.measures = {name: both[name] for name in method.measures}
         return scores
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hf_synlm.arrays import Bools, Floats, Ints, Sequences, offsets_of, select_rows
+from hf_synlm.arrays import Bools, Floats, Sequences, offsets_of, select_rows
 from hf_synlm.data.texts import Spans, Texts
 from hf_synlm.devices import whole_float32
 from hf_synlm.io.errors import InputError
@@ -19,7 +19,12 @@ from hf_synlm.models.language_model import Method
 from hf_synlm.models.neural.costs import TokenCosts, costs_at
 from hf_synlm.models.neural.prefixes import packable_length, packed_costs
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
-from hf_synlm.models.pretrained.language_model import PretrainedModel, Tokenized, with_word_ends
+from hf_synlm.models.pretrained.language_model import (
+    PretrainedModel,
+    StringTokens,
+    Tokenized,
+    with_word_ends,
+)
 from hf_synlm.models.pretrained.start_token import added_start
 from hf_synlm.models.scores import Scores, ended_offsets
 
@@ -89,7 +94,7 @@ class FewShotModel(PretrainedModel):
             scored = self._after(self._prompts[prompt], [strings[row] for row in rows], method)
             found.update(zip(rows.tolist(), scored, strict=True))
         nats, tokens = zip(*(found[row] for row in range(len(strings))), strict=True)
-        ids, starts, ends, words = np.concatenate(tokens, axis=1)
+        ids, starts, ends, words = map(np.concatenate, zip(*tokens, strict=True))
         offsets = offsets_of([len(costs) for costs in nats])
         tokenized = Tokenized(Sequences(ids, offsets), Spans(starts, ends, offsets), words)
         ended = np.concatenate([np.append(costs, 0) for costs in nats])
@@ -97,8 +102,8 @@ class FewShotModel(PretrainedModel):
 
     def _after(
         self, shots: Sequence[str], sentences: Sequence[str], method: Method
-    ) -> Iterator[tuple[Floats, Ints]]:
-        """Yield each sentence's costs after one prompt, and its tokens as `_encoded` gives them."""
+    ) -> Iterator[tuple[Floats, StringTokens]]:
+        """Yield each sentence's costs after one prompt, and its tokens without the prompt's."""
         boundary = self.word_starts if method.word_ends else None
         with fast_cpu_layers(self._model):
             tests, costs = _token_costs(
@@ -110,9 +115,7 @@ class FewShotModel(PretrainedModel):
         prompt = prompt_text(shots)
         encoded = self._encoded([prompt + as_line(sentence) for sentence in sentences])
         for tokens, start, stop in zip(encoded, tests.offsets[:-1], tests.offsets[1:], strict=True):
-            # Count the spans from the prompt's end, and keep only the sentence's own tokens.
-            tokens[1:3] = np.maximum(tokens[1:3] - len(prompt), 0)
-            yield nats[start:stop], tokens[:, start - stop :]
+            yield nats[start:stop], tokens.last(stop - start).counted_from(len(prompt))
 
 
 @torch.no_grad()
@@ -125,7 +128,10 @@ def _token_costs(
     batch_size: int,
     boundary: Bools | None = None,
 ) -> tuple[Sequences, TokenCosts]:
-    """Return the ids of the sentences and their costs, reading the prompt once if possible."""
+    """Return the ids of the sentences and their costs, reading the prompt once if possible.
+
+    `boundary` marks the ids that start a word, if the cost of a word's end is wanted.
+    """
     prompt, tests = tokenise(tokenizer, shots, sentences)
     needed = len(prompt) + int(tests.lengths.max())
     _require_fit(model, tokenizer, shots, sentences[int(tests.lengths.argmax())], needed)

@@ -1,4 +1,8 @@
-"""Scoring with a pretrained causal language model, which reads each text exactly as it is typed."""
+"""Scoring with a pretrained causal language model, which reads each text exactly as it is typed.
+
+A story is a run of sentences that the model reads as one string, so that each has the earlier ones
+as its context.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -27,6 +31,32 @@ _STARTS_A_WORD = re.compile(r"[▁\s]|<0x(0A|0D|09|20)>")
 _STARTS_A_WORD_IN_BYTES = re.compile(r"[ĠĊĉč\s]")
 # The tokenizer's results take far more memory than the arrays that are kept of them.
 _STRINGS_AT_ONCE = 256
+
+
+class StringTokens(NamedTuple):
+    """The tokens of one string.
+
+    Attributes:
+        ids: Each token's id.
+        starts: Where it starts in the string.
+        ends: Where it ends, without any trailing white space.
+        words: The number of its word, as the tokenizer counts words.
+    """
+
+    ids: Ints
+    starts: Ints
+    ends: Ints
+    words: Ints
+
+    def counted_from(self, origins: Ints | int) -> "StringTokens":
+        """Return the tokens with their spans counted from `origins`, and cut off before those."""
+        starts = np.maximum(self.starts - origins, 0).astype(np.int32)
+        ends = np.maximum(self.ends - origins, 0).astype(np.int32)
+        return self._replace(starts=starts, ends=ends)
+
+    def last(self, count: int) -> "StringTokens":
+        """Return only the last `count` tokens."""
+        return self._make(values[-count:] for values in self)
 
 
 class Tokenized(NamedTuple):
@@ -82,12 +112,14 @@ class PretrainedModel(LanguageModel):
         return Preparation()
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
-        self.preparation(method)
+        self.preparation(method)  # tells the user if options for preparing the text are ignored
         tokenized = self.tokenize(texts)
         start = []
         if method.start_token:
             start = start_ids(self.name, self._tokenizer, method.start_with)
-        end = [self.end_id] if self.end_id is not None and (method.ends or method.word_ends) else []
+        # The end token is also what shows that the last word has ended.
+        needs_end = method.ends or method.word_ends
+        end = [self.end_id] if needs_end and self.end_id is not None else []
         framed = Sequences.of([*start, *ids.tolist(), *end] for ids in tokenized.ids)
         self._require_embeddings(framed.tokens)
         boundary = self.word_starts if method.word_ends else None
@@ -147,17 +179,14 @@ class PretrainedModel(LanguageModel):
         tokens, counts, lengths = [], [], []
         for encoded, spans in zip(self._encoded(strings), sentence_spans, strict=True):
             sentence_starts, sentence_ends = np.array(spans).T
-            _, starts, ends, _ = encoded
             # A token belongs to the sentence that holds its last character.
-            last_characters = np.maximum(ends - 1, starts)
+            last_characters = np.maximum(encoded.ends - 1, encoded.starts)
             sentence = np.searchsorted(sentence_ends, last_characters, "right")
             sentence = np.minimum(sentence, len(spans) - 1)
-            # Count its start and its end from the start of that sentence.
-            encoded[1:3] = np.maximum(encoded[1:3] - sentence_starts[sentence], 0)
-            tokens.append(encoded)
+            tokens.append(encoded.counted_from(sentence_starts[sentence]))
             counts += np.bincount(sentence, minlength=len(spans)).tolist()
             lengths.append(len(sentence))
-        ids, starts, ends, words = np.concatenate(tokens, axis=1)
+        ids, starts, ends, words = map(np.concatenate, zip(*tokens, strict=True))
         return Tokenized(
             Sequences(ids, offsets_of(lengths)), Spans(starts, ends, offsets_of(counts)), words
         )
@@ -183,19 +212,16 @@ class PretrainedModel(LanguageModel):
         is_byte_level = decoder is not None and decoder.decode(["aĠa"]) == "a a"
         pattern = _STARTS_A_WORD_IN_BYTES if is_byte_level else _STARTS_A_WORD
         starts = np.array([bool(pattern.match(token or "")) for token in vocabulary])
-        [(ids, _, ends, _)] = self._encoded(["a a"])
-        if not starts[ids[ends > 1][0]]:
+        [trial] = self._encoded(["a a"])
+        after_first_word = trial.ids[trial.ends > 1]
+        if not starts[after_first_word[0]]:
             return None
         if self.end_id is not None:
             starts[self.end_id] = True
         return starts
 
-    def _encoded(self, strings: Sequence[str]) -> Iterator[Ints]:
-        """Yield an array of [4, tokens] for each string.
-
-        Its rows are the ids, the starts, the ends without trailing white space, and the numbers of
-        the words.
-        """
+    def _encoded(self, strings: Sequence[str]) -> Iterator[StringTokens]:
+        """Yield the tokens of each of the `strings`, with no special token among them."""
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         for first in range(0, len(strings), _STRINGS_AT_ONCE):
             batch = list(strings[first : first + _STRINGS_AT_ONCE])
@@ -207,7 +233,8 @@ class PretrainedModel(LanguageModel):
                 ends = [
                     start + (len(string[start:end].rstrip()) or end - start) for start, end in spans
                 ]
-                yield np.array([encoded.ids, starts, ends, encoded.word_ids], np.int32)
+                rows = np.array([encoded.ids, starts, ends, encoded.word_ids], np.int32)
+                yield StringTokens(*rows)
 
     def _require_embeddings(self, ids: Ints) -> None:
         size = self._model.config.get_text_config().vocab_size

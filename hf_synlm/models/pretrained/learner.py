@@ -1,4 +1,7 @@
-"""A pretrained causal language model in a study."""
+"""A pretrained causal language model in a study, where it is named `fewshot:HUB_ID`.
+
+It reads each test sentence after a prompt of a few training sentences, which are called shots.
+"""
 
 import time
 from typing import TYPE_CHECKING
@@ -55,6 +58,7 @@ class FewShotLearner(Learner):
 
         with torch_threads(core_count()):
             seconds_for(1)  # the first run is slow, so it is not counted
+            # With one sentence for each prompt, nearly all of the time goes to reading the prompts.
             for_prompts = seconds_for(prompts)
             for_sentences = max(seconds_for(prompts + _TRIAL_SENTENCES) - for_prompts, 0)
         sentences = len(work.corpora[0].test.first(line.sentences))
@@ -62,7 +66,7 @@ class FewShotLearner(Learner):
 
     @property
     def _checkpoint(self) -> str:
-        """The model's name, with the commit that the row's other results were made with."""
+        """The model's name, with the commit that its other results in the study were made with."""
         name, commit = self.design.fields["pretrained"], self.settings["commit"]
         return f"{name.partition('@')[0]}@{commit}" if commit else name
 

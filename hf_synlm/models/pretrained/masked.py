@@ -185,6 +185,7 @@ def _masked_inputs(
         scored = [place for place, word in enumerate(word_of) if word != NO_WORD]
         if not scored:
             continue
+        # The text runs from `first` up to `end`, and a window of it from `start` up to `stop`.
         first, end = scored[0], scored[-1] + 1
         before, after = tokens[:first], tokens[end:]
         width = min(len(tokens), longest or len(tokens)) - len(before) - len(after)
@@ -208,7 +209,12 @@ def _batches(
     A batch's inputs have one length, so none needs padding. Texts that differ in one word share the
     inputs that hide that word, and each of those is run only once.
     """
-    for length, of_length in groupby(inputs, key=lambda pair: len(pair[0][0])):
+
+    def length_of(placed: tuple[_Input, int]) -> int:
+        (read, _), _ = placed
+        return len(read)
+
+    for length, of_length in groupby(inputs, key=length_of):
         for compared in _chunks(of_length, max(1, _TOKENS_COMPARED // length)):
             places: dict[_Input, list[int]] = {}
             for masked, place in compared:

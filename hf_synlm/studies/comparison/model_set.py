@@ -9,7 +9,7 @@ from typing import Any
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Architecture, Fields
-from hf_synlm.models.learner import Learner
+from hf_synlm.models.learner import Learner, learner_of
 from hf_synlm.models.plugins import Plugin, registered_here
 from hf_synlm.models.recipe import PAPER, Recipe
 from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
@@ -42,7 +42,7 @@ class ModelSet:
         designs = {design.name: design for design in named}
         requests = {name: _request(design, config, folder) for name, design in designs.items()}
         settings = folder.resolve_models(requests)
-        self.models = {name: design.learner(settings[name]) for name, design in designs.items()}
+        self.models = {name: learner_of(design, settings[name]) for name, design in designs.items()}
         used_stems = {design.stem.lower() for design in named}
         for stem in config.architectures.keys() - used_stems:
             cause = "no model of this run has that name"
@@ -128,7 +128,7 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
 
 
 def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> ModelRequest:
-    learner = design.learner()
+    learner = learner_of(design)
     # An RNNG's batch counts sentences, and must not become another model's blocks.
     recipe = getattr(design.architecture, "recipe_setting", "")
     has_changed = _has_changed(design, folder, design.trained_as.lower())
