@@ -82,6 +82,15 @@ def test_a_given_tree_has_its_own_actions_and_depths(name, actions, depths):
     )
     assert scores.measure_of_spans("actions", texts.words)[3:].tolist() == actions
     assert scores.measure_of_spans("stack_depth", texts.words)[3:].tolist() == depths
+    scorer = language_model(model, encoding)
+    typed = scorer.score(ATTACHMENTS[:1], Method(trees="given"))
+    assert typed.total_nats == pytest.approx(scores.sentence_nats[1], rel=1e-5)
+    with pytest.raises(hf_synlm.InputError, match="must be one tree"):
+        scorer.score([" ".join(ATTACHMENTS)], Method(trees="given"))
+    with pytest.raises(hf_synlm.InputError, match="needs a grammar's parses"):
+        scorer.score(["cab v"], Method(trees="sum"))
+    with pytest.raises(hf_synlm.InputError, match="trees must be auto"):
+        Method(trees="serach")
     if "rnng" not in name:
         pair = model, encoding.hf_tokenizer()
         table = hf_synlm.surprisal(ATTACHMENTS[:1], pair, measures="actions,stack_depth")

@@ -19,7 +19,7 @@ from hf_synlm.arrays import Bools, Floats, Ints, Sequences, offsets_of, select_r
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.preparation import Preparation, is_punctuation
 from hf_synlm.data.subwords import UNKNOWN, WORD_END
-from hf_synlm.data.texts import CorpusTexts, Spans, Texts
+from hf_synlm.data.texts import CorpusTexts, Spans, Text, Texts
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import Method
@@ -30,7 +30,7 @@ from hf_synlm.search.measures import OF_BEAMS, tree_measures
 from hf_synlm.search.rules import Rules
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.transitions import SYSTEMS
-from hf_synlm.trees.treebank import looks_tagged
+from hf_synlm.trees.treebank import looks_tagged, parse_trees
 
 if TYPE_CHECKING:
     from hf_synlm.search.stepper import Stepper
@@ -107,6 +107,14 @@ class EncodedModel(WordModel):
             needed += _BARE_END_PENALTY * has_bare_end
         return needed
 
+    def texts_of(self, strings: Sequence[str], method: Method) -> Texts:
+        if method.trees != "given" or self.encoding.strategy == "words":
+            return super().texts_of(strings, method)
+        trees = parse_trees("\n".join(strings).split("\n"), "the given trees")
+        if len(trees) != len(strings):
+            raise InputError('with trees="given", each string must be one tree in brackets')
+        return Texts([Text.of_leaves(leaves) for leaves in trees.word_lists()], trees)
+
     def words_of(self, texts: Texts, method: Method) -> Words:
         words = super().words_of(texts, method)
         if not isinstance(texts, CorpusTexts):
@@ -166,6 +174,11 @@ class EncodedModel(WordModel):
         self, texts: Sequence[Texts], words: Sequence[Words], method: Method
     ) -> list[Scores]:
         """Score the trees that come with each member's texts, without a search."""
+        if method.trees == "sum" and (texts[0].trees is None or texts[0].guide is None):
+            raise InputError(
+                "a sum over trees needs a grammar's parses, which only a study has; leave out "
+                'trees="sum" to sum over the trees that a search finds'
+            )
         if "beam_entropy" in method.measures:
             raise InputError(
                 f"beam_entropy needs a search, and {self.name} scores the trees as given; give "

@@ -18,6 +18,7 @@ from hf_synlm.search.beam import Beam, WideningBeam
 
 Masking = Literal["word-l2r", "original"]
 DEFAULT_MASKING: Masking = "word-l2r"
+TreeChoice = Literal["auto", "given", "search", "sum"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +57,7 @@ class Method:
     masking: Masking | None = None
     ends: bool = True
     measures: tuple[str, ...] = ()
-    trees: Literal["auto", "given", "search", "sum"] = "auto"
+    trees: TreeChoice = "auto"
     tags: bool | None = None
     beam: Beam = field(default_factory=WideningBeam)
     in_blocks: bool = False
@@ -69,6 +70,8 @@ class Method:
             raise InputError("give --start-with or --no-start-token, not both")
         if self.masking not in (None, *get_args(Masking)):
             raise InputError(f"--masking must be word-l2r or original, not {self.masking!r}")
+        if self.trees not in get_args(TreeChoice):
+            raise InputError(f"trees must be auto, given, search or sum, not {self.trees!r}")
 
 
 class LanguageModel:
@@ -97,7 +100,8 @@ class LanguageModel:
         """Compute the surprisal of each token of some texts.
 
         Args:
-            texts: Strings, each of which is read alone.
+            texts: Strings, each of which is read alone. With `Method(trees="given")`, a syntactic
+                model takes each for a tree in brackets.
             method: The options for scoring. By default it is `Method()`.
 
         Returns:
@@ -110,14 +114,17 @@ class LanguageModel:
             >>> scores = load_model("distilbert/distilgpt2").score(["The owl sleeps."])
             >>> scores.tokens.names(), scores.bits
         """
+        method = method or Method()
         if not isinstance(texts, Texts):
-            strings = [texts] if isinstance(texts, str) else texts
-            texts = Texts([Text.of_cells([string], split=self.word_spans) for string in strings])
+            texts = self.texts_of([texts] if isinstance(texts, str) else texts, method)
         if not len(texts) or not all(text.words for text in texts.sentences):
             raise InputError("every text to score must have at least one word")
-        method = method or Method()
         self._require_abilities(texts, method)
         return self.token_scores(texts, method)
+
+    def texts_of(self, strings: Sequence[str], method: Method) -> Texts:
+        """Return the `strings` that `score` was given, as texts to score by this `method`."""
+        return Texts([Text.of_cells([string], split=self.word_spans) for string in strings])
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         """Return the scores of `texts` under a `method`, both of which `score` has checked."""
