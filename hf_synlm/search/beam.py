@@ -10,6 +10,7 @@ from hf_synlm.io.documents import Schema, validated
 # Each widening multiplies the sizes by 4, and adds 3 bits to the margin. That many bits let in
 # about four times as many hypotheses.
 _GROWTH, _GROWTH_BITS = 4, 3
+# The size, or word size, of a fixed beam whose flags leave that out.
 _FIXED_SIZE = 100
 
 

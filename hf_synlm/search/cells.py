@@ -2,6 +2,7 @@
 
 Hypotheses share many of their inputs and previous states. So the matrix products are made once for
 each different input or state, and each hypothesis adds up two rows of the results.
+The steppers of the recurrent models call this.
 """
 
 from typing import NamedTuple
@@ -82,7 +83,7 @@ def step_layers(
     sources, targets = stepper.indices(parents), stepper.indices(new)
     for layer in range(layers):
         vectors = stepper.vectors[:, layer * parts : (layer + 1) * parts]
-        before = vectors.index_select(0, sources)
+        before = vectors.index_select(0, sources)  # [parents, parts, hidden]
         bias = weight("bias_ih", layer) + weight("bias_hh", layer)
         recurrent = weight("weight_hh", layer)
         carried = stepper.linear(recurrent, before[:, 0], pool.member[parents], bias)

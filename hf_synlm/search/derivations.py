@@ -1,6 +1,8 @@
 """The probabilities of sentences, summed over given trees of each.
 
-Any set of different trees gives a lower bound on a sentence's true probability.
+A derivation is a tree written as the subwords and parser actions that generate it. Any set of
+different trees gives a lower bound on a sentence's true probability. Trees often begin alike, so
+their prefixes are kept in a trie, in which each counts once.
 """
 
 from dataclasses import dataclass, replace
@@ -38,7 +40,7 @@ class PrefixTrie(NamedTuple):
     sibling: Ints
 
     def children(self, nodes: Ints, tokens: Ints) -> Ints:
-        """Return the node to which each of the `tokens` leads from its one of the `nodes`.
+        """Return, for each i, the node to which `tokens[i]` leads from `nodes[i]`.
 
         That is `NO_NODE` where no derivation goes on in this way.
         """
@@ -140,9 +142,11 @@ class Derivations:
         """
         ended, prefixes = self.ended, self.prefixes
         reads = ended.tokens < first_action
-        # Find the place in the result of the subword that each token reads.
+        # Find the place in the result of the subword that each token reads. That is where its
+        # sentence starts there, plus the number of subwords that its derivation has read so far.
         read_before = offsets_of(reads.view(np.int8))
-        firsts = subwords.offsets[self.sentence] + self.sentence - read_before[ended.offsets[:-1]]
+        sentence_starts = subwords.offsets[self.sentence] + self.sentence
+        firsts = sentence_starts - read_before[ended.offsets[:-1]]
         places = np.repeat(firsts, ended.lengths) + read_before[:-1]
         summed = reads & prefixes.are_new
         if counted is not None:

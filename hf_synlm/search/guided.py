@@ -1,8 +1,8 @@
 """Search for the parses of any number of sentences, with or without guides.
 
-A guide is a tree whose prefixes are never pruned. It takes none of the beam's places, so the beam
-runs just as it would alone. Afterwards, those prefixes of the guides that the beam did not hold are
-added to it. That can only raise a probability.
+A guide is a tree, such as the gold tree, whose prefixes are never pruned. It takes none of the
+beam's places, so the beam runs just as it would alone. Afterwards, those prefixes of the guides
+that the beam did not hold are added to it. That can only raise a probability.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from hf_synlm.search.wordsync import BeamSearch, Parse
 
 # The most nodes over one span, for a model that does not record that of its training trees.
 DEFAULT_CHAIN = 5
-# A sentence of more subwords than this takes more than one place in a batch.
+# A sentence of more subwords than this takes more than one slot in a batch.
 _SUBWORDS_PER_SENTENCE = 32
 # About how many tokens a derivation has for each subword, with its actions.
 _TOKENS_PER_SUBWORD = 3
@@ -62,11 +62,13 @@ def search(
     joined = _joined(sentences)
     firsts = offsets_of([len(part) for part in sentences])
     members = np.repeat(np.arange(len(sentences)), np.diff(firsts))
-    derivations = Derivations(Sequences.of([]), members[:0], len(joined))
-    if guides is not None:
+    if guides is None:
+        derivations = Derivations(Sequences.of([]), members[:0], len(joined))
+    else:
         owners = [part.sentence + first for part, first in zip(guides, firsts, strict=False)]
         ids = _joined([part.ids for part in guides])
         derivations = Derivations(ids, np.concatenate(owners), len(joined)).distinct()
+    # The search marks here the guides' prefixes that its beam holds, so that none counts twice.
     counted = np.zeros(len(derivations.prefixes.token), bool)
 
     width = max(beam.size, beam.word_size)
@@ -129,7 +131,8 @@ def stepped_nats(
             reads = tokens < first_action
             # Where the next token is an action, an infinite floor spares the work for a subword.
             floors = np.where(reads, -np.inf, np.inf)
-            scores = stepper.scores(states, tokens * reads, first_action, floors)
+            subwords = np.where(reads, tokens, 0)
+            scores = stepper.scores(states, subwords, first_action, floors)
             columns = np.where(reads, READ, tokens - first_action + FIRST_ACTION)
             nats[places] = -scores[np.arange(len(tokens)), columns]
             goes_on = tokens != END
@@ -149,10 +152,10 @@ def _batches(
 ) -> list[Ints]:
     """Split rows into batches of similar length, in which the members take turns.
 
-    A batch has about `at_once` places. A row takes its share of one place, or more if it is long.
+    A batch has about `at_once` slots. A row takes its share of one slot, or more if it is long.
     """
     rank_in_member = np.arange(len(members)) - np.searchsorted(members, members)
     by_length = np.lexsort([rank_in_member, lengths])
-    places = shares * np.maximum(lengths / _SUBWORDS_PER_SENTENCE, 1)
-    batch_of = np.cumsum(places[by_length]) // at_once
+    slots = shares * np.maximum(lengths / _SUBWORDS_PER_SENTENCE, 1)
+    batch_of = np.cumsum(slots[by_length]) // at_once
     return [by_length[batch] for batch in runs_of(batch_of) if len(batch)]

@@ -1,4 +1,7 @@
-"""Measures of a parser's work at each word, averaged over a word beam or taken along one tree."""
+"""Measures of a parser's work at each word, averaged over a word beam or taken along one tree.
+
+A word beam holds the hypotheses, or partial parses, that the search keeps after a word.
+"""
 
 import math
 
@@ -8,6 +11,7 @@ from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.data.subwords import END
 from hf_synlm.search.rules import Rules
 
+# The names of the measures that one tree has, and of those that a beam has.
 OF_TREES = ("actions", "stack_depth")
 OF_BEAMS = ("beam_entropy", *OF_TREES)
 

@@ -1,4 +1,8 @@
-"""The rules of a transition system, in terms of a model's token ids."""
+"""The rules of a transition system, in terms of a model's token ids.
+
+A transition system, such as top-down or left-corner, says which parser actions build a tree. The
+search and generation ask these rules, so that they try only tokens that can lead to a tree.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -26,7 +30,8 @@ class Rules:
         inner: The ids of the subwords after which a word goes on.
 
     Attributes:
-        moves: [vocabulary] The system's move for each token.
+        moves: [vocabulary] The system's move for each token. That is WORD for any subword, FINISH
+            for `</s>`, and a move of its own for each action.
     """
 
     def __init__(
@@ -68,6 +73,7 @@ class Rules:
         is_inner = self.is_inner[tokens]
         configurations = positions[:, :-1]
         moved = self.system.after(configurations, self.moves[tokens])
+        # As a number, `is_inner` is _IN_WORD or _BETWEEN_WORDS.
         return np.column_stack([np.where(is_inner[:, None], configurations, moved), is_inner])
 
     def depths_after(self, positions: Ints, tokens: Ints) -> Ints:

@@ -37,7 +37,7 @@ class Stepper(ABC):
 
     @abstractmethod
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        """Return the new states after each of the `states` has read its one of the `tokens`.
+        """Return the new states after `states[i]` has read `tokens[i]`, for each i.
 
         The stepper may free any state except for the new ones, `states`, and those `in_use`.
         """
@@ -70,7 +70,7 @@ class Stepper(ABC):
         return np.concatenate(picked)
 
     def parts_of(self, rows: int, vocabulary: int) -> list[slice]:
-        """Split so many `rows` into runs whose logits over this `vocabulary` fit in memory."""
+        """Cut `range(rows)` into slices whose logits, `vocabulary` to a row, fit in memory."""
         step = max(1, self.logits_at_once // vocabulary)
         return [slice(start, start + step) for start in range(0, rows, step)]
 
@@ -90,7 +90,7 @@ class Stepper(ABC):
 
 
 class Pool:
-    """The states of a stepper that has this many `members`, with garbage collection.
+    """The states of a stepper whose group has `members` models, with garbage collection.
 
     The states form linked lists, and those that can no longer be reached are used again. State m is
     the start of member m. A stepper indexes its arrays by state, and so keeps them at least
@@ -120,8 +120,10 @@ class Pool:
             roots = np.concatenate([np.arange(self.members), *in_use])
             _mark_reachable(self.parent, roots, reachable)
             # Leave room for several steps, so that collections stay rare.
-            missing = 3 * (int(reachable.sum()) + count) // 2 + 2 * count - len(self)
-            size = len(self) + (max(missing, len(self) // 2) if missing > 0 else 0)
+            wanted = 3 * (int(reachable.sum()) + count) // 2 + 2 * count
+            size = len(self)
+            if wanted > size:
+                size = max(wanted, size + size // 2)
             self.member = padded_to(self.member, size)
             self.parent = padded_to(self.parent, size)
             self._free = np.flatnonzero(~padded_to(reachable, size))

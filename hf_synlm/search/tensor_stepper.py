@@ -1,6 +1,8 @@
 """The base class of the steppers of neural models.
 
-The links between states stay in NumPy, and only the states' vectors are on the device.
+A stepper runs a model one token at a time, and a state is the number that it gives to a prefix (see
+`stepper`). It may run a group of models of one shape, which are its members. The links between
+states stay in NumPy, and only the states' vectors are on the device.
 """
 
 from abc import abstractmethod
@@ -17,7 +19,9 @@ from hf_synlm.kernels.grouped import Weights, widened_type
 from hf_synlm.kernels.products import product
 from hf_synlm.search.stepper import LogProbabilities, Pool, Stepper
 
-_GPU_HYPOTHESES, _GPU_LOGITS = 400_000, 2**28
+# The most hypotheses, and the most logits, that a GPU is given at once.
+_GPU_HYPOTHESES = 400_000
+_GPU_LOGITS = 2**28
 # The pool holds about five states for each hypothesis. Growing it, and taking a step, each double
 # the memory that is needed.
 _STATES_PER_HYPOTHESIS = 20
@@ -109,6 +113,7 @@ class TensorStepper(Stepper):
             return function(rows[None])[0]
         counts = np.bincount(members, minlength=self.members)
         widest = int(counts.max())
+        # Each member gets `widest` slots, and its rows fill the first of them.
         padding_before = np.arange(self.members) * widest - offsets_of(counts)[:-1]
         order = np.argsort(members, kind="stable")
         places = np.empty(len(members), np.int64)

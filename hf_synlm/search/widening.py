@@ -60,7 +60,8 @@ class Settling:
         nats = _nats(wider)
         with np.errstate(invalid="ignore"):
             self.changes[rest] = (nats - self.nats)[rest]
-            unsettled = self.word_starts[~(self.word_changes <= tolerance)]  # NaN is unsettled too
+            is_steady = self.word_changes <= tolerance  # False for NaN
+        unsettled = self.word_starts[~is_steady]
         self.parse = wider
         self.nats[rest] = nats[rest]
         self.measures[rest] = wider.measures[rest]

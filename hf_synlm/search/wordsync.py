@@ -10,6 +10,9 @@ sentences are searched at once, each at its own pace.
 
 A widening beam also drops whatever is more than its `margin` below the best of the last word beam.
 So it fills its places only where the words are ambiguous.
+
+`guided.search` calls this for each batch. Its guides are trees that it adds to the result, and this
+search only notes which of their prefixes the beam has counted already.
 """
 
 import math
@@ -21,7 +24,7 @@ from scipy.special import logsumexp
 from hf_synlm.arrays import Bools, Floats, Ints, Sequences, in_place
 from hf_synlm.data.subwords import END
 from hf_synlm.search.beam import Beam, WideningBeam
-from hf_synlm.search.derivations import PrefixTrie
+from hf_synlm.search.derivations import NO_NODE, PrefixTrie
 from hf_synlm.search.measures import OF_BEAMS, beam_measures
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper, distinct
@@ -95,7 +98,8 @@ class BeamSearch:
         pointer: [sentences] The place that each sentence has to read next.
         cutoff: [sentences] The score that a hypothesis must beat to enter the word beam.
         leader: [sentences] The best score in the last word beam.
-        backpointers: Arrays with a row for each entry, of the entry before it and its token.
+        backpointers: For each step, a row for each token that a hypothesis took. Such a row is an
+            entry, and holds the number of the hypothesis's previous entry, and the token.
     """
 
     def __init__(
@@ -154,7 +158,7 @@ class BeamSearch:
             tokens = np.where(reads, read, kept.columns - FIRST_ACTION + self.rules.first_action)
             nodes = guides.children(live[:, _NODE], tokens)
             live[:, _NODE] = nodes
-            counted[nodes[reads & (nodes >= 0)]] = True
+            counted[nodes[reads & (nodes != NO_NODE)]] = True
             if reads.any():
                 self._measure(live[reads], tokens[reads], scores[reads])
             # The count of actions starts again after the last subword of a word.
@@ -190,6 +194,7 @@ class BeamSearch:
         legal = self.rules.legal(live[:, _POSITION:], outlook)
         legal[:, READ] = np.where(subwords == END, legal[:, FINISH], legal[:, WORD])
         legal[:, ANY_SUBWORD] = False
+        # A subword that is less likely than this cannot enter the word beam.
         needed = -np.inf if beam.renormalise else self.cutoff[sentences] - scores
         floors = np.where(legal[:, READ], needed, np.inf)
         states = live[:, _STATE].copy()
@@ -209,6 +214,7 @@ class BeamSearch:
 
         If a sentence moves on to its next subword, its prefix is recorded and its pointer raised.
         """
+        # The kernel makes no arrays, so it gets rows for its results and its work. See `_prune`.
         room = successors.size + len(waiting)
         integers = np.empty((6, room), np.int64)
         floats = np.empty((5, room))
