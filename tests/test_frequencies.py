@@ -39,6 +39,11 @@ def test_the_built_in_counts_offer_every_weighting(shared, weighting):
     )
 
 
+def test_a_genus_has_one_vote_in_a_table_without_families(write):
+    path = write("genera.csv", "name,genus,81A\na,g,1\nb,g,1\nc,g,1\nd,h,2\n")
+    assert list(frequencies(SIX, path, "genus").values())[:2] == pytest.approx([0.5, 0.5])
+
+
 def test_weighted_by_family_lllrrl_comes_first():
     by_family = frequencies(PAPER, weighting="family")
     assert max(by_family, key=by_family.get) == "LLLRRL"

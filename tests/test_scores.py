@@ -114,6 +114,14 @@ def test_a_diverged_run_is_left_out_unless_it_is_to_be_kept(synlm, write, diverg
         assert found["global"] == pytest.approx(scores["mean"][0])
 
 
+def test_an_order_that_lacks_a_hard_fold_does_not_seem_easy(write):
+    costs = np.array([[10], [13]]) + np.arange(64) / 100
+    costs[1, -1] = np.nan
+    assessment = assess(write("gap.csv", table(m=costs)), ScoringOptions()).assessment
+    assert assessment.easiest("m") == NAMES[:3]
+    np.testing.assert_allclose(assessment.mean_profile("m"), 11.5 + np.arange(64) / 100)
+
+
 def test_an_order_that_is_hard_in_every_fold_has_not_diverged(synlm, write):
     values = np.append(30, RANDOM_ROW[1:])
     path = write("p.csv", table(m=[values, values + 0.1, values + 0.2]))

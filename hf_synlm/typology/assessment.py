@@ -1,4 +1,9 @@
-"""`Assessment`: the typology scores of some models, with their significance tests and notes."""
+"""`Assessment`: the typology scores of some models, with their significance tests and notes.
+
+The word-order study, `synlm score` and the `evaluate` metric all score through this class. A comp
+is the value of a switch, such as Comp, that an order's name leaves out. An order's cost is the mean
+over its comps.
+"""
 
 import math
 from collections import defaultdict
@@ -21,8 +26,6 @@ from hf_synlm.typology.votes import Votes
 
 SCORE_COLUMNS = ["model", "metric", "mean", "std"]
 TEST_COLUMNS = ["p_value", "p_corrected", "threshold", "testable", "ci_low", "ci_high"]
-_COMPARISON_COLUMNS = ["metric", "first", "second", "difference", "p_value"]
-_COMPARISON_COLUMNS += ["ci_low", "ci_high", "testable"]
 # Summing the same costs in another order moves a perplexity by less than this share.
 _ROUNDING = 1e-12
 # The scores that no weighting of the votes can change, each with the reason.
@@ -95,7 +98,7 @@ class Assessment:
         self.faults: dict[str, str] = {}
         for model in self.models:
             by_fold = means.loc[model]
-            by_fold = by_fold[by_fold.count(axis=1) > 1]
+            by_fold = by_fold[by_fold.count(axis=1) > 1]  # a fold needs two orders to compare
             fault = self._fault(broken[broken["model"] == model], by_fold)
             if fault:
                 self.faults[model] = fault
@@ -210,7 +213,7 @@ class Assessment:
             by_metric.append([test.p_values, test.p_corrected, test.thresholds, testable, *bounds])
         # Each column is [metrics, models] here, and the table lists one model's metrics together.
         columns = zip(TEST_COLUMNS, *by_metric, strict=True)
-        return {name: np.ravel(values, "F") for name, *values in columns}
+        return {name: np.transpose(values).ravel() for name, *values in columns}
 
     def _bootstrap(self, profiles: list[Floats]) -> dict[str, Floats]:
         if self.tally is None or not self.votes.has_families:
@@ -251,11 +254,12 @@ class Assessment:
                 low, high = significance.interval(draws[metric][:, 0] - draws[metric][:, 1])
             p_value, is_testable = tests[metric].p_values[0], tests[metric].is_testable
             rows.append((metric, one, other, one - other, p_value, low, high, is_testable))
-        return pd.DataFrame(rows, columns=_COMPARISON_COLUMNS)
+        of_test = ["p_value", "ci_low", "ci_high", "testable"]
+        return pd.DataFrame(rows, columns=["metric", "first", "second", "difference", *of_test])
 
     def mean_profile(self, model: str) -> Floats:
-        """Return the [orders] costs of a `model`, averaged over the folds that have them."""
-        return pd.DataFrame(self.profiles[model]).mean().to_numpy()
+        """Return the [orders] costs of a `model`, averaged over the folds."""
+        return mean_over_folds(pd.DataFrame(self.profiles[model])).to_numpy()
 
     def easiest(self, model: str) -> list[str]:
         """Return the three orders that cost a `model` least, with the easiest first."""
@@ -354,6 +358,19 @@ class Assessment:
         if self._is_of_models:
             notes += divergence_warnings(self.runs)
         return notes
+
+
+def mean_over_folds(costs: pd.DataFrame) -> pd.Series:
+    """Average [folds, orders] `costs`, in which NaN is an order that is left out of a fold.
+
+    Folds differ more than orders do, so an order that lacks a hard fold would seem easy. The folds
+    are therefore first brought to one level, which is measured on the orders that they all have.
+    """
+    complete = costs.dropna(axis=1)
+    if complete.empty or complete.shape == costs.shape:
+        return costs.mean()
+    levels = complete.mean(axis=1)
+    return costs.sub(levels - levels.mean(), axis=0).mean()
 
 
 def _comps(runs: pd.DataFrame) -> list[str]:

@@ -1,6 +1,8 @@
 """Read a typological database: its languages, their families, and their codes in each feature.
 
-The database is either a table with a row for each language, or a CLDF dataset.
+The database is either a table with a row for each language, or a CLDF dataset. A feature is a
+question, such as WALS's 82A on the order of subject and verb, and a code is an answer, such as 1.
+`sources` turns the codes into votes.
 """
 
 import math
@@ -187,12 +189,13 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
 
 
 def _rows_of(table: Table, column: str, names: Set[str]) -> Table:
-    """Keep the rows with one of these folded names in a column. Most are about other features."""
+    """Keep the rows whose cell in `column`, once it is `folded`, is one of the `names`."""
     rows = [row for row, cell in enumerate(table.texts(column)) if folded(cell) in names]
     return table.take(rows)
 
 
 def _language(table: Table, row: int, groups: Groups, codes: Mapping[str, set[str]]) -> Language:
+    """Return the language with these `codes`. A refusal names the `row` of the `table`."""
     if math.prod(map(len, codes.values())) > _MOST_READINGS:
         cause = (
             f"this language's values combine in over {_MOST_READINGS:,} ways, which is the limit"

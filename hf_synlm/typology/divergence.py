@@ -2,7 +2,7 @@
 
 There is one rule: a run has diverged if its perplexity is not finite, or is above twice the median
 of its model's fold. An order that is as high in most other folds too is simply hard, and its runs
-have not diverged.
+have not diverged. A run is one model trained on one language in one fold.
 """
 
 from collections import defaultdict
@@ -19,15 +19,22 @@ from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, corpus_name, cost_
 
 # A run is far from its fold's median if it is this many times as high, or as low.
 DIVERGED_FACTOR = 2
-# A table without perplexities is taken to have 3 bits per token, and 3 or more tokens per sentence.
-_USUAL_BITS, _FEWEST_TOKENS = 3, 3
+# A table without perplexities is taken to have this many bits per token, or fewer if its sentences
+# would then have fewer than `_FEWEST_TOKENS` tokens.
+_USUAL_BITS = 3
+_FEWEST_TOKENS = 3
 
 
 def has_diverged(runs: pd.DataFrame) -> pd.Series:
     """Return whether each run has diverged. `runs` has the columns of perplexities.csv."""
     folds = _rows_of_folds(runs)
     perplexities = _comparable_perplexities(runs, folds)
-    is_high = perplexities > DIVERGED_FACTOR * _fold_medians(perplexities, folds)
+    return _diverged(runs, perplexities, _fold_medians(perplexities, folds))
+
+
+def _diverged(runs: pd.DataFrame, perplexities: Floats, medians: Floats) -> pd.Series:
+    """Apply the rule, given each run's comparable perplexity and the median of its fold."""
+    is_high = perplexities > DIVERGED_FACTOR * medians
     if is_high.any():
         same_order = [runs["model"], runs["order"]]
         all_folds = runs["fold"].groupby(same_order).transform("nunique")
@@ -45,7 +52,8 @@ def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     medians = _fold_medians(perplexities, folds)
     lowest_tenths = _by_fold(partial(np.quantile, q=0.1), perplexities, folds)
     is_split = medians > DIVERGED_FACTOR * lowest_tenths
-    is_hard = (perplexities > DIVERGED_FACTOR * medians) & ~has_diverged(runs).to_numpy()
+    is_diverged = _diverged(runs, perplexities, medians).to_numpy()
+    is_hard = (perplexities > DIVERGED_FACTOR * medians) & ~is_diverged
     is_low = ~is_split & (DIVERGED_FACTOR * perplexities < medians)
     if not (is_split | is_hard | is_low).any():
         return []
@@ -89,7 +97,8 @@ def _comparable_perplexities(runs: pd.DataFrame, folds: list[Ints]) -> Floats:
     """Return each run's perplexity as if it had as many tokens as its fold's median run.
 
     Otherwise a language that spreads the same bits over fewer tokens would seem to have diverged.
-    The result is NaN where the run's cost is not finite.
+    A run with k times the median's bits per sentence then has k times its bits per token, and so
+    the median perplexity to the power k. The result is NaN where the cost is not finite.
     """
     costs = _finite(runs[cost_column(runs)])
     if cost_column(runs) != BITS_PER_SENTENCE:
@@ -111,7 +120,7 @@ def _finite(column: pd.Series) -> Floats:
 
 
 def _rows_of_folds(runs: pd.DataFrame) -> list[Ints]:
-    """Return the positions of the rows of each model's each fold.
+    """Return the positions of the rows of each fold of each model.
 
     A report asks many times which runs have diverged, and pandas is slow to group small tables.
     """

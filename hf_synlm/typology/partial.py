@@ -1,6 +1,7 @@
 """Typology scores with a measure of the corpora, such as dependency length, partialled out.
 
 They show how much of a model's agreement with typology is left once that measure is accounted for.
+The measure is called the control, as in a regression.
 """
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.typology.assessment import Assessment, summary
+from hf_synlm.typology.perplexities import CORPUS_COLUMNS
 from hf_synlm.typology.scores import NO_VARIANCE, Targets, scaled_to_one, standardised
 
 # A control is scaled to at most 1, so a sum of squares below this is only rounding error.
@@ -25,9 +27,8 @@ def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFra
     Returns:
         The mean and standard deviation of each score over the folds, by model, metric and measure.
     """
-    keys = ["fold", "order", "comp"]
-    by_corpus = measures.pivot(index=keys, columns="measure", values="value")
-    by_run = assessment.runs[keys].join(by_corpus, on=keys)
+    by_corpus = measures.pivot(index=CORPUS_COLUMNS, columns="measure", values="value")
+    by_run = assessment.runs[CORPUS_COLUMNS].join(by_corpus, on=CORPUS_COLUMNS)
     frames = []
     for measure in measures["measure"].unique():
         means = assessment.order_means(by_run[measure])

@@ -15,9 +15,10 @@ from hf_synlm.io.notes import note_at
 from hf_synlm.io.tables import Table, frame_table, read_table
 from hf_synlm.trees.relations import ATTESTED_ORDER
 
-# A run is one model trained on one fold of one language, and these columns together identify it.
+# A corpus is one fold of one language, and a run is one model trained on one corpus.
 # `comp` is the variant of an order: the value of a switch, such as Comp, that its name leaves out.
-RUN_COLUMNS = ["model", "fold", "order", "comp"]
+CORPUS_COLUMNS = ["fold", "order", "comp"]
+RUN_COLUMNS = ["model", *CORPUS_COLUMNS]
 # What the model is called in a table that has no column `model`.
 UNNAMED_MODEL = "model"
 BITS_PER_SENTENCE = "bits_per_sentence"
@@ -130,7 +131,11 @@ def order_names(table: Table, orders: Orders) -> list[str]:
 
 
 def by_replicate(runs: pd.DataFrame) -> pd.DataFrame:
-    """Merge the column `run` of `runs` into `fold`, so that pooled studies' folds stay apart."""
+    """Merge the column `run` of `runs` into `fold`, so that pooled studies' folds stay apart.
+
+    That column names the study that a row is from. A replicate is one fold of one study, and gets a
+    name such as `0 of results`.
+    """
     if "run" not in runs:
         return runs
     return runs.assign(fold=runs["fold"].astype(str) + " of " + runs["run"]).drop(columns="run")

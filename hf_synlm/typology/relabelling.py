@@ -2,7 +2,9 @@
 
 A relabelling is a map of the orders onto themselves. It maps each switch's values as its `Symmetry`
 allows, and permutes the switches that have the same symmetry. So it keeps the shape of a model's
-preferences, and points them at other orders.
+preferences, and points them at other orders. With six switches of L and R, one relabelling might
+swap L and R in the first switch, and let the second and third change places. `significance` turns
+the scores under all relabellings into p-values.
 """
 
 import math
@@ -53,6 +55,7 @@ def _kept_relabellings(symmetries: tuple[Symmetry, ...]) -> list[Ints]:
 
 
 def _new_relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
+    """Build what `relabellings` yields, from where each switch goes and how its values change."""
     sizes = [symmetry.size for symmetry in symmetries]
     random = np.random.RandomState(_SEED)
     is_sampled = map_count(symmetries) > MOST_MAPS
@@ -61,12 +64,12 @@ def _new_relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
         places = _sampled_places(symmetries, random)
     else:
         places, all_values = _every_relabelling(symmetries)
-    step = max(1, _CELLS_AT_ONCE // math.prod(sizes))
+    maps_at_once = max(1, _CELLS_AT_ONCE // math.prod(sizes))
     # For each map, a bit mask of the switches that go to the first two places.
     first_two = (places < 2) @ 2 ** np.arange(len(sizes))
     for switches in np.unique(first_two):
         rows = np.flatnonzero(first_two == switches)
-        for chunk in np.split(rows, range(step, len(rows), step)):
+        for chunk in np.split(rows, range(maps_at_once, len(rows), maps_at_once)):
             if is_sampled:
                 values = [symmetry.sample(len(chunk), random) for symmetry in symmetries]
             else:
@@ -95,6 +98,7 @@ def _every_relabelling(symmetries: Sequence[Symmetry]) -> tuple[Ints, list[Ints]
     """Return every map's [maps, switches] places, and each switch's [maps, values] new values."""
     groups = _alike(symmetries)
     moves = [np.concatenate(moved) for moved in product(*map(permutations, groups))]
+    # `moves` lists the switches group by group, so put its columns back in the switches' order.
     places = np.array(moves)[:, np.concatenate(groups).argsort()]
     choices = list(product(*(symmetry.every_map() for symmetry in symmetries)))
     values = [np.tile(choice, (len(places), 1)) for choice in zip(*choices, strict=True)]
@@ -106,6 +110,7 @@ def _maps(sizes: Sequence[int], places: Ints, values: Sequence[Ints]) -> Ints:
 
     Switch s goes to the place `places[:, s]`, and its value v becomes `values[s][:, v]`.
     """
+    # An order's index is a number whose digits are its switches' values. Each pass adds one digit.
     strides = np.array([math.prod(sizes[place + 1 :]) for place in range(len(sizes))])
     maps = np.zeros((1, len(places)), int)
     for switch, new_values in enumerate(values):
@@ -125,7 +130,7 @@ class PermutedScores:
 
     Args:
         targets: What the costs are compared with.
-        profiles: Each model's [folds, orders] costs.
+        profiles: Each model's [folds, orders] costs. NaN is an order that is left out.
     """
 
     def __init__(self, targets: Targets, profiles: Sequence[Floats]) -> None:
@@ -141,7 +146,7 @@ class PermutedScores:
         self.standard = standardised(rows)
         self.groups = targets.basic_order[0]
         # By metric, the [orders] and [orders, profiles] factors whose product is the score.
-        self.sides: dict[str, tuple[Floats, Floats]] = {}
+        self.factors: dict[str, tuple[Floats, Floats]] = {}
         for metric, [target] in targets.values.items():
             groups = targets.groups(metric)[0]
             if metric == "mrr":
@@ -150,7 +155,7 @@ class PermutedScores:
             else:
                 weights = -100 * normalised(target / target.max(), groups) / (groups.max() + 1)
                 costs = normalised(self.standard, groups)
-            self.sides[metric] = weights, self._over_folds(costs.T)
+            self.factors[metric] = weights, self._over_folds(costs.T)
 
     def under(self, permutations: Ints) -> dict[str, Floats]:
         """Return the [permutations, profiles] scores, by metric.
@@ -172,7 +177,7 @@ class PermutedScores:
     def _whole(self, permutations: Ints) -> dict[str, Floats]:
         """Score the profiles that have every order."""
         scores = {}
-        for metric, (weights, costs) in self.sides.items():
+        for metric, (weights, costs) in self.factors.items():
             if metric == "local":
                 regrouped = self.groups[permutations[0]]
                 costs = self._over_folds(normalised(self.standard, regrouped).T)

@@ -28,7 +28,7 @@ from hf_synlm.typology.symmetries import Symmetry, symmetry_of
 from hf_synlm.typology.votes import POSSIBLE_FROM, Tally, Votes
 
 METRICS = ("global", "local", "mrr", "harmony", "left")
-_FEWEST_POINTS = 3
+_FEWEST_POINTS = 3  # a correlation of two points is always 1 or -1
 # Split votes are fractions, whose sum may fall just short of a whole number.
 _POSSIBLE = POSSIBLE_FROM - 1e-9
 # Values are scaled to a variance near 1, so a sum of squares below this is only rounding error.
@@ -63,7 +63,7 @@ class Targets:
         values = {}
         if tally is not None:
             values = _from_tally(tally, np.ones((1, len(tally.votes))))
-        left = (indices == 0).sum(1)[None].astype(float)
+        left = (indices == 0).sum(1)[None].astype(float)  # L is each switch's first value
         values |= {"harmony": np.maximum(left, len(orders.named) - left), "left": left}
         kept = {metric: values[metric] for metric in METRICS if metric not in omitted}
         return cls(kept, basic_order, omitted, tuple(map(symmetry_of, orders.named)))
@@ -88,22 +88,22 @@ class Targets:
         kept = {metric: values[metric] for metric in self.values if metric in values}
         return replace(self, values=kept)
 
-    def score(self, perplexities: Floats) -> dict[str, Floats]:
+    def score(self, costs: Floats) -> dict[str, Floats]:
         """Score each row of costs against each version of the targets.
 
         Args:
-            perplexities: [rows, orders] costs, in any unit. NaN is an order that is left out.
+            costs: [rows, orders] costs, in any unit. NaN is an order that is left out.
 
         Returns:
             By metric, the [versions, rows] scores. A score that is undefined is NaN.
         """
-        present = ~np.isnan(perplexities)
-        standard = np.nan_to_num(standardised(perplexities))
+        present = ~np.isnan(costs)
+        standard = np.nan_to_num(standardised(costs))
         scores = {}
         with np.errstate(invalid="ignore", divide="ignore"):
             for metric, target in self.values.items():
                 if metric == "mrr":
-                    reciprocal = present / ranks(np.where(present, perplexities, np.inf))
+                    reciprocal = present / ranks(np.where(present, costs, np.inf))
                     scores[metric] = 100 * (target @ reciprocal.T) / (target @ present.T)
                 else:
                     groups = self.groups(metric)

@@ -2,6 +2,7 @@
 
 A profile is one model's [folds, orders] costs. Folds are not independent evidence about the orders.
 So each relabelling or resample applies to all folds alike, and its statistic is their mean score.
+A relabelling renames the orders by swapping switches and their values, as `relabelling` explains.
 """
 
 import warnings

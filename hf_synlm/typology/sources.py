@@ -1,4 +1,9 @@
-"""Read how common each order is, from the built-in counts or from the user's database or table."""
+"""Read how common each order is, from the built-in counts or from the user's database or table.
+
+A database gives each language a code in each feature. In the WALS feature 83A, for example, 1 is OV
+and 2 is VO. A switch's `database` says which codes stand for each of its values, and so a language
+votes for the orders that fit its codes.
+"""
 
 import json
 import math
@@ -162,7 +167,8 @@ def _count_votes(
 
     @cache
     def values_of(answers: _Answers) -> tuple[int, ...]:
-        codes = dict(answers) | {feature: wals_code(feature, dict(answers)) for feature in derived}
+        given = dict(answers)
+        codes = given | {feature: wals_code(feature, given) for feature in derived}
         return tuple(
             _value(switch, codes) if switch in coded else UNKNOWN for switch in orders.named
         )
@@ -214,7 +220,8 @@ def _ballots(
             continue
         # A language with no family or genus is an isolate, and so a group by itself.
         family = families.setdefault(language.groups.family or number, len(families))
-        keys: list[object] = [(family, language.groups.genus or number)]
+        # The family goes by its name here, so that a genus holds together where none is given.
+        keys: list[object] = [(language.groups.family, language.groups.genus or number)]
         if weighting not in WEIGHTINGS:
             keys = [name.strip() for name in language.groups.other.split(";") if name.strip()]
         indices = [groups.setdefault(key, len(groups)) for key in keys] or [UNKNOWN]

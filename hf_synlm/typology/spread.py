@@ -1,4 +1,8 @@
-"""How much of a score's variation between replicates comes from each source of randomness."""
+"""How much of a score's variation between replicates comes from each source of randomness.
+
+A replicate is one fold of one of the studies that are pooled. Two replicates may differ in their
+sentences, their pseudo-words or their training seed.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
@@ -51,7 +55,8 @@ def spread(
 def _pairs_by_source(designs: list[Design]) -> dict[str, Ints]:
     """Return, by source, the [pairs, 2] indices of the replicates that differ in just that source.
 
-    A set of several sources is used only if it has one that no smaller set covers.
+    A source that never changes alone is named with those that change with it, as in
+    `fold and lexicon seed`.
     """
     sources = list(designs[0])
     pairs = defaultdict(list)

@@ -1,8 +1,10 @@
-"""The ways in which a switch's values may be relabelled.
+"""The ways in which a switch's values may be relabelled, for the tests of `relabelling`.
 
-Values that are orders of the same roles are not interchangeable: orders that share neighbours cost
-any learner about the same. A test that shuffled them freely would pass far too many learners. So a
-map of such a switch renames the roles and may reverse every order, which keeps those likenesses.
+Most switches allow any permutation of their values. But the values may be orders of the same roles,
+as SOV, SVO and VSO are orders of S, O and V. Such values are not interchangeable, since orders that
+share neighbours cost any learner about the same. A test that shuffled them freely would pass far
+too many learners. So a map of such a switch renames the roles and may reverse every order, which
+keeps those likenesses. A value may also be a mixture, which picks one of several orders at random.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""How common each word order is, as the votes of languages or as a table of frequencies."""
+"""How common each word order is, as the votes of languages or as a table of frequencies.
+
+`sources` makes the `Votes`, and a run folder stores them in typology.json. `Votes.tally` counts
+them for each order.
+"""
 
 from functools import lru_cache
 from itertools import compress
@@ -12,7 +16,6 @@ from hf_synlm.io.documents import Schema
 
 # What may have one vote. Any other weighting names a column that describes the languages.
 WEIGHTINGS = ("language", "genus", "family")
-Weighting = str
 # This stands in place of the index of a switch's value, or of a group.
 UNKNOWN = -1
 # An order counts as possible if this many languages match it in every switch.
@@ -102,8 +105,7 @@ class Votes(Schema):
             return self._tally_of_frequencies(orders)
         if not self.ballots:
             return None
-        value_counts = tuple(len(switch.values) for switch in orders.named)
-        return _tally_of_ballots(self.ballots, self.weighting, value_counts)
+        return _tally_of_ballots(self.ballots, self.weighting, tuple(orders.indices))
 
     def _tally_of_frequencies(self, orders: Orders) -> Tally:
         votes = np.array([[self.frequencies[name] for name in orders.names]])
@@ -113,10 +115,12 @@ class Votes(Schema):
 
     def unknown_switches(self, orders: Orders) -> list[str]:
         """Return the names of the switches of `orders` for which no language has a value."""
+        if not self.ballots:
+            return []
         by_switch = zip(*(ballot.values for ballot in self.ballots), strict=True)
         return [
             switch.name
-            for switch, values in zip(orders.named, by_switch, strict=False)
+            for switch, values in zip(orders.named, by_switch, strict=True)
             if max(values) == UNKNOWN
         ]
 
@@ -146,17 +150,21 @@ class Votes(Schema):
 
 @lru_cache(maxsize=4)
 def _tally_of_ballots(
-    ballots: tuple[Ballot, ...], weighting: Weighting, value_counts: tuple[int, ...]
+    ballots: tuple[Ballot, ...], weighting: str, order_indices: tuple[tuple[int, ...], ...]
 ) -> Tally:
-    """Count the ballots over switches that have so many values. One report asks a dozen times."""
+    """Count the ballots for the orders that `order_indices` lists, as `Orders.indices` does.
+
+    The result is cached, because one report asks for it a dozen times.
+    """
     families, groups, values, languages = map(np.array, zip(*ballots, strict=True))
-    orders = np.array(list(np.ndindex(value_counts)))  # [orders, switches], as `Orders.indices`
+    orders = np.array(order_indices)  # [orders, switches]
     # [ballots, orders] Whether the order agrees with every value that the ballot has.
     fits = ((values[:, None] == orders) | (values[:, None] == UNKNOWN)).all(-1)
     weights = languages
     if weighting != "language":
         groups = families if weighting == "family" else groups
-        group_sizes = np.bincount(groups + 1, languages)[groups + 1]  # UNKNOWN is -1
+        # A group's languages share one vote. `bincount` cannot take UNKNOWN, which is -1.
+        group_sizes = np.bincount(groups + 1, languages)[groups + 1]
         weights = languages / group_sizes * (groups != UNKNOWN)
     split = fits * (weights / fits.sum(1))[:, None]
     fully_known = languages * (values != UNKNOWN).all(1)
@@ -166,9 +174,9 @@ def _tally_of_ballots(
     votes.flags.writeable = exact.flags.writeable = False  # all callers share them
 
     shared = []
-    if weighting not in WEIGHTINGS:
+    if weighting not in ("language", "family"):
         for group in range(groups.max() + 1):
             rows = groups == group
-            if np.ptp(families[rows]):
+            if np.ptp(families[rows]):  # the group spans several families
                 shared.append((families[rows], split[rows]))
     return Tally(votes, exact, tuple(shared))
