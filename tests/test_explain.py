@@ -194,6 +194,25 @@ def test_a_switch_outside_the_name_and_a_score_are_split_too(every_kind, runs, t
     assert explain(toy, score="global").score.sum() == pytest.approx(expected, rel=1e-5)
 
 
+def test_a_split_score_averages_over_a_switch_that_the_frequencies_lack(write, tmp_path):
+    switches = (
+        "{Link: {database: {L: {85A: 1}, R: {85A: 2}}}, Mark: {database: {L: {83A: 1}, "
+        "R: {83A: 2}}}, Hint: {database: {L: {82A: 1}, R: {82A: 2}}}}"
+    )
+    grammar = TOY.replace("{Link: {}, Mark: {}}", switches)
+    grammar = grammar.replace("Hint_{n} Rest_{n}", "Hint_{n} Rest_{n} @Hint")
+    settings = {
+        "grammar": write("g.yaml", grammar),
+        "frequencies": write("wals.csv", "id,85A,83A\na,1,1\nb,1,1\nc,1,2\nd,2,2\n"),
+        "tokenizer": "word",
+        "jobs": 1,
+    }
+    run = tmp_path / "run"
+    run_study("wordorder", run, models="2gram", sentences=100, folds=0, words=True, **settings)
+    expected = load_run(run)["scores"].set_index("metric")["mean"]["global"]
+    assert explain(run, score="global").score.sum() == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_switch_outside_the_name_can_follow_another(write, synlm, tmp_path):
     grammar = write(
         "g.yaml",

@@ -78,6 +78,7 @@ def test_a_row_that_has_not_learnt_is_marked_everywhere(synlm, write, tmp_path):
     for text in (printed, synlm("score", out), synlm("score", out / "perplexities.csv")):
         assert "srn ‡" in text and "2gram ‡" not in text and warning in text
     assert warning in synlm.run("contrast", out, "Head: L vs R").err
+    assert warning in synlm.run("explain", out, "--switch", "Head", "--model", "SRN").err
     assert f'<p class="findings">{warning}' in (out / "report.html").read_text()
     synlm("report", out)
     assert r"srn \ddag{}" in (out / "table.tex").read_text()

@@ -34,8 +34,9 @@ _NAMED: dict[str, dict[str, Any]] = {
     REVERSED: {"marker": "s", "color": drawing.VERMILION, "markersize": 7, "fillstyle": "none"},
     SHORTEST: {"marker": "^", "color": drawing.GREEN, "markersize": 5.5},
 }
+# The colours and markers of the user's own grammars.
 _USERS = [(colour, marker) for marker in "DPXv" for colour in (drawing.ORANGE, drawing.PURPLE)]
-_Z_LIMIT = 2.0
+_Z_LIMIT = 2.0  # the z-score at which the colours are strongest
 _MOST_TICKS = 25
 
 

@@ -1,4 +1,8 @@
-"""The sentences that open the report on many languages. Each says what was compared with what."""
+"""The sentences that open the report on many languages. Each says what was compared with what.
+
+The fitted grammar is the fixed order nearest to a language's own. Its rivals are the random
+grammars, and it beats those that cost more. `overall` and `ranks` are `LanguagesRun`'s tables.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,7 @@
-"""The report of the study of many languages."""
+"""The report of the study of many languages.
+
+A measure is a model's bits per word, or the dependency length. `results` computes all the numbers.
+"""
 
 import gc
 from collections.abc import Iterator
@@ -149,6 +152,7 @@ def _agreement(run: LanguagesRun) -> Iterator[Section]:
 
 
 def _sides(run: LanguagesRun) -> Iterator[Section]:
+    """Show, for each measure, which pairs of relations are best on one side of their heads."""
     if run.sides.empty:
         return
     for measure, pairs in run.sides.groupby("measure", sort=False):

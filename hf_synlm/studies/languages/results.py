@@ -2,6 +2,10 @@
 
 Bits cannot be compared between languages. So every comparison is made within one language, and
 only ranks and z-scores are joined across them.
+
+A grammar here is a way to order a treebank's words. `written` is the text itself, and `attested` is
+that text with its crossing arcs undone. `fitted` is the fixed order that comes nearest to it, and
+is tested against the random grammars, its rivals. It beats those that cost more.
 """
 
 from functools import cached_property
@@ -96,7 +100,7 @@ class LanguagesRun:
         for measure, rows in by_measure.items():
             grid = rows.pivot(index=["language", "fold"], columns="grammar", values="value")
             if FITTED in grid:
-                grid = grid[sorted(grid.columns, key=_rank)].dropna(subset=FITTED)
+                grid = grid[sorted(grid.columns, key=_table_order)].dropna(subset=FITTED)
                 differences = grid.sub(grid[FITTED], axis=0).groupby("language").mean()
                 of_fitted = grid[FITTED].groupby("language").mean()
                 means[measure] = differences.add(of_fitted, axis=0).round(_DECIMALS)
@@ -188,7 +192,8 @@ class LanguagesRun:
         counts = (before + after).fillna(0)
         shares = counts.div(counts.sum(axis=1), axis=0).mean()
         shares = shares.sort_values(ascending=False, kind="stable")
-        return np.sign(after - before + 0.5)[shares.index[shares >= COMMON_SHARE]]
+        common = shares.index[shares >= COMMON_SHARE]
+        return np.sign(after - before + 0.5)[common]  # the half makes a tie count as after
 
     def _dependents(self, side: int) -> pd.DataFrame:
         """Return [languages, relations] counts of the dependents before (0) or after (1) a head."""
@@ -238,6 +243,7 @@ class LanguagesRun:
         """The tables that have rows, by the names of their CSV files."""
         languages = pd.DataFrame(self.languages.values(), self.languages).rename_axis("language")
         shown = ["sentences", "words", "folds", "licence", "crossing"]
+        # The learning curves come with the column names of the word-order study.
         own_names = {"order": "grammar", "comp": "language"}
         frames = {
             "perplexities": self.perplexities,
@@ -258,7 +264,7 @@ def _stored_rows(folder: RunFolder) -> pd.DataFrame:
 
     def place(key: Key) -> tuple[Any, ...]:
         model, fold, grammar, language = key
-        return models.index(model), language, _rank(grammar), fold
+        return models.index(model), language, _table_order(grammar), fold
 
     rows = []
     for key in sorted(folder.results, key=place):
@@ -270,7 +276,7 @@ def _stored_rows(folder: RunFolder) -> pd.DataFrame:
     return frame.astype({"bits_per_word": float, "perplexity": float})
 
 
-def _rank(grammar: str) -> tuple[int, int, str]:
+def _table_order(grammar: str) -> tuple[int, int, str]:
     """Sort grammars for tables: first the named ones, then the user's, and then the random ones."""
     if grammar in NAMED_GRAMMARS:
         return 0, NAMED_GRAMMARS.index(grammar), ""
@@ -293,8 +299,9 @@ def _differences(values: Floats, is_member: Bools) -> tuple[Floats, Floats, Floa
     """Test whether the members of each group have other values than the rest, by permutation.
 
     The test shuffles the values, and its statistic is their absolute correlation with membership.
-    The correction is Westfall and Young's step-down over the greatest statistic. One over the
-    least p-value could not go below the number of groups divided by the number of shuffles.
+    The correction is Westfall and Young's step-down method, on each shuffle's greatest statistic.
+    Had it used each shuffle's least p-value, no corrected p-value could be below the number of
+    groups divided by the number of shuffles.
 
     Args:
         values: [items] numbers.
@@ -339,6 +346,7 @@ def _concordance(values: pd.DataFrame) -> tuple[float, float]:
     languages, grammars = ranks.shape
     if languages < 2 or grammars < FEWEST_GRAMMARS:
         return np.nan, np.nan
+    # Friedman's statistic follows chi-squared, whose upper tail is `chdtrc`.
     centred = ranks - (grammars + 1) / 2
     statistic = (grammars - 1) * (centred.sum() ** 2).sum() / (centred**2).sum().sum()
     correlations = np.corrcoef(ranks)[np.triu_indices(languages, 1)]

@@ -90,6 +90,7 @@ def _treebank_beside(folder: Path, argument: str) -> str:
 
 
 def _ordering_beside(folder: Path, name: str) -> str:
+    """Return the path of a grammar's file in `folder`, or else the name, which may be built in."""
     return str(folder / name) if (folder / name).exists() else name
 
 

@@ -1,4 +1,9 @@
-"""The study of many languages: every model on each treebank, under each ordering grammar."""
+"""The study of many languages: every model on each treebank, under each ordering grammar.
+
+An ordering grammar gives each dependency relation a fixed position around its head. The grammars
+`fitted`, `reversed` and `shortest` come from a fold's trees. The random ones and the user's own are
+the same for all languages.
+"""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -201,14 +206,14 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         """
         place = {name: index for index, name in enumerate(self.names)}
         jobs = sorted(super().jobs(folder, is_done), key=lambda job: place[_language_of(job)])
-        fitted = {(fold, name) for _, fold, grammar, name in folder.results if grammar == FITTED}
+        started = {(fold, name) for _, fold, grammar, name in folder.results if grammar == FITTED}
         for (name, task, _), alike in groupby(jobs, _shared_work):
             if task.fold >= self.languages[name]["folds"]:
                 continue
             together = list(alike)
             languages = tuple(language for job in together for language in job.task.languages)
             saves = tuple(FROM_THE_TREES)
-            if (task.fold, name) in fitted:
+            if (task.fold, name) in started:
                 saves = _unsaved_grammars(folder, name, task.fold)
             yield replace(
                 together[0],
@@ -244,18 +249,18 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         study, plain_job = self._on_treebank(job)
         task = plain_job.task
         outcome = ComparisonStudy.work(study, plain_job, device)
-        first = study.corpus(task.fold, task.languages[0])
+        any_corpus = study.corpus(task.fold, task.languages[0])
         measures = {
             language: _measures(study.corpus(task.fold, language)) for language in task.languages
         }
-        contexts = {model: _context(self.models[model], first) for model in task.models}
+        contexts = {model: _context(self.models[model], any_corpus) for model in task.models}
         for (model, _, grammar, name), lines in outcome.results.items():
             for line in lines:
                 line |= measures[grammar, name] | contexts[model]
-        source = first.fold.source  # this one has its grammars fitted already
+        source = any_corpus.fold.source  # this one has its grammars fitted already
         assert isinstance(source, OrderingSource)
         for grammar in job.task.saves:
-            file = _file(grammar, job.task.language, task.fold)
+            file = _grammar_file(grammar, job.task.language, task.fold)
             outcome.files[file] = source.ordering(grammar).csv().encode()
         return outcome
 
@@ -264,7 +269,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         job = self.loaded(job)
         study, plain_job = self._on_treebank(job)
         seconds = ComparisonStudy.trial_seconds(study, plain_job, device)
-        if seconds is None:
+        if seconds is None:  # the base class has no estimate, so time the whole job
             self.work(job, device)  # compiles the kernels
             # The fold must be fitted and tokenised again, as it is in each job.
             self._cache.pop("fold")
@@ -312,18 +317,18 @@ def _language_of(job: Job) -> str:
 
 
 def _shared_work(job: Job) -> tuple[str, Task, object]:
-    """Return a key that is the same for the jobs that are joined into one."""
+    """Return a key that jobs share if they run on one core and differ only in their grammar."""
     apart = None if job.placement == "cores" else job.keys
     return _language_of(job), job.task._replace(languages=()), apart
 
 
 def _unsaved_grammars(folder: RunFolder, language: str, fold: int) -> tuple[str, ...]:
     """Return a fold's grammars whose files are missing. Others may have been edited, and stay."""
-    paths = {name: folder.path / _file(name, language, fold) for name in FROM_THE_TREES}
+    paths = {name: folder.path / _grammar_file(name, language, fold) for name in FROM_THE_TREES}
     return tuple(name for name, path in paths.items() if not path.exists())
 
 
-def _file(grammar: str, language: str, fold: int) -> str:
+def _grammar_file(grammar: str, language: str, fold: int) -> str:
     return f"orderings/{language}/{grammar}-{language}-fold{fold}.csv"
 
 

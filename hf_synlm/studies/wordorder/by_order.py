@@ -10,7 +10,7 @@ from hf_synlm.reporting.page import Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.typology.divergence import has_diverged
-from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, cost_name
+from hf_synlm.typology.perplexities import CORPUS_COLUMNS, by_replicate, cost_name
 
 # A report shows single orders only if there are few. One without scores may list more in a table.
 _MAX_IN_A_TABLE = 64
@@ -81,7 +81,7 @@ def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
     ambiguity = by_replicate(run.measures[run.measures["measure"] == "ambiguity"])
     if ambiguity.empty or run.replicates.empty:
         return
-    runs = run.without_diverged(run.replicates).merge(ambiguity, on=RUN_COLUMNS[1:])
+    runs = run.without_diverged(run.replicates).merge(ambiguity, on=CORPUS_COLUMNS)
     by_order = runs.groupby(["model", "order"], sort=False)
     points = by_order[["value", run.bits_column]].mean().dropna()
     if points.index.unique("order").size < 2:
@@ -104,7 +104,7 @@ def _order_means(run: WordOrderRun, runs: pd.DataFrame) -> tuple[pd.DataFrame, s
     A stage is the share of the training that is done, so final results have the stage 1.
 
     Folds differ more than orders do, so a model keeps only the folds that all its orders have.
-    If it has several folds and none is such, it keeps them all, and its name is marked with †.
+    If none of its several folds has them all, it keeps every fold, and its name is marked with †.
     """
     means = _fold_means(run, by_replicate(runs))
     of_model = means.groupby("model")

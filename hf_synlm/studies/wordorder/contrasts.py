@@ -1,4 +1,4 @@
-"""A run folder of the word-order study as the table of a planned contrast."""
+"""A run folder of the word-order study as the table that `synlm contrast` takes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -62,6 +62,7 @@ def run_table(path: Path, factors: Sequence[str]) -> RunTable:
     matched = []
     if "order" not in compared:
         matched = [name for name in run.switch_columns if column_name(name) not in compared]
+    # A mean over both values of Comp cannot be compared with the cost of just one.
     frame = frame.assign(**{_COMPS: frame["comps"].str.split().str.len()})
     if frame[_COMPS].nunique() > 1:
         matched.append(_COMPS)

@@ -1,7 +1,8 @@
 """Splitting a difference between orders over groups of words, for `synlm explain`.
 
 Each group's bits are divided by the number of test sentences, so the groups' figures add up to a
-difference in bits per sentence.
+difference in bits per sentence. A `Place` names one corpus by its fold, its order and its comp,
+which is the value of a switch that the order's name leaves out. The oracle is the true grammar.
 """
 
 from collections.abc import Iterable, Sequence, Set
@@ -17,10 +18,11 @@ from hf_synlm.grammar.switches import NO_VARIANT, Orders, Switch
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
 from hf_synlm.reporting.tables import TextTable
+from hf_synlm.studies.comparison.files import Place
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import Language, complete_languages
 from hf_synlm.studies.wordorder.word_table import END_WORD
-from hf_synlm.studies.wordorder.words import KeptWords, Place
+from hf_synlm.studies.wordorder.words import KeptWords
 from hf_synlm.typology.scores import Targets
 
 Grouping = Literal["category", "parent", "depth", "position", "length"]
@@ -105,11 +107,12 @@ def explanation(
     if score:
         return _of_score(kept, kept.model, by, score.lower())
     if switch:
-        return _across(kept, kept.model, by, switch, [value for value in (first, second) if value])
+        values = [value for value in (first, second) if value]
+        return _of_switch(kept, kept.model, by, switch, values)
     return between_orders(kept, kept.model, by, kept.order(str(first)), kept.order(str(second)))
 
 
-def _across(
+def _of_switch(
     kept: KeptWords, model: str, by: str, switch_name: str, typed_values: list[str]
 ) -> Explanation:
     """Split the mean difference between all pairs of languages that differ only in one switch."""
@@ -205,7 +208,7 @@ def between_orders(kept: KeptWords, model: str, by: str, first: str, second: str
 
 
 def _are_comparable(one: Place, other: Place) -> bool:
-    """A reference order, such as `attested`, has no comp, and so goes with any."""
+    """Return whether two corpora share their fold and comp. `attested` goes with any comp."""
     comps_agree = one.comp == other.comp or NO_VARIANT in (one.comp, other.comp)
     return one.fold == other.fold and comps_agree
 
@@ -239,8 +242,9 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
     Once the spread of the orders' bits is taken as given, a correlation is a weighted sum of those
     bits. Each order's bits are a sum over the groups, and so the score is one too.
     """
-    orders = kept.run.orders
-    targets = Targets.of(orders, kept.run.votes)
+    # The scores average over any switch that the votes lack, so several orders may count as one.
+    orders, votes, scored_as = kept.run.votes.on_known_switches(kept.run.orders)
+    targets = Targets.of(orders, votes)
     if metric not in _CORRELATIONS or metric not in targets.values:
         why = targets.omitted.get(metric, f"choose from {', '.join(_CORRELATIONS)}")
         raise InputError(f"the score {metric} cannot be split: {why}")
@@ -249,7 +253,9 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
     whole_folds = _whole_folds(kept, model)
 
     def of_fold(fold: int) -> pd.DataFrame:
-        is_scored = np.array([not kept.is_left_out(model, fold, order) for order in orders.names])
+        corpora = whole_folds[fold]
+        diverged = [place for place in corpora if kept.is_left_out(model, fold, place.order)]
+        is_scored = ~np.isin(orders.names, [scored_as[place.order] for place in diverged])
         if not is_scored.all():
             note(
                 f"{model}: the orders whose runs diverged are left out of their folds, as they "
@@ -257,12 +263,12 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
             )
         totals = []
         for order in compress(orders.names, is_scored):
-            places = [place for place in whole_folds[fold] if place.order == order]
+            places = [place for place in corpora if scored_as[place.order] == order]
             totals.append(_mean(_totals(kept, model, place, by) for place in places))
         bits = np.array([total["bits"].sum() for total in totals])
         weights = _score_weights(bits, target[is_scored], blocks[is_scored]) / (blocks.max() + 1)
         weighted = (total * weight for total, weight in zip(totals, weights, strict=True))
-        shares = _mean(share * len(totals) for share in weighted)
+        shares = _mean(weighted) * len(totals)  # their sum
         return shares.assign(words=_mean(totals)["words"])
 
     shares = _mean(map(of_fold, whole_folds))
@@ -313,20 +319,21 @@ def _labelled(kept: KeptWords, model: str) -> str:
 def _with_excess(name: str, parts: pd.DataFrame) -> pd.DataFrame:
     """Return the model's parts under `name`, the true grammar's, and the excess over those."""
     whole, oracle = parts["bits"], parts["oracle"]
-    if oracle.isna().any():
+    if oracle.isna().any():  # there is no true grammar, though a group that was filled in has 0
         oracle = oracle * np.nan
     return pd.DataFrame({name: whole, f"oracle_{name}": oracle, f"excess_{name}": whole - oracle})
 
 
 def _totals(kept: KeptWords, model: str, place: Place, by: str) -> pd.DataFrame:
     """Return each group's `words` in one corpus, and its `bits` and `oracle` per test sentence."""
-    source = {"position": "token_id", "length": "word_id"}.get(by, by)
-    rows = kept.read(model, place, [source, "sentence_id", "oracle"])
+    column = {"position": "token_id", "length": "word_id"}.get(by, by)
+    rows = kept.read(model, place, [column, "sentence_id", "oracle"])
     sentences = rows["sentence_id"].to_numpy()
     is_end = np.append(np.diff(sentences) > 0, True)
-    values = rows[source]
+    values = rows[column]
     if by == "length":
-        # The ids count dropped words too, so a sentence is in the same group in every language.
+        # Word ids run through the whole corpus, so those of two ends give a sentence's length. They
+        # count dropped words too, so a sentence is in the same group in every language.
         lengths = np.diff(values.to_numpy()[is_end], prepend=0) - 1
         values = _range_starts(lengths[sentences - 1])
     elif by not in _BY_LABEL:

@@ -1,4 +1,4 @@
-"""Explanations as a figure, and as a section of the report."""
+"""The results of `synlm explain` as a figure, and as a section of the word-order report."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +22,7 @@ from hf_synlm.reporting.page import Section
 from hf_synlm.studies.wordorder.explanation import Explanation, between_orders
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.words import KeptWords
+from hf_synlm.typology.assessment import mean_over_folds
 
 
 def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
@@ -61,7 +62,8 @@ def explanation_sections(run: WordOrderRun) -> list[Section]:
     kept = KeptWords(run.folder, None)
     found = []
     for model, runs in run.without_diverged(run.replicates).groupby("model", sort=False):
-        bits = runs.groupby("order")[run.bits_column].mean().dropna()
+        by_fold = runs.groupby(["fold", "order"])[run.bits_column].mean().unstack()
+        bits = mean_over_folds(by_fold).dropna()
         if model in kept.corpora_of and bits.nunique() > 1:
             easiest, hardest = str(bits.idxmin()), str(bits.idxmax())
             with suppress(InputError):  # the model has no words of those two orders

@@ -1,4 +1,7 @@
-"""The figures of the word-order report."""
+"""The figures of the word-order report. `by_order.lazy_figure` calls each by its name.
+
+Sizes and margins are in inches. `required_width` is the width that a figure must have, if any.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -37,12 +40,12 @@ from hf_synlm.typology.perplexities import cost_name
 from hf_synlm.typology.scores import standardised
 from hf_synlm.typology.votes import POSSIBLE_FROM
 
-_MOST_NAMED_ORDERS = 80
+_MOST_NAMED_ORDERS = 80  # an axis with more orders names only every few
 _MOST_LABELS = 20
 _MOST_LABELS_IN_A_PANEL = 8
 _LETTERS_A_LABEL = 9  # longer names leave room for fewer
 _MONOSPACE_INCHES = 0.067  # of a letter of 8 points
-_P_INCHES = 0.45
+_P_INCHES = 0.45  # the room for p-values beside a panel
 _WITHIN_CHANCE = "#dddddd"
 _UNATTESTED = "#b0b0b0"
 _CHANCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": ":"}
@@ -112,7 +115,9 @@ def _add_tests(axes: Axes, panel: pd.DataFrame, rows: Ints, chance: float) -> No
 def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
     """Draw a bar for each order of an `assessment`, as high as its `frequency`."""
     count = len(frequency)
-    figure, strips = _by_order(assessment.orders.names, 0.9 if is_narrow() else 1.8, 0.75, 0.4)
+    height = 0.9 if is_narrow() else 1.8
+    figure, strips = _order_strips(assessment.orders.names, height, left=0.75, top=0.4)
+    # The target of mrr marks the possible orders. Without it, all bars get one colour.
     possible = assessment.targets.values.get("mrr", np.ones((1, count)))[0] > 0
     label = f"possible: {POSSIBLE_FROM} or more languages match in full"
     edges = (np.arange(count)[:, None] + [-0.4, 0.4]).ravel()
@@ -137,7 +142,8 @@ def orders_by_models(assessment: Assessment) -> Figure:
     """Draw a heat map of an `assessment`'s costs, as z-scores within each model."""
     models = list(assessment.profiles)
     left = text_inches(shortened(models)) + 0.2
-    figure, strips = _by_order(assessment.orders.names, 0.2 + 0.2 * len(models), left, 0.65)
+    height = 0.2 + 0.2 * len(models)
+    figure, strips = _order_strips(assessment.orders.names, height, left, top=0.65)
     values = standardised(np.array([assessment.mean_profile(model) for model in models]))
     label = f"{cost_name(assessment.column)}, in deviations from the model's mean (blue is easier)"
     for axes in strips:
@@ -248,9 +254,8 @@ def curves(frame: pd.DataFrame) -> Figure:
         axes.axhline(0, color=GREY, linewidth=0.6)
         for metric, rows in frame[frame["model"] == model].groupby("metric", sort=False):
             colour, marker = _METRIC_STYLES[str(metric)]
-            [line] = axes.plot(
-                rows["stage"], rows["mean"], color=colour, marker=marker, markersize=4
-            )
+            style = {"color": colour, "marker": marker, "markersize": 4}
+            [line] = axes.plot(rows["stage"], rows["mean"], **style)
             lines[str(metric)] = line
         axes.set(xlim=(0, 1.05), xticks=[0, 0.5, 1], ylim=(low - room - 1, high + room + 1))
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -272,6 +277,7 @@ def order_curves(means: pd.DataFrame, unit: str) -> Figure:
     lines: dict[str, Any] = dict.fromkeys(orders)
     for axes, model in zip(all_axes, models, strict=True):
         for order, rows in means[means["model"] == model].sort_values("stage").groupby("order"):
+            # Once the colours run out they start again, with dashed lines.
             repeat, colour = divmod(orders.index(order), len(_COLOURS))
             style = {
                 "color": _COLOURS[colour],
@@ -385,7 +391,9 @@ def _tick_inches(profiles: list[Floats]) -> float:
     return 0.16 + 0.07 * float(np.max(whole_digits + decimals.clip(0)))
 
 
-def _by_order(names: list[str], height: float, left: float, top: float) -> tuple[Figure, list[Any]]:
+def _order_strips(
+    names: list[str], height: float, left: float, top: float
+) -> tuple[Figure, list[Any]]:
     """Make a figure whose x axis has the orders.
 
     If the figure must be narrow, the axis goes on in further strips. The caller draws everything

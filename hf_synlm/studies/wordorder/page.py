@@ -1,4 +1,9 @@
-"""The report of the word-order study. Figures are drawn only when they are asked for."""
+"""The report of the word-order study. Figures are drawn only when they are asked for.
+
+Each private function makes the sections on one topic, or none if the run lacks their results. A
+replicate is one fold of one pooled folder. A comp is the value of a switch, such as Comp, that an
+order's name leaves out.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -24,7 +29,13 @@ from hf_synlm.studies.wordorder.pairs import pairs_section
 from hf_synlm.studies.wordorder.published import published_section
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.summary import findings, warnings
-from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, corpus_name, cost_name
+from hf_synlm.typology.perplexities import (
+    CORPUS_COLUMNS,
+    RUN_COLUMNS,
+    by_replicate,
+    corpus_name,
+    cost_name,
+)
 from hf_synlm.typology.tables import family_table, score_table, spread_table
 
 _LONGEST_IN_A_FILE_NAME = 200
@@ -33,6 +44,7 @@ _LONGEST_IN_A_FILE_NAME = 200
 def wordorder_page(run: WordOrderRun) -> Page:
     """Return the report of a `run`. Each section is there only if the run has its results."""
     frames = run.frames
+    # These are the tables that the command prints, by their titles. The main one has no title.
     tables: dict[str, TextTable] = {}
     sections = []
     # A run of only the attested order has no replicates of the grammar's orders.
@@ -43,7 +55,7 @@ def wordorder_page(run: WordOrderRun) -> Page:
         sections.append(_scores(run, tables[""]))
         if "paper_scores" in frames:
             sections.append(published_section(frames["paper_scores"]))
-        sections += [*_pictures(run), *_robustness(run), *_other_scales(run)]
+        sections += [*_figure_sections(run), *_robustness(run), *_other_scales(run)]
     elif means.rows:
         tables[""] = means
     if "spread" in frames:
@@ -83,7 +95,7 @@ def _mean(values: pd.Series) -> float:
 
 def mean_table(runs: pd.DataFrame) -> TextTable:
     """Return each model's number of `runs`, and the means of their numeric columns."""
-    numbers = runs.drop(columns=["fold", "order", "comp", "learnt"], errors="ignore")
+    numbers = runs.drop(columns=[*CORPUS_COLUMNS, "learnt"], errors="ignore")
     means = numbers.groupby("model", sort=False).agg(_mean)
     means.insert(0, "runs", runs.groupby("model").size())
     shown = means.rename(columns=lambda name: name.replace("_", " "))
@@ -124,7 +136,7 @@ def _robustness(run: WordOrderRun) -> Iterator[Section]:
         yield Section("Where the spread comes from", text, [spread_table(run.frames["spread"])])
 
 
-def _pictures(run: WordOrderRun) -> Iterator[Section]:
+def _figure_sections(run: WordOrderRun) -> Iterator[Section]:
     tally = run.assessment.tally
     if tally is not None:
         switches = ", ".join(switch.name for switch in run.orders.named)
@@ -140,7 +152,7 @@ def _pictures(run: WordOrderRun) -> Iterator[Section]:
 
 
 def _against_frequency(run: WordOrderRun, frequency: Floats) -> Section:
-    """The page shows all models in one figure, and each model also gets a file of its own."""
+    """Plot cost against frequency: all models in one figure, and each in a file of its own."""
     text = (
         "Each point is an order. A line that falls means that common orders are easier. An order "
         "is attested if a language matches it in every switch, and the best attested are labelled."
@@ -200,7 +212,7 @@ def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
     for model in runs.dropna(subset="search_error")["model"].unique():
         marginal = model + MARGINAL
         pair = runs[runs["model"].isin([model, marginal])]
-        bits = pair.pivot(index=RUN_COLUMNS[1:], columns="model", values=run.bits_column).dropna()
+        bits = pair.pivot(index=CORPUS_COLUMNS, columns="model", values=run.bits_column).dropna()
         if marginal in bits and len(bits):
             gaps = (bits[model] - bits[marginal]).groupby("order").mean()
             name = f"{model} †" if _differ_in_test_sentences(pair) else model
@@ -241,9 +253,8 @@ def _references(run: WordOrderRun) -> Iterator[Section]:
         for model, attested in reference.groupby("model", sort=False):
             own_bits = number(_mean(attested[run.bits_column]), ".3f")
             others = runs[is_order & (runs["model"] == model)]
-            rows.append(
-                [str(model), own_bits, *_extremes(others, attested["fold"], run.bits_column)]
-            )
+            extremes = _extremes(others, attested["fold"], run.bits_column)
+            rows.append([str(model), own_bits, *extremes])
         text = (
             f"The order {name} is only a reference, and is not scored, since no fixed order is "
             "quite the real one."
@@ -287,7 +298,7 @@ def _partial_scores(run: WordOrderRun) -> Section:
     plain = run.frames["scores"].assign(measure="nothing")
     both = pd.concat([plain, run.frames["partial_scores"]])
     tables = []
-    for metric in both["metric"].unique()[:2]:
+    for metric in both["metric"].unique()[:2]:  # usually global and local
         grid = model_grid(both[both["metric"] == metric], "measure", "mean")
         tables.append(TextTable.of(grid, ".1f", f"The {metric} score."))
     text = (

@@ -80,16 +80,17 @@ def _grid(values: pd.Series, kind: str) -> pd.DataFrame:
 
 
 def _given_trees(run: WordOrderRun, models: list[str]) -> str:
-    """Return a sentence that names the models whose task is easier, if there are any."""
+    """Return a sentence that names the models which are shown a pair's trees, if there are any."""
+    # These endings, such as -td, mark the models of parser actions.
     actions = tuple(f"-{suffix}" for suffix in Architecture.actions if suffix)
-    readers = []
+    helped = []
     for model in models:
         searches_unaided = run.model_settings[model].get("guide") is False
         if model.endswith((JOINT, MARGINAL)) or (model.endswith(actions) and not searches_unaided):
-            readers.append(model)
-    if not readers:
+            helped.append(model)
+    if not helped:
         return ""
     return (
-        f"Action models ({listed(readers)}) are given both trees, which show them a structure "
+        f"Action models ({listed(helped)}) are given both trees, which show them a structure "
         "that the other models must find for themselves."
     )

@@ -1,4 +1,10 @@
-"""A word-order run's results as data frames. Each frame is also the CSV file of its name."""
+"""A word-order run's results as data frames. Each frame is also the CSV file of its name.
+
+The class holds one run of the study, but a table called `runs` has a row for each training: one
+model on one language in one fold. A language is an order and a comp, which is the value of a switch
+that the order's name leaves out. A treebank's own order, `attested`, is a reference, which is
+trained but not scored. The oracle is the true grammar.
+"""
 
 from collections.abc import Callable, Iterator, Set
 from functools import cached_property
@@ -16,10 +22,16 @@ from hf_synlm.studies.wordorder.stored_runs import ORACLE, StoredRun
 from hf_synlm.typology.assessment import Assessment, with_model_facts
 from hf_synlm.typology.divergence import described, has_diverged
 from hf_synlm.typology.partial import partial_scores
-from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate
+from hf_synlm.typology.perplexities import (
+    BITS_PER_SENTENCE,
+    CORPUS_COLUMNS,
+    RUN_COLUMNS,
+    by_replicate,
+)
 from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Votes
 
+# The linking functions of links.csv: the log of the costs, and powers of them.
 LINKS = ("log", "0.5", "1", "2", "3")
 _COST_COLUMNS = ["perplexity", "bits_per_word", BITS_PER_SENTENCE]
 _OPTIONAL_COLUMNS = [
@@ -51,7 +63,7 @@ class WordOrderRun:
         description: The first folder's run.json, with the models and commands of all.
         orders: The word orders and their switches.
         votes: How common each order is.
-        unit: `bits` or `paper`.
+        unit: `bits` to score bits per sentence, or `paper` to score the paper's perplexities.
         measures: A row for each measure of each corpus.
     """
 
@@ -64,7 +76,7 @@ class WordOrderRun:
         self.votes = first.votes
         self.keep_diverged = first.keep_diverged
         self.unit = first.unit
-        self._chosen: set[str] = set()
+        self._chosen: set[str] = set()  # the settings that `choose` has replaced
         self.is_pooled = len(self.stored) > 1
         self._run_column = ["run"] if self.is_pooled else []
         self._results = stored_runs.with_whole_columns(self._joined(lambda run: run.results))
@@ -96,7 +108,7 @@ class WordOrderRun:
     @property
     def stored_bits(self) -> str:
         """The column of bits per sentence, or of bits per word if the results lack that."""
-        return self._cost_columns[-1]
+        return BITS_PER_SENTENCE if BITS_PER_SENTENCE in self._results else "bits_per_word"
 
     @property
     def bits_column(self) -> str:
@@ -134,12 +146,13 @@ class WordOrderRun:
 
     def _true_bits(self, runs: pd.DataFrame) -> pd.Series:
         """Return the true grammar's cost of each run's test sentences, or NaN if it is unknown."""
-        corpus = [*RUN_COLUMNS[1:], *self._run_column]
+        corpus = [*CORPUS_COLUMNS, *self._run_column]
         oracle = runs[runs["model"] == ORACLE].set_index(corpus)[self.bits_column].rename("floor")
         of_corpus = runs.join(oracle, on=corpus)["floor"]
         if "oracle_bits_per_word" not in runs:
             return of_corpus
-        # A run that stored the true cost of its own sentences uses that.
+        # A run that stored the true cost of its own sentences uses that. It is per word, so it is
+        # multiplied by the words in a sentence, or by 1 if the unit is bits per word.
         words = runs[self.bits_column] / runs["bits_per_word"]
         return (runs["oracle_bits_per_word"] * words).fillna(of_corpus)
 
@@ -256,6 +269,7 @@ class WordOrderRun:
         return runs if self.keep_diverged else runs[~has_diverged(runs)]
 
     def _of_orders(self, runs: pd.DataFrame) -> pd.DataFrame:
+        """Drop the runs of any reference order, and make each replicate a fold."""
         return by_replicate(runs[runs["order"].isin(self.orders.names)])
 
     def whole_folds(self, runs: pd.DataFrame) -> pd.DataFrame:
@@ -348,6 +362,7 @@ class WordOrderRun:
         return frame.assign(**columns).reset_index(drop=True)
 
     def _distance_scores(self) -> pd.DataFrame:
+        """Score how far each model's cost is above the true grammar's."""
         runs = self.perplexities
         if "oracle_distance" not in runs:
             return pd.DataFrame()
@@ -357,6 +372,7 @@ class WordOrderRun:
         return self.assessed(learners, "oracle_distance").scores()
 
     def _curves(self) -> dict[str, pd.DataFrame]:
+        """Return the costs and scores at each stage, which is the share of training done."""
         has_curve = self._results.groupby("model")["stage"].transform("min") < 1
         rows = self._results[has_curve]
         if rows.empty:

@@ -26,7 +26,7 @@ from hf_synlm.typology.perplexities import (
     read_perplexities,
 )
 from hf_synlm.typology.sources import votes_for
-from hf_synlm.typology.spread import spread
+from hf_synlm.typology.spread import Design, spread
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
@@ -54,7 +54,7 @@ class Scoring:
         assessment: Its scores.
         data_notes: Warnings about the input itself, such as runs that are not scored.
         is_pooled: Whether some model has replicates from several tables or folders.
-        spread: Takes a linking function, and returns how much the scores vary.
+        spread: It takes a link, which is `log` or a power, and returns how much the scores vary.
     """
 
     name: str
@@ -65,7 +65,7 @@ class Scoring:
 
     @property
     def unlearnt(self) -> list[str]:
-        """The scored models that have not learnt."""
+        """The scored neural models that have not learnt, in that a trigram beats them."""
         models = unlearnt_models(self.assessment.runs)
         return [model for model in models if model in self.assessment.models]
 
@@ -165,9 +165,9 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
 
     def table_spread(link: str) -> pd.DataFrame:
         replicates = set(zip(pooled["fold"], runs["fold"], runs["run"], strict=True))
-        designs = {
-            label: {"fold": fold, "table": is_pooled and table} for label, fold, table in replicates
-        }
+        designs: dict[object, Design] = {}
+        for label, fold, table in replicates:
+            designs[label] = {"fold": fold, "table": table if is_pooled else None}
         return spread(assessment, dict.fromkeys(assessment.models, designs), link)
 
     return Scoring(name, assessment, [], is_pooled, table_spread)

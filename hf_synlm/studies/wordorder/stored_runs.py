@@ -1,4 +1,7 @@
-"""Reading run folders of the word-order study, and checking whether several can be pooled."""
+"""Reading run folders of the word-order study, and checking whether several can be pooled.
+
+To pool folders is to score them as one study. Each fold of each folder is then one replicate.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +18,7 @@ from hf_synlm.io.notes import note_at
 from hf_synlm.models.registry import CORPUS_MEASURES, JOINT, MARGINAL
 from hf_synlm.studies.comparison.learning import Learning
 from hf_synlm.studies.folder import Key, RunFolder
-from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS
+from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, CORPUS_COLUMNS, RUN_COLUMNS
 from hf_synlm.typology.spread import Design
 from hf_synlm.typology.votes import Votes
 
@@ -62,14 +65,15 @@ class StoredRun:
         of_models: dict[Key, Any] = {}
         of_corpora: dict[Key, Any] = {}
         for key in self._sorted_keys():
-            target = of_corpora if key[0] == CORPUS_MEASURES else of_models
+            model, *_ = key
+            target = of_corpora if model == CORPUS_MEASURES else of_models
             target[key] = folder.results[key]
         self.learning = Learning(folder)
         self.results = self.learning.added_to(self._results(of_models))
         self.measures = _measures(of_corpora)
 
     def _sorted_keys(self) -> list[Key]:
-        """Return the results' keys by fold, order and comp. A reference order comes first."""
+        """Return the results' keys by fold, order and comp. The order `attested` comes first."""
         places = {name: place for place, name in enumerate(self.orders.names)}
 
         def corpus_place(key: Key) -> tuple[int, int, str]:
@@ -79,7 +83,10 @@ class StoredRun:
         return sorted(self.folder.results, key=corpus_place)
 
     def _results(self, entries: dict[Key, list[dict[str, Any]]]) -> pd.DataFrame:
-        """Return a row for each stored line, with a `-marginal` model next to its plain one."""
+        """Return a row for each stored line, with a `-marginal` model next to its plain one.
+
+        A line is one way of scoring a trained model, at one stage. Its `row` is its name in tables.
+        """
         rows: dict[Key, dict[str, Any]] = {}
         for (owner, fold, order, comp), lines in entries.items():
             source = {"owner": owner, "fold": fold, "order": order, "comp": comp}
@@ -136,7 +143,7 @@ def _measures(entries: dict[Key, dict[str, float]]) -> pd.DataFrame:
         for name, value in values.items():
             by_measure[name].append((name, fold, order, comp, value))
     rows = [row for of_measure in by_measure.values() for row in of_measure]
-    frame = pd.DataFrame(rows, columns=["measure", *RUN_COLUMNS[1:], "value"])
+    frame = pd.DataFrame(rows, columns=["measure", *CORPUS_COLUMNS, "value"])
     return frame.astype({"value": float})
 
 
@@ -195,8 +202,9 @@ def replicate_designs(runs: Mapping[str, StoredRun]) -> dict[str, dict[object, D
     """Return what can make the replicates of some `runs` differ.
 
     Returns:
-        For each model and replicate, its fold, its two seeds and its other settings. Those other
-        settings are given as the name of the first run that has them.
+        For each model and replicate, its fold, its two seeds and its other settings. The fold
+        comes with the seed of its sentences. The other settings are given as the name of the first
+        run that has them.
     """
     found: dict[str, dict[object, Design]] = defaultdict(dict)
     pairs = combinations(runs, 2)

@@ -52,7 +52,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         self.cohorts = orders.same_length_groups(self._languages)
         self.corpus_version = source.version
         stored_versions = {entry.corpus for entry in folder.entries.values()}
-        self._renews_words = bool(stored_versions - {source.version})
+        self._has_outdated_corpora = bool(stored_versions - {source.version})
         self.fixed_settings = {"grammar_digest": source.digest} | self.fixed_settings
         self.description |= {
             "grammar_digest": source.digest,
@@ -92,10 +92,10 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             )
         source: TreeSource
         if config.treebank:
-            first = config.sentences if "sentences" in config.model_fields_set else None
+            limit = config.sentences if "sentences" in config.model_fields_set else None
             options = config.model_dump(include={"treebank", *OF_TREEBANKS})
-            source = open_source("orders", sentences=first, **options)
-            self.fixed_settings["sentences"] = first or source.description["sentences"]
+            source = open_source("orders", sentences=limit, **options)
+            self.fixed_settings["sentences"] = limit or source.description["sentences"]
         else:
             self.ignores(OF_TREEBANKS, "it is for a treebank")
             source = config.source or open_source("orders", grammar=self._grammar_name)
@@ -110,15 +110,18 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     @property
     def _grammar_name(self) -> str | None:
+        """The grammar that the user named, or None for the default."""
         return self.config.grammar if "grammar" in self.config.model_fields_set else None
 
     def _with_lexicon(self, fold: int) -> TreeSource:
+        """Open the grammar with the pseudo-words that `lexicon_seed` gives this fold."""
         seed = self.config.lexicon_seed
         if seed == "fold":
             seed = fold + 1
         return open_source("orders", grammar=self._grammar_name, lexicon_seed=seed)
 
     def _chosen_languages(self) -> list[Language]:
+        """Return the pairs of an order and a comp that `--orders` and `--comp` ask for."""
         source, config = self._source, self.config
         every = [*source.orders.names, *source.references]
         chosen = {source.language(typed)[0] for typed in config.orders or every}
@@ -128,7 +131,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             comps = [*source.orders.variants]
         elif config.comp.lower() == "follows":
             comps = [None]
-        # A reference order has no comp, so it would come once for each.
+        # A reference order, such as `attested`, has no comp. It would come once for each comp.
         languages = [source.language(name, comp) for name, comp in product(names, comps)]
         return list(dict.fromkeys(languages))
 
@@ -168,7 +171,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         if not isinstance(task, _CorpusTask):
             outcome = super().work(job, device)
             # After a correction of the corpora, the stored words no longer fit the surprisals.
-            if task.keeps_words and self._renews_words:
+            if task.keeps_words and self._has_outdated_corpora:
                 for language in task.languages:
                     outcome.files |= self._words(task.fold, language)
             return outcome
@@ -176,7 +179,8 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         if task.measures:
             from hf_synlm.evaluation.corpus_measures import corpus_measures
 
-            outcome.results[job.keys[0]] = corpus_measures(self.corpus(task.fold, task.language))
+            [key] = job.keys
+            outcome.results[key] = corpus_measures(self.corpus(task.fold, task.language))
         return outcome
 
     def _words(self, fold: int, language: Language) -> dict[str, bytes]:

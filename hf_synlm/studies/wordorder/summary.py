@@ -34,7 +34,7 @@ def findings(run: WordOrderRun) -> list[str]:
     if "scores" not in run.frames:
         return []
     scores = run.frames["scores"]
-    metric = scores["metric"].iloc[0]
+    metric = scores["metric"].iloc[0]  # global, if the run has that score
     return [
         *_relabelling_tests(scores),
         *_highest(run, scores, metric),
@@ -72,6 +72,7 @@ def _relabelling_tests(scores: pd.DataFrame) -> Iterator[str]:
 
 
 def _learners(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drop the rows of the oracle, which is the true grammar and learns nothing."""
     return frame[frame["model"] != ORACLE]
 
 
@@ -214,6 +215,7 @@ def _one_seed(run: WordOrderRun) -> Iterator[str]:
 
 
 def _search_errors(run: WordOrderRun) -> Iterator[str]:
+    """Warn of a model whose beam often ends with less probability than the gold tree has."""
     runs = run.perplexities
     if "search_error" not in runs:
         return
@@ -248,6 +250,7 @@ def _under_the_oracle(run: WordOrderRun) -> Iterator[str]:
 
 
 def _lost_parses(run: WordOrderRun) -> Iterator[str]:
+    """Warn of a model that sums over too few of the true grammar's parses."""
     if "kept_share" not in run.perplexities:
         return
     shares = run.perplexities.groupby("model", sort=False)["kept_share"].min()

@@ -32,6 +32,7 @@ def words_bytes(corpus: Corpus) -> bytes:
     categories = [label.partition("_")[0] or label for label in tagged.labels]
     parents, depths = _parents_and_depths(test)
     # Words are numbered before any is dropped, so that a word has one number in all languages.
+    # The numbers start from 1, and each sentence's end takes one too.
     written_ends = corpus.fold.trees("test").sentences.offsets[1:]
     word_ids = np.insert(corpus.word_ids("test").tokens, ends, written_ends) + sentences + 1
     columns = {
@@ -44,6 +45,7 @@ def words_bytes(corpus: Corpus) -> bytes:
         "depth": np.insert(depths, ends, 0),
         "word_id": word_ids.astype(np.int32),
     }
+    # Parquet packs the ids as differences, and the other columns by a dictionary of their values.
     rising = dict.fromkeys(["sentence_id", "token_id", "word_id"], "DELTA_BINARY_PACKED")
     repeating = [name for name in columns if name not in rising]
     return parquet_bytes(columns, use_dictionary=repeating, column_encoding=rising)

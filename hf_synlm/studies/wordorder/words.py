@@ -1,7 +1,6 @@
 """Reading the surprisal of each test word from a run that was made with `--words`."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 import pyarrow
@@ -11,7 +10,7 @@ from hf_synlm.io.errors import error_at, loading, some
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import require_not_output
 from hf_synlm.models.registry import MARGINAL
-from hf_synlm.studies.comparison.files import surprisals_file, words_file
+from hf_synlm.studies.comparison.files import Place, surprisals_file, words_file
 from hf_synlm.studies.comparison.learning import unlearnt_models, unlearnt_warning
 from hf_synlm.studies.comparison.study import ComparisonStudy
 from hf_synlm.studies.folder import RunFolder
@@ -31,14 +30,6 @@ COLUMNS = [
 ]
 
 
-class Place(NamedTuple):
-    """One corpus of a run, which is one language in one fold."""
-
-    fold: int
-    order: str
-    comp: str
-
-
 class KeptWords:
     """The word surprisals that a run has stored. Opening them gives the run's warnings.
 
@@ -56,20 +47,18 @@ class KeptWords:
             note(text)
         self.folder = folder
         self.run = StoredRun(folder)
-        final = self.run.results[self.run.results["stage"] == 1]
-        unlearnt = [name for name in unlearnt_models(final) if model in (None, name)]
+        final = self.run.results[self.run.results["stage"] == 1]  # at the end of training
+        unlearnt = [name for name in unlearnt_models(final) if _is_chosen(name, model)]
         for text in unlearnt_warning(unlearnt):
             note(text)
         diverged = final[has_diverged(final) & (not self.run.keep_diverged)]
-        self._left_out = set(
-            zip(diverged["model"], diverged["fold"], diverged["order"], strict=True)
-        )
+        self._left_out = {(run.model, run.fold, run.order) for run in diverged.itertuples()}
         self.corpora_of = self._stored_corpora(model)
 
     def _stored_corpora(self, model: str | None) -> dict[str, list[Place]]:
         runs = self.run.results[["model", *Place._fields]].drop_duplicates()
         names = list(runs["model"].unique())
-        chosen = [name for name in names if model is None or name.casefold() == model.casefold()]
+        chosen = [name for name in names if _is_chosen(name, model)]
         if model is not None and not chosen:
             cause = f"there is no model {model!r}; there are {some(names, 30)}"
             raise error_at(self.folder.path, None, cause)
@@ -129,6 +118,10 @@ class KeptWords:
         require_not_output(path)
         with loading(str(path)):
             return parquet.ParquetFile(path).read(columns, use_threads=False)
+
+
+def _is_chosen(name: str, typed: str | None) -> bool:
+    return typed is None or name.casefold() == typed.casefold()
 
 
 def load_words(
