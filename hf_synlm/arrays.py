@@ -1,4 +1,9 @@
-"""Ragged integer arrays, and the decorators for compiled loops over them."""
+"""Ragged integer arrays, and the decorators that compile a function with Numba into a kernel.
+
+A ragged array has rows of different lengths. They are stored end to end, and an array of offsets
+says where each starts. Kernels cast their indices to unsigned types, since Numba would otherwise
+check each one for being negative.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +24,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 # Loading the first kernel takes a second, which a few stimuli should not have to wait for.
 # So arrays that are shorter than this are left to NumPy.
 WORTH_A_KERNEL = 10_000
-_SHORT_ROW = 4
+_SHORT_ROW = 4  # `_expand` copies this many items of every row, however short it is
 
 
 def compiled(function: FunctionT, signature: str | None = None, **options: Any) -> FunctionT:
@@ -43,8 +48,8 @@ def compiled(function: FunctionT, signature: str | None = None, **options: Any) 
 # This is for a kernel that makes no array, because its caller passes the outputs. Numba then need
 # not count references.
 in_place: Any = partial(compiled, _nrt=False, fastmath=False)
-# This only lets a product be fused with a sum. Our exponentials rely on the order of their sums,
-# and NaN must spread.
+# This lets the compiler fuse a multiplication with an addition. Full fast math would break our
+# exponential functions, which rely on the order of their sums, and would hide NaN.
 vectorised: Any = partial(in_place, fastmath={"contract"})
 # A sum along a row is vectorised only if its terms may be taken in any order.
 in_any_order: Any = partial(in_place, fastmath={"contract", "reassoc"})
@@ -131,6 +136,7 @@ class Sequences:
         return self._with_token(token, self.offsets[:-1])
 
     def _with_token(self, token: int, places: Ints) -> "Sequences":
+        """Insert a `token` into each sequence, at its entry of the flat positions `places`."""
         if len(self.tokens) < WORTH_A_KERNEL:
             tokens = np.insert(self.tokens, places, token)
         else:

@@ -24,8 +24,11 @@ from hf_synlm.io.notes import note
 # Initialisation and stock dropout use torch's global generator. The threads of a Dask worker would
 # share it, so only one of them may use torch at a time.
 _ONE_AT_A_TIME = threading.RLock()
+# If this environment variable is set, a GPU runs plain torch in place of compiled kernels.
 PLAIN_PATH = "HF_SYNLM_PLAIN"
+# These are the lowest compute capabilities, which number the generations of NVIDIA's cards.
 _TRITONS_CAPABILITY = 7
+_BFLOAT16_CAPABILITY = 8
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
@@ -102,15 +105,16 @@ def seeded_globals(seed: int) -> Iterator[None]:
 
     These are the global generators of Python, NumPy and torch.
     """
-    with _ONE_AT_A_TIME, seeded_torch(seed) if "torch" in sys.modules else nullcontext():
-        before = random.getstate(), np.random.get_state()
+    of_torch = seeded_torch(seed) if "torch" in sys.modules else nullcontext()
+    with _ONE_AT_A_TIME, of_torch:
+        python_state, numpy_state = random.getstate(), np.random.get_state()
         random.seed(seed)
         np.random.seed(seed)
         try:
             yield
         finally:
-            random.setstate(before[0])
-            np.random.set_state(before[1])
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 def keep_freed_memory() -> None:
@@ -139,9 +143,8 @@ def devices_named(name: str) -> list[str]:
     # The count comes from NVML, which also sees a card that this torch or its driver cannot use.
     count = torch.cuda.device_count()
     if count and not torch.cuda.is_available():
-        cause = (
-            "this machine has a GPU, but torch cannot use it; check the driver and torch's build"
-        )
+        cure = "check the driver and torch's build"
+        cause = f"this machine has a GPU, but torch cannot use it; {cure}"
         if name != "auto":
             raise InputError(f"the device {name} is not available: {cause}")
         note(f"{cause}. The CPU is used instead")
@@ -157,10 +160,11 @@ def usual_precision(device: str) -> Literal["float32", "bfloat16"]:
     """Return the default precision of training on a device."""
     import torch
 
+    if not device.startswith("cuda"):
+        return "float32"
     # `is_bf16_supported` is true of a T4 or a V100 too, which only emulate it slowly.
-    if device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8:
-        return "bfloat16"
-    return "float32"
+    capability, _ = torch.cuda.get_device_capability(device)
+    return "bfloat16" if capability >= _BFLOAT16_CAPABILITY else "float32"
 
 
 @cache

@@ -1,4 +1,7 @@
-"""Annotations that make a parameter or a setting a flag, and the flags that both kinds share."""
+"""The annotations that turn a function's parameter or a study's setting into a flag.
+
+The flags below are those that both the functions in api/ and the studies' settings use.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -70,11 +70,11 @@ def _patch_evaluate(evaluate: Any) -> None:
 
 
 class _LazyConfigs(UserDict[str, Any]):
-    """The config class of each model type. Ours are imported when they are first asked for."""
+    """The config class of each model type. Each of ours is None until its module is imported."""
 
     def __getitem__(self, model_type: str) -> Any:
         if self.data[model_type] is None:
-            import_module(MODELS[model_type])
+            import_module(MODELS[model_type])  # the module stores its class here as it loads
         return self.data[model_type]
 
 
@@ -84,7 +84,7 @@ def _patch_configs(configuration_auto: Any) -> None:
 
 
 def _patch_model_classes(auto_factory: Any) -> None:
-    """Make a stock architecture that was trained here load as one that allows left padding."""
+    """Let transformers' own models, such as GPT-2, take left padding if hf_synlm trained them."""
 
     def model_class(
         wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -13,7 +13,7 @@ import torch
 from conftest import ROOT
 
 import hf_synlm
-from hf_synlm.reporting import page
+from hf_synlm.reporting import templating
 
 STUDY = ["wordorder", "--grammar", "sixorders", "--sentences", 30, "--folds", 0, "--out", "run"]
 ONE_ORDER = [*STUDY, "--orders", "SOV", "--jobs", 1]
@@ -119,7 +119,7 @@ def test_text_in_the_syntax_of_a_template_or_a_formula_stays_text(
     write("c.yaml", json.dumps({"models": names}))
     synlm(*STUDY, "--config", "c.yaml", "--plugins", "mine.py", "--jobs", 1)
     compiled = []
-    page._template.cache_clear()  # so that the report's template is compiled while we watch
+    templating.template.cache_clear()  # so that the report's template is compiled while we watch
 
     def watching(function):
         return lambda source, *rest, **more: (

@@ -31,11 +31,14 @@ class Result(Generic[Value]):
         value: Returns what a Python caller gets.
         text: Takes the value of `--format`, and returns what the shell prints, whole or as lines.
         exit_status: The status with which the shell command ends.
+        repeat_warnings: Gives the warnings that stand in the text as notes too. The shell calls
+            this if the text goes elsewhere, such as to a file, where the user may not see them.
     """
 
     value: Callable[[], Value]
     text: Callable[[str], str | Iterable[str]]
     exit_status: int = 0
+    repeat_warnings: Callable[[], None] = lambda: None
 
 
 def table_result(frame: "pd.DataFrame", table: Callable[[], "TextTable"]) -> "Result[pd.DataFrame]":

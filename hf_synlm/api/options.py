@@ -169,7 +169,7 @@ MaxRun = Annotated[
 
 
 def file_names(files: Files | None) -> list[str]:
-    """Return the names of no, one or several `files` as a list."""
+    """Return the names of `files` as a list. They may be None, one file or several."""
     if isinstance(files, str | Path):
         return [str(files)]
     return [str(file) for file in files or ()]

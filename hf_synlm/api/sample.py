@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _USUAL_COUNT = 10
 _Form = Literal["text", "tree", "derivation", "td", "lc", "bu"]
-_AS_WRITTEN = "a pattern sees the written order, and --as derivation prints that"
 
 
 @command
@@ -118,7 +117,8 @@ def sample(
     selection = Selection(matching)
     is_derivation = form == "derivation"
     if is_derivation and (order or comp or ordering):
-        note(f"the order changes nothing here: {_AS_WRITTEN}")
+        cause = "a pattern sees the written order, and --as derivation prints that"
+        note(f"the order changes nothing here: {cause}")
 
     def result(lines: Iterable[str]) -> Result[list[str]]:
         """Give Python a list. The shell prints lines as they come, so a text may have any size."""
@@ -136,10 +136,8 @@ def sample(
         trees = selection.of_treebank(source, n, as_seen=is_derivation)
         if is_derivation:
             return result(printing.tree_lines(trees, form, mem))
-        has_tags = _has_tags(source, tags)
-        return result(
-            printing.tree_lines(source.arranged(trees, *language), form, mem, has_tags=has_tags)
-        )
+        trees = source.arranged(trees, *language)
+        return result(printing.tree_lines(trees, form, mem, has_tags=_has_tags(source, tags)))
 
     _refuse("it is for --treebank", relations=relations, ordering=ordering, tags=tags)
     chosen_seed = 1 if seed is None else seed
@@ -159,7 +157,10 @@ def sample(
             _refuse("it is for --perturb", tokens=tokens, plugins=plugins)
             return result(printing.tree_lines(trees, form, mem))
 
-    if mem is not None or not (form == "text" or (is_derivation and not perturb)):
+    # What remains is a text, or a grammar's sample that is to be perturbed. A text's derivation
+    # is one flat phrase, which shows what --matching searches.
+    forms = ("text",) if perturb else ("text", "derivation")
+    if mem is not None or form not in forms:
         raise InputError("perturbed text has no trees, so --as and --mem do not apply")
     options.load_plugins(plugins)
     perturbation = perturbation_named(perturb or ORIGINAL)

@@ -77,9 +77,9 @@ def score(
     frame = scoring.assessment.scores(link)
     tables = [score_table(scoring.assessment, frame)]
     if scoring.is_pooled:
-        sources = scoring.spread(link)
-        if len(sources):
-            tables.append(spread_table(sources))
+        variation = scoring.spread(link)
+        if len(variation):
+            tables.append(spread_table(variation))
     return scored_result(scoring, link, frame, tables)
 
 
@@ -109,10 +109,10 @@ def scored_result(
         return frame
 
     def text(style: str) -> str:
-        has_notes_below = style == "table"
-        # Warnings go to standard error even so, since the table may be going to a file.
-        scoring.give_notes(warnings_only=has_notes_below)
-        below = scoring.notes if has_notes_below else []
-        return "\n".join([table_text(frame, tables, style), *below])
+        printed = table_text(frame, tables, style)
+        if style == "table":
+            return "\n".join([printed, *scoring.notes])
+        scoring.give_notes()
+        return printed
 
-    return Result(value, text)
+    return Result(value, text, repeat_warnings=lambda: scoring.give_notes(warnings_only=True))

@@ -31,6 +31,7 @@ written, and the only table is `missing`, which lists the work that is left to d
 
 
 def _keyword(name: str, python_type: str, option: Option | None, default: Any = None) -> Parameter:
+    """Return a keyword parameter. Its type is source code, from which studies.pyi is written."""
     annotation = Annotated[python_type, option] if option else python_type
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
@@ -83,6 +84,7 @@ def study_command(name: str) -> Callable[..., Any]:
         return study_result(name, **given)
 
     function.__name__ = function.__qualname__ = name
+    # What holds for every study goes before the study's own example.
     function.__doc__ = registry.docstring(name).replace("\n>>>", f"{_SHARED_DOCS}\n>>>", 1)
     function.__signature__ = signature  # type: ignore[attr-defined]
     return command(function)
@@ -188,11 +190,14 @@ def _is_argument(parameter: Parameter) -> bool:
 
 
 def _setting(schema: "type[StudySettings]", name: str) -> Parameter:
+    """Return the setting `name` as a keyword parameter, which is also a flag if it has one."""
     field, option = schema.model_fields[name], schema.option(name)
     types = _alternatives(field.annotation)
     python_types = [text for kind in types for text in _python_types(kind, name in schema.FILES)]
     python_type = " | ".join(dict.fromkeys([*python_types, "None"]))
-    return _keyword(name, python_type, option and _completed(option, name, types, field.default))
+    if option:
+        option = _completed(option, name, types, field.default)
+    return _keyword(name, python_type, option)
 
 
 def _completed(option: Option, name: str, types: list[Any], default: Any) -> Option:
@@ -212,6 +217,7 @@ def _completed(option: Option, name: str, types: list[Any], default: Any) -> Opt
 
 
 def _as_typed(default: Any) -> str:
+    """Return a default as `--help` shows it, which is how a user would type it."""
     if default is True:
         return "yes"
     if isinstance(default, list):

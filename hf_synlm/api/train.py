@@ -83,7 +83,8 @@ def train(config: str | Path | None = None, **keywords: Any) -> Measurements:
     # Any flag of the Trainer works as a keyword too, though editors do not offer it.
     unlisted = [name for name in keywords if name not in TrainKeywords.__dataclass_fields__]
     settings = {name: keywords.pop(name) for name in unlisted}
-    of_trainer = TrainKeywords(**keywords).trainer or {}  # editors find the keywords by this call
+    # An editor that only reads the source learns from this call what the keywords are.
+    of_trainer = TrainKeywords(**keywords).trainer or {}
     settings |= {name: value for name, value in keywords.items() if name != "trainer"}
     for name in of_trainer:
         if settings.get(name) is not None:

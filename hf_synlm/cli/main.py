@@ -36,6 +36,7 @@ class _Command(TyperCommand):
 
 
 def _refuse_repetition(option: Any, words: list[str]) -> None:
+    """Refuse an option that the `words` give twice, unless it is an on/off flag that agrees."""
     flag = option.opts[0]
     if not option.is_flag:
         raise InputError(

@@ -1,6 +1,8 @@
 """Turning a function's signature into flags, and its result into printed text."""
 
 import json
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from inspect import Parameter, Signature, getdoc, signature, unwrap
 from itertools import islice
@@ -57,6 +59,7 @@ def shell_command(
     if to_file:
         parameters.append(_optional("out", _OUT))
     flags = [_flag(parameter) for parameter in parameters]
+    usual_style = styles[0] if styles else ""
 
     either_way = {}  # the arguments that can also be given by a flag
     lists = []  # the flags that take several values at once
@@ -66,6 +69,7 @@ def shell_command(
             either_way[parameter.name] = option
         elif type(option) is Option and str(option.metavar).endswith("..."):
             lists.append(parameter.name)
+    # Typer has neither kind, so a hidden flag or argument takes the values, and `run` moves them.
     for name, option in either_way.items():
         hidden = typer.Option(option.names, hidden=True)
         flags.append(_optional(f"{name}_flag", Annotated[str | None, hidden]))
@@ -87,7 +91,9 @@ def shell_command(
             if table_file:
                 write_table(table_file, *_header_and_rows(result.value()))
             else:
-                emit(result.text(style or (styles[0] if styles else "")), out)
+                emit(result.text(style or usual_style), out)
+                if out or not _prints_where_it_warns():
+                    result.repeat_warnings()
         raise typer.Exit(result.exit_status)
 
     run.__doc__ = (getdoc(function) or "").partition("\n\n")[0]
@@ -114,7 +120,10 @@ def _optional(name: str, annotation: Any) -> Parameter:
 
 
 def _add_more_values(arguments: dict[str, Any], lists: list[str]) -> None:
-    """Give a flag its further values. Of `--treebank *.conllu`, the parser gives it one file."""
+    """Give stray arguments to the flag that takes several values.
+
+    In `--treebank a.conllu b.conllu`, the parser takes only the first file to belong to the flag.
+    """
     more = arguments.pop("more_values", None)
     if not more:
         return
@@ -125,6 +134,14 @@ def _add_more_values(arguments: dict[str, Any], lists: list[str]) -> None:
             "lists take commas, as in --models 3gram,4gram"
         )
     arguments[given[0]] = [*arguments[given[0]], *more]
+
+
+def _prints_where_it_warns() -> bool:
+    """Return whether standard output and standard error are one terminal, file or pipe."""
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except OSError:  # a stream that is not a file
+        return False
 
 
 def _gets_table(out: Path, style: str | None) -> bool:

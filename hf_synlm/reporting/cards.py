@@ -1,44 +1,24 @@
-"""Model and dataset cards."""
+"""The README.md of a saved model or an exported dataset, which the Hub shows as its card."""
 
 import math
 import re
 from collections.abc import Mapping
-from functools import cache
 from importlib import resources
 from typing import Any
 
-import jinja2
 import yaml
+
+from hf_synlm.reporting.templating import markdown_code, template
 
 MODEL_TAG = "hf_synlm"
 # A card takes the second name where the user has a README of their own.
 CARD_NAMES = ("README.md", "model_card.md")
 _HUB_DATASET = re.compile(r"(?:[\w-]+/)?[\w.-]+", re.ASCII)
-_ORDERS = {"td": "top-down", "lc": "arc-standard left-corner", "bu": "bottom-up"}
+_TRAVERSALS = {"td": "top-down", "lc": "arc-standard left-corner", "bu": "bottom-up"}
 
 
-def markdown_code(value: object) -> str:
-    """Return `value` as a Markdown code span, which keeps any text as text, in a table too."""
-    text = " ".join(str(value).split()).replace("|", r"\|")
-    if "`" not in text:
-        return f"`{text}`"
-    longest_run = max(map(len, re.findall("`+", text)))
-    fence = "`" * (longest_run + 1)
-    return f"{fence} {text} {fence}"
-
-
-@cache
-def _template(name: str) -> jinja2.Template:
-    loader = jinja2.PackageLoader("hf_synlm.reporting")
-    environment = jinja2.Environment(
-        loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["code"] = markdown_code
-    return environment.get_template(name)
-
-
-def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
-    body = _template(template).render(**values)
+def _render(name: str, metadata: Mapping[str, Any], **values: Any) -> str:
+    body = template(name).render(**values)
     header = yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)
     return f"---\n{header}---\n\n{body}\n"
 
@@ -110,15 +90,15 @@ def citations(dataset: str = "wordorder") -> str:
 
 
 def _reads(strategy: str) -> str:
-    """Return a phrase that says what a model of this strategy reads."""
+    """Say what a model reads, by a `strategy` such as `words` or `mem3`."""
     if strategy == "words":
         return "plain sentences"
     memory = re.fullmatch(r"mem(\d+)", strategy)
     if memory:
         places = f"one after word {memory[1]} and then after every {int(memory[1]) - 1}"
         return f"words and gold memory tokens, {places}"
-    order = _ORDERS.get(strategy.rpartition("-")[2], markdown_code(strategy))
-    return f"words and {order} parser actions"
+    traversal = _TRAVERSALS.get(strategy.rpartition("-")[2], markdown_code(strategy))
+    return f"words and {traversal} parser actions"
 
 
 def dataset_card(metadata: Mapping[str, Any], **values: Any) -> str:

@@ -23,7 +23,7 @@ VERMILION = "#D55E00"
 PURPLE = "#CC79A7"
 GREY = "#666666"
 DIVERGING = "RdBu_r"
-_LONGEST_LABEL = 36
+_LONGEST_LABEL = 36  # in letters
 _LONGEST_NARROW_LABEL = 26
 _POINTS_AN_INCH = 72
 _STYLE: Any = {
@@ -33,15 +33,17 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "text.parse_math": False,  # a $ in a model's name stays a $
     "text.usetex": False,  # a matplotlibrc in the working folder must not hand our texts to LaTeX
-    "svg.hashsalt": "hf_synlm",
-    "svg.fonttype": "none",
+    "svg.hashsalt": "hf_synlm",  # the ids in an SVG file would otherwise be random
+    "svg.fonttype": "none",  # text stays text
     "axes.titley": 1.0,  # finding a title's place automatically would measure every tick
-    "pdf.fonttype": 42,
+    "pdf.fonttype": 42,  # TrueType, whose text can be searched and edited
 }
 SMALL_POINTS = 7  # the largest letters in a figure that is narrower than a page
-_PAGE_INCHES = 5.0
+_SMALL_LETTERS_AN_INCH = 16
+_PAGE_INCHES = 5.0  # a narrower figure is taken to be for one column of a page
 # A panel that would get less than this share of its usual width moves to the next row.
 _LEAST_PANEL_SHARE = 0.55
+# A point's label is tried in so many directions from it, at each of these distances.
 _LABEL_DIRECTIONS = 24
 _LABEL_DISTANCES = (0.04, 0.07, 0.11, 0.16, 0.22, 0.3, 0.4, 0.52, 0.66, 0.82, 1.0)  # in inches
 _MARKER_INCHES = 0.03  # a point's radius, with its edge
@@ -111,8 +113,9 @@ def panels(
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for unused in axes[count:]:
         unused.remove()
-    for above_a_gap in axes[count - columns : count]:
-        above_a_gap.tick_params(labelbottom=True)
+    # A shared axis is labelled only in the last row, which may have gaps.
+    for lowest_in_column in axes[count - columns : count]:
+        lowest_in_column.tick_params(labelbottom=True)
     return figure, axes[:count]
 
 
@@ -204,8 +207,8 @@ def label_points(
 ) -> None:
     """Label some points. No label covers a point or another label: one with no room is left out.
 
-    Each label in turn takes the best free place on a few rings around its point. The library
-    adjustText takes 40 times as long over this, and covers points.
+    Each label in turn takes the best free place on a few rings around its point, and a thin line,
+    its leader, joins the two. The library adjustText takes 40 times as long, and covers points.
 
     Args:
         axes: The axes, whose limits must be final.
@@ -225,9 +228,11 @@ def label_points(
 
     placed = np.empty((0, 4))  # each label's centre, and half its width and height
     leaders = np.empty((0, 2))  # places along the lines from points to their labels
-    drawn = []
+    leader_ends = []  # in the data's coordinates, with NaN between two leaders
     for index, label in labels.items():
-        half_size = np.array([0.62 * len(label) + 0.3, 1.15]) * size / 144  # in a monospaced font
+        ems = np.array([0.62 * len(label) + 0.3, 1.15])  # its width and height in a monospaced font
+        half_size = ems * size / (2 * _POINTS_AN_INCH)
+        # A label's box touches the ring at its edge, so its centre lies further out.
         edges = spots[index] + distances[:, None] * directions
         centres = edges + directions / np.abs(directions / half_size).max(1, keepdims=True)
         is_free = ~_overlaps(centres, spots, half_size + _MARKER_INCHES).any(1)
@@ -248,8 +253,9 @@ def label_points(
         leaders = np.vstack([leaders, paths[best]])
         x, y = low + centres[best] / inches * span
         axes.text(x, y, label, size=size, family="monospace", ha="center", va="center_baseline")
-        drawn += [points[index], low + edges[best] / inches * span, [np.nan] * 2]
-    axes.plot(*np.reshape(drawn, (-1, 2)).T, color=GREY, linewidth=0.4, scalex=False, scaley=False)
+        leader_ends += [points[index], low + edges[best] / inches * span, [np.nan] * 2]
+    xs, ys = np.reshape(leader_ends, (-1, 2)).T
+    axes.plot(xs, ys, color=GREY, linewidth=0.4, scalex=False, scaley=False)
 
 
 def _overlaps(centres: np.ndarray, others: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -296,7 +302,8 @@ def heat_map(
     bar_box = (box.x0 + 0.2 * box.width, box.y1 + 0.1 / height, 0.6 * box.width, 0.09 / height)
     bar = figure.add_axes(bar_box)
     if is_narrow():  # the label is centred over the bar, and must not pass the figure's edge
-        label = "\n".join(textwrap.wrap(label, int(16 * box.width * figure.get_figwidth())))
+        letters = int(_SMALL_LETTERS_AN_INCH * box.width * figure.get_figwidth())
+        label = "\n".join(textwrap.wrap(label, letters))
     extend = "both" if is_clipped else "neither"
     ticks = np.linspace(-limit, limit, 3)
     figure.colorbar(image, cax=bar, label=label, location="top", extend=extend, ticks=ticks)

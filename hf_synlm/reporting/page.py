@@ -3,12 +3,10 @@
 import shlex
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
-import jinja2
-
 from hf_synlm.reporting.tables import TextTable
+from hf_synlm.reporting.templating import template
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,7 +69,7 @@ class Page:
         from hf_synlm.reporting.figure_files import data_address
 
         values = {"commands": self._commands(), "data_address": data_address}
-        return _template().render(vars(self), **values) + "\n"
+        return template("report.html").render(vars(self), **values) + "\n"
 
     def _commands(self) -> list[str]:
         """Return the commands that repeat the run, or each of the pooled runs."""
@@ -87,12 +85,3 @@ class Page:
         """Return what the command prints, which is the main tables and then the warnings."""
         tables = [f"{title}\n{table.text()}".strip() for title, table in self.tables.items()]
         return "\n\n".join(filter(None, [*tables, "\n".join(self.warnings)]))
-
-
-@cache
-def _template() -> jinja2.Template:
-    loader = jinja2.PackageLoader("hf_synlm.reporting")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    return environment.get_template("report.html")

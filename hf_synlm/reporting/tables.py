@@ -58,7 +58,7 @@ class TextTable:
         """Return the table with a mark after some names, where they head a row or a column.
 
         Args:
-            names: The names. One that already has the mark † is found too.
+            names: The names. One is found even if it is followed by †, the mark of diverged runs.
             mark: The mark.
             meaning: What the caption says after the mark, if any name is found.
         """
@@ -94,6 +94,7 @@ class TextTable:
         return f"{heading}% Needs \\usepackage{{booktabs}}. {_one_line(self.caption)}\n{table}\n"
 
     def _formatted(self, style: str, escaped: Callable[[str], str]) -> str:
+        """Return the table in one of tabulate's styles, with `escaped` applied to each cell."""
         header = [escaped(cell) for cell in self.header]
         rows = [[escaped(cell) for cell in row] for row in self.rows]
         sides = self._sides() if rows else None

@@ -6,11 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from hf_synlm.evaluation.contrasts.design import (
-    Design,
-    parse_comparison,
-    parse_selection,
-)
+from hf_synlm.evaluation.contrasts.design import Design, parse_comparison, parse_selection
 from hf_synlm.evaluation.contrasts.estimates import Contrast
 from hf_synlm.evaluation.contrasts.observations import Observations
 from hf_synlm.io.errors import InputError, error_at, some
@@ -106,7 +102,7 @@ def _groups(table: Table, by: Names, taken: list[str]) -> tuple[str, ...]:
 
 
 def _overlap_of_folds(folder: Path) -> float:
-    """Return how much training text the folds share, if this is a run folder on a real text."""
+    """Return the `overlap` of `student_mean` for a run on a real text, and 0 for other folders."""
     if not (folder / "results.jsonl").is_file():
         return 0.0
     return float(RunFolder(folder).description.get("test_over_train", 0))

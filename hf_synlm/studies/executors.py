@@ -21,8 +21,8 @@ _ONE_THREAD = ("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 _CONNECT_SECONDS = 15
 # How long a cluster may give no result before the run looks for the cause.
 PATIENCE_SECONDS = 30.0
-_MANY_STARTS = 4
-_QUEUED_BYTES = 50_000_000
+_MANY_STARTS = 4  # a job that a cluster has started this often may never end
+_QUEUED_BYTES = 50_000_000  # beyond this, a cluster gets only two jobs for each of its threads
 _RESUME = "Finished results are kept, and the same command goes on from them"
 # In a local worker process, this holds the study that the process was started for.
 _worker_study: list[Study[Any]] = []
@@ -41,6 +41,7 @@ def _loaded(study: Study[Any], job: Job) -> Job:
 
 
 def _work(study: Study[Any], job: Job, device: str) -> Outcome:
+    """Do a job. Its notes go into its outcome, since a worker cannot show them to the user."""
     with kept_notes(passed_on=False) as notes:
         outcome = study.work(job, device)
     outcome.notes += notes
@@ -164,8 +165,8 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
         finished: SimpleQueue[Any] = SimpleQueue()
         # The study is a task's result, which Dask can make again when its worker dies, unlike
         # scattered data. It travels as bytes, so that Dask does not search it for tasks.
-        common = client.submit(pickle.loads, _packed(study), pure=False)
-        topic = f"starts of {client.id}"
+        sent = client.submit(pickle.loads, _packed(study), pure=False)
+        topic = f"starts of {client.id}"  # workers log each start of a job under this name
         waiting = list(reversed(jobs))
         running: dict[Any, int] = {}  # the size of each running job, in bytes
 
@@ -179,7 +180,7 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
                 packed = pickle.dumps(_loaded(study, waiting.pop()))
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    future = client.submit(_work_on_cluster, common, packed, topic, pure=False)
+                    future = client.submit(_work_on_cluster, sent, packed, topic, pure=False)
                 future.add_done_callback(finished.put)
                 running[future] = len(packed)
                 queued += len(packed)

@@ -28,9 +28,10 @@ RUN_FORMAT = 4
 # A result's key is its model's name, followed by whatever its study needs to tell results apart.
 Key = tuple[Any, ...]
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
-# This maps a setting's scope and name to its default and to the folder's value that replaced it.
+# What a command's stored models took from the folder, and pass on to its new models. It maps a
+# setting's scope and name to its default and to the folder's value. See `ModelRequest.scopes`.
 _PassedOn = dict[tuple[str, str], tuple[Any, Any]]
-# A new model is scored as the folder's other models are.
+# A new model takes these settings from the folder's other models, so that all are scored alike.
 _OF_SCORING = ("beam", "guide", "prompts")
 SettingsT = TypeVar("SettingsT", bound=StudySettings)
 
@@ -120,7 +121,7 @@ class RunFolder:
         return self._results
 
     def versions(self) -> dict[str, str]:
-        """Return the version of each model's `results`.
+        """Return, for each model, the version of its code whose results go into `results`.
 
         This is the version that was run last, if it has any results, and else the commonest.
         """
@@ -166,7 +167,8 @@ class RunFolder:
         names = [*settings.FIXED, *settings.remembered(stored, self.stored_settings())]
         names_a_source = any(getattr(settings, name) for name in settings.SOURCES if name in given)
         if not names_a_source:
-            # A file that is gone may have held the default. If not, the digests will differ.
+            # A source whose file is gone is not taken, so the default is used. If that is other
+            # data, `require_same` refuses it by its digest.
             sources = [name for name in settings.SOURCES if stored.get(name)]
             names = [name for name in sources if _exists(stored[name])] + names
         defaults = type(settings)().stored()
@@ -203,16 +205,16 @@ class RunFolder:
         resolved = {}
         for model in sorted(requests, key=lambda model: stored[model] is None):  # new models last
             request = requests[model]
-            is_scored = model in finished
+            has_results = model in finished
             given = request.given
-            if not is_scored:
+            if not has_results:
                 given = merged(_known_to(request, scoring), given)
             old = stored[model]
             if old is None:
                 chosen = merged(_inherited(request, passed_on), given)
                 resolved[model] = merged(request.defaults, chosen)
             else:
-                resolved[model] = self._resolve_stored(model, request, given, old, is_scored)
+                resolved[model] = self._resolve_stored(model, request, given, old, has_results)
 
             asked = merged(request.defaults, request.given)
             taken = {name: value for name, value in resolved[model].items() if value != asked[name]}
@@ -222,11 +224,11 @@ class RunFolder:
         return {model: resolved[model] for model in requests}
 
     def _resolve_stored(
-        self, model: str, request: ModelRequest, given: Fields, stored: Fields, is_scored: bool
+        self, model: str, request: ModelRequest, given: Fields, stored: Fields, has_results: bool
     ) -> Fields:
         """Return the settings of a model that was trained here, and refuse any that differ."""
         stored = {name: value for name, value in stored.items() if name not in request.renewed}
-        if not is_scored:  # it shares another's training, and is still free in how it is scored
+        if not has_results:  # only its training is stored, so how it is scored is still free
             stored = given | stored
         before = merged(request.defaults, _known_to(request, stored))
         after = merged(before, given)
@@ -306,6 +308,7 @@ class RunFolder:
 
         A kill or a power cut can cut the last line short, or leave NUL bytes in a line.
         """
+        # A command that reads this run must not write over its results or its stored files.
         require_not_output(self._results_file)
         for stored in ("words", "models"):
             require_no_output_in(self.path / stored)
@@ -387,6 +390,7 @@ def _differences(prefix: str, old: Fields, new: Fields) -> Iterator[str]:
 
 
 def _exists(source: str | list[str]) -> bool:
+    """Return whether a stored source, which is a grammar or some files, can still be found."""
     names = [split_order(source)[0]] if isinstance(source, str) else source
     return all(name in BUILTIN_NAMES or Path(name).exists() for name in names)
 
@@ -409,7 +413,7 @@ def _known_to(request: ModelRequest, settings: Fields) -> Fields:
 
 
 def _inherited(request: ModelRequest, passed_on: _PassedOn) -> Fields:
-    """Return the values that a new model copies, which need the same scope and default as its."""
+    """Return the values that a new model copies: those whose scope and default match its own."""
     return {
         name: value
         for (scope, name), (default, value) in passed_on.items()

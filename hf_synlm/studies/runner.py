@@ -79,6 +79,7 @@ class Runner:
         self._seconds_to_last_result = 0.0
 
     def _checked_study(self) -> Study[Any]:
+        """Build the study, and refuse it if it does not fit what the folder holds."""
         folder, kind = self.folder, self._kind
         foreign = [name for name in _RUN_FILES if (folder.path / name).exists()]
         if foreign and not folder.description:
@@ -104,11 +105,11 @@ class Runner:
         Returns:
             The results, and the report's main table as text.
         """
-        seen = self.folder.description, len(self.folder.entries)
+        before_lock = self.folder.description, len(self.folder.entries)
         with self.folder.locked() as changes:
             try:
                 # Another command may have written to the folder before this one got the lock.
-                if (self.folder.description, len(self.folder.entries)) != seen:
+                if (self.folder.description, len(self.folder.entries)) != before_lock:
                     self.study = self._checked_study()
                 failures = self._compute_missing()
                 if failures:
@@ -129,7 +130,7 @@ class Runner:
         self._announce(missing)
         start = perf_counter()
         failures = []
-        with progress("Models", _count(missing), _is_steady(missing)) as advance:
+        with progress("Models", _result_count(missing), _is_steady(missing)) as advance:
             for outcome in self._outcomes(missing):
                 self._store(outcome)
                 failures += outcome.failures
@@ -137,7 +138,7 @@ class Runner:
                 self._seconds_to_last_result = perf_counter() - start
                 advance(len(outcome.results))
         self.folder.tidy()
-        # The results that needed a correction are now renewed, or left out with a note.
+        # `upgrade` warns here of old results that are wrong. They are now renewed or left out.
         self.folder.describe(corrections=[])
         return failures
 
@@ -189,12 +190,13 @@ class Runner:
     def _announce(self, missing: list[list[Job]]) -> None:
         sentences = [self.study.plan()]
         if self.folder.has_results:
-            sentences.append(f"The folder lacks {counted(_count(missing), 'result')}.")
+            sentences.append(f"The folder lacks {counted(_result_count(missing), 'result')}.")
         text = " ".join(filter(None, sentences))
         if text:
             print(text, file=sys.stderr)
 
     def _seconds(self, job: Job, device: str) -> float:
+        """Return the study's own estimate of a job's time, or else run the job and time it."""
         seconds = self.study.trial_seconds(job, device)
         if seconds:
             return seconds
@@ -207,7 +209,7 @@ class Runner:
     def _describe_run(self) -> None:
         """Record this command in run.json, and say which stored results it renews."""
         study, folder = self.study, self.folder
-        folder.files.tidy()  # an older format has no list of them yet
+        folder.files.tidy()  # writes the list of stored files, which an older format lacks
         if not folder.has_results:
             folder.description = {}
         old = folder.description
@@ -233,7 +235,7 @@ class Runner:
             notes=old.get("notes", {}) | study.notes,
             **study.description,
         )
-        if not old:
+        if not old:  # a new folder needs its run.json first, or it would look like somebody else's
             folder.tidy()
         folder.files.add(study.files)
 
@@ -289,6 +291,7 @@ class Runner:
                 yield from run_locally(self.study, jobs, self._devices(jobs[0]))
 
     def _store(self, outcome: Outcome) -> None:
+        """Store a job's notes, files and results. The results go last, as they mark it done."""
         for text in outcome.notes:
             notes = self.folder.description["notes"]
             of_jobs = notes.get("jobs", [])
@@ -318,5 +321,5 @@ def _is_steady(missing: list[list[Job]]) -> bool:
     return is_one_kind or all(job.placement == "cores" for job in jobs)
 
 
-def _count(missing: list[list[Job]]) -> int:
+def _result_count(missing: list[list[Job]]) -> int:
     return sum(len(job.keys) for jobs in missing for job in jobs)

@@ -36,6 +36,7 @@ def listed(value: Any) -> Any:
 
 
 ItemT = TypeVar("ItemT")
+# A list that may be typed with commas. It cannot be empty, and repeated items count once.
 CommaList = Annotated[
     list[ItemT],
     BeforeValidator(listed),
@@ -182,8 +183,9 @@ def given_values(
     """
     values = {} if config is None else _config_values(schema, config, flags)
     for name, value in flags.items():
-        first, *parts = name.split(".")
-        *parents, last = field_name(first), *parts
+        parts = name.split(".")
+        parts[0] = field_name(parts[0])
+        *parents, last = parts
         target = values
         for parent in parents:
             if not isinstance(target.setdefault(parent, {}), dict):

@@ -17,7 +17,8 @@ _LINE_START = '{"name": '
 class StoredFiles(OutputFolder):
     """A run folder's stored files. Unlike its tables and report, they arrive a few at a time.
 
-    A run can have tens of thousands, so the manifest has a line for each and grows by appending.
+    The manifest lists the digest of each file that hf_synlm wrote, so that no user's file is
+    replaced. A run can have tens of thousands, so it has a line for each and grows by appending.
     """
 
     manifest_name = ".stored.jsonl"
@@ -26,6 +27,7 @@ class StoredFiles(OutputFolder):
         """Return the files that the manifest lists. A kill can leave its last line short."""
         digests: Digests = {}
         lines = self.manifest.read_text("utf-8", "replace").split("\n")
+        # What follows the last line break is nothing, or the start of a line that was cut short.
         if _LINE_START.startswith(lines[-1][: len(_LINE_START)]):
             lines.pop()
         for number, line in enumerate(lines, 1):
@@ -45,7 +47,7 @@ class StoredFiles(OutputFolder):
         return "".join(json.dumps(entry) + "\n" for entry in entries)
 
     def name_instead_of(self, name: str) -> str:
-        """Return another `name` for a table or a card. The run needs other files' own names."""
+        """Return a free name for a table or a card whose `name` is taken. Refuse any other file."""
         if PurePosixPath(name).suffix in _FOR_PEOPLE:
             return super().name_instead_of(name)
         cause = "the run needs this name, but hf_synlm did not write this file or it has changed"
@@ -62,19 +64,19 @@ class StoredFiles(OutputFolder):
         """
         contents: dict[str, bytes] = {}
         new: Digests = {}
-        meanwhile: Digests = {}
+        old_or_new: Digests = {}
         # A checkpoint's config goes last, since it says that the rest is there.
         for usual_name in sorted(files, key=lambda name: name.endswith("/config.json")):
             digest = hashlib.sha256(files[usual_name]).hexdigest()
             name = self.place_for(usual_name, digest)
             contents[name] = files[usual_name]
             new[name] = [digest]
-            earlier = self.digests.get(name, [])
-            meanwhile[name] = None if earlier is None else sorted({*earlier, digest})
+            earlier = self.digests.get(name, [])  # None allows any content
+            old_or_new[name] = None if earlier is None else sorted({*earlier, digest})
         if not contents:
             return
         # If this is cut short, each file is the old one or the new, and the manifest knows both.
-        append_durably(self.manifest, self.manifest_text(meanwhile))
+        append_durably(self.manifest, self.manifest_text(old_or_new))
         for name, content in contents.items():
             replace_file(self.path / name, content)
         self.digests |= new

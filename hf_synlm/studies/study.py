@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
     from hf_synlm.reporting.page import Page
 
-# How many processes run a job's kind. With "cores" there is one for each core. The others have one
-# for each GPU; without a GPU, "accelerators" has one for each core and "whole" has only one.
+# A job's placement says how many processes run such jobs at once.
+# - "cores", for work on counts, has one for each core.
+# - "accelerators", for training neural models, has one for each GPU, or else for each core.
+# - "whole", for a large pretrained model, has one for each GPU, or else one in all.
 Placement = Literal["cores", "accelerators", "whole"]
 SettingsT = TypeVar("SettingsT", bound=StudySettings)
 
@@ -146,8 +148,12 @@ class Study(ABC, Generic[SettingsT]):
 
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:
-        """Keep the notes given in this context in the report, until `what` is read again."""
-        with kept_notes() as self.notes[what]:
+        """Keep the notes that are given in this context for the report.
+
+        They are stored under the name `what`, and replace an earlier command's notes of that name.
+        """
+        with kept_notes() as notes:
+            self.notes[what] = notes
             yield
 
     def ignores(self, names: Iterable[str], why: str) -> None:
@@ -165,6 +171,7 @@ class Study(ABC, Generic[SettingsT]):
     @classmethod
     def outdated(cls, folder: RunFolder) -> list[str]:
         """Return a warning for each group of results in a `folder` that older code computed."""
+        # `upgrade` writes these two lists. Only the corrections are cured by running again.
         notes = [*folder.description.get("faults", ()), *folder.description.get("corrections", ())]
         corpus = folder.corpus_version
         uncorrected = [key for key, entry in folder.entries.items() if entry.corpus < corpus]

@@ -1,4 +1,8 @@
-"""Converting a run folder of an older format as it loads. No other code knows of those formats."""
+"""Converting a run folder of an older format as it loads. No other code knows of those formats.
+
+Where old results are known to be wrong, a step adds a warning to run.json. It goes under
+`corrections` if running the study again cures it, and under `faults` if only a new folder does.
+"""
 
 import hashlib
 import re
@@ -15,7 +19,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-# Format 1 kept no list of the files that it derived, so they are known by their looks.
+# Format 1 kept no list of the files that it derived, so they are known by these patterns.
 _FORMAT_1_FILES = {
     "perplexities.csv": rb"\Amodel,fold,order,comp,perplexity,bits_per_word",
     "*scores.csv": rb"\Amodel,metric,mean,std,(p_value,p_corrected,ci_low,ci_high|stage)\n",
@@ -69,6 +73,7 @@ _MISSING_START = (
     "model whose tokenizer adds a start token. GPT-2's were right. To renew them, run the study "
     "again with the same --model."
 )
+_TEST_OVER_TRAIN = 1 / 8  # a fold of a real text tests on one of ten parts, and trains on eight
 _CHECKPOINTS = "models/*/fold*/*/*"
 _READING_TABLE = "table.json.gz"
 _UNLISTED_FILES = {
@@ -118,8 +123,8 @@ def _from_format_1(folder: Path, description: Json, lines: list[Json]) -> None:
 def _files_of_format_1(folder: Path) -> list[Path]:
     """Return the tables, report and figures that look as format 1 wrote them."""
     found = []
-    for name, looks in _FORMAT_1_FILES.items():
-        found += [path for path in folder.glob(name) if _has(path, looks)]
+    for name, pattern in _FORMAT_1_FILES.items():
+        found += [path for path in folder.glob(name) if _has(path, pattern)]
     for path in folder.glob("figures/*.pdf"):
         if _FORMAT_1_FIGURES.fullmatch(path.stem) and _has(path, rb"/Creator \(Matplotlib"):
             found.append(path)
@@ -131,6 +136,7 @@ def _has(path: Path, pattern: bytes) -> bool:
 
 
 def _from_format_2(description: Json, lines: list[Json]) -> None:
+    """Write out the defaults that format 3 changed, and flag the results that were wrong."""
     study, config, settings = description["study"], description["config"], description["settings"]
     models = description["model_settings"]
     for line in lines:
@@ -156,7 +162,7 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
             if "shots" in model:
                 model["prompts"] = 1
     if study == "impossible":
-        description["test_over_train"] = 1 / 8
+        description["test_over_train"] = _TEST_OVER_TRAIN
 
 
 def _sees_ahead(architecture: Json) -> bool:
@@ -208,7 +214,7 @@ def _note_older_base_grammar(description: Json) -> None:
 
 
 def _keep_reading_defaults(description: Json) -> None:
-    """Format 3 fitted every value, cut blocks from each text, and logged counts unasked."""
+    """Format 3 dropped no response, took each text as an item, and took the log of counts."""
     if description["study"] != "reading":
         return
     description["table_file"] = _READING_TABLE
@@ -228,10 +234,10 @@ def _keep_the_papers_unit(description: Json) -> None:
 
 
 def _record_shared_folds(description: Json) -> None:
-    """The folds of a real text test on one of its ten parts, and train on eight."""
+    """Record that the folds of a real text share training data, which widens their intervals."""
     is_real_text = description["study"] == "languages" or description["config"].get("treebank")
     if is_real_text:
-        description["test_over_train"] = 1 / 8
+        description["test_over_train"] = _TEST_OVER_TRAIN
 
 
 def _flag_seen_pairs(description: Json, lines: list[Json]) -> None:
@@ -311,8 +317,9 @@ def older_reading_trials(folder: Path) -> "Trials":
         **{key: np.array(stored[key]) for key in ("texts", "places", "sentences", "log_frequency")},
     )
     responses = {}
+    column_names = [typed.strip() for typed in header]
     for name in stored["responses"]:
-        values = np.array(columns[[typed.strip() for typed in header].index(name)], float)
+        values = np.array(columns[column_names.index(name)], float)
         statuses = np.where(np.isnan(values), Status.EMPTY, Status.KEPT)
         responses[name] = Response(values, statuses, ["", f"no {name}", "", ""])
     terms = []

@@ -1,1 +1,4 @@
-"""Comparing models on languages: what the studies wordorder, impossible and languages share."""
+"""What the studies that train several models on several languages share.
+
+Those are wordorder, impossible, languages and generalise. Start with study.py.
+"""

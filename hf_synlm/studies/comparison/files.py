@@ -58,12 +58,14 @@ def words_file(fold: int, order: str, comp: str) -> str:
 
 
 def _safe(name: str) -> str:
+    """Escape a model's name, so that it is one part of a path and cannot be `..`."""
     return quote(name, safe="").replace(".", "%2E")
 
 
 def _language(fold: int, order: str, comp: str) -> str:
     """Return a path such as `fold0/ORDER-L`, or `fold0/ORDER` if `comp` is `NO_VARIANT`."""
-    return f"fold{fold}/{order}-{comp}".removesuffix("--")
+    name = order if comp == NO_VARIANT else f"{order}-{comp}"
+    return f"fold{fold}/{name}"
 
 
 def parquet_bytes(columns: dict[str, Any], **options: Any) -> bytes:
@@ -101,12 +103,13 @@ def checkpoint_files(
     fold = corpus.fold
     source = {"digest": fold.source.digest} | fold.source.description
     summed = f"{PER_WORD}, summed over parses"
+    is_perturbed = isinstance(fold.source, PerturbedSource)
     provenance = Provenance(
-        "hf_synlm/impossible" if isinstance(fold.source, PerturbedSource) else "hf_synlm/wordorder",
-        corpus.order,
-        fold.grammar.digest if fold.grammar else source.get("grammar_digest"),
-        _data_settings(corpus),
-        checkpoint.recipe,
+        dataset="hf_synlm/impossible" if is_perturbed else "hf_synlm/wordorder",
+        language=corpus.order,
+        grammar_digest=fold.grammar.digest if fold.grammar else source.get("grammar_digest"),
+        data_settings=_data_settings(corpus),
+        recipe=checkpoint.recipe,
         results=_card_results(model, lines),
         source=source,
         units=checkpoint.units | {"marginal_perplexity": summed, "marginal_bits_per_word": summed},

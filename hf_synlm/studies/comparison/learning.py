@@ -3,6 +3,9 @@
 A model has not learnt when its mean loss over a fold's languages is above a trigram's on the same
 sentences. Its differences between languages then show how fast it starts, and not what it can
 learn. So every table marks it.
+
+A stored result is a list of lines, one for each way of scoring the model and each stage of its
+training. A line names itself under `row`, and its `stage` is 1 at the end of training.
 """
 
 from dataclasses import replace
@@ -21,8 +24,9 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.typology.divergence import DIVERGED_FACTOR
 
 _STORED_FOR_LEARNING = ["learning_curve", "trigram_bits_per_word"]
-_COLUMNS = ["model", "fold", "order", "comp", "perplexity", "bits_per_word", "trigram", "curve"]
-_CURVE_COLUMNS = ["model", "fold", "order", "comp", "epochs", "bits_per_word", "trigram", "oracle"]
+_KEY = ["model", "fold", "order", "comp"]
+_COSTS = ["perplexity", "bits_per_word", "trigram"]
+_CURVE_NUMBERS = ["epochs", "bits_per_word", "trigram", "oracle"]
 
 
 class Learning:
@@ -46,14 +50,15 @@ class Learning:
             if is_neural(settings):
                 keys = sorted(key for key in folder.results if key[0] == model)
                 rows += [self._row(*key) for key in keys]
-        costs = dict.fromkeys(["perplexity", "bits_per_word", "trigram"], float)
-        self.runs = pd.DataFrame(rows, columns=_COLUMNS).astype(costs)
+        runs = pd.DataFrame(rows, columns=[*_KEY, *_COSTS, "curve"])
+        self.runs = runs.astype(dict.fromkeys(_COSTS, float))
 
     def _row(self, model: str, fold: int, order: str, comp: str) -> tuple[Any, ...]:
         line = self._final_line(model, fold, order, comp)
         trigram = line.get("trigram_bits_per_word")
         if trigram is None and "test_sentences" not in line:
-            # The result is from before results held their trigram, but the run may have that row.
+            # An older result lacks its trigram's loss. The run's own trigram can stand in, unless
+            # the model scored only some of the test sentences.
             of_trigram = self._final_line(self._trigram_of(model), fold, order, comp)
             trigram = of_trigram.get("bits_per_word")
         costs = line["perplexity"], line["bits_per_word"], trigram
@@ -65,9 +70,8 @@ class Learning:
 
     def _trigram_of(self, model: str) -> str:
         """Return the name of the trigram that scores the same tokens as a model's own row."""
-        sums_over_trees = (
-            model.endswith(MARGINAL) or "beam" in self._folder.stored_settings()[model]
-        )
+        searches = "beam" in self._folder.stored_settings()[model]
+        sums_over_trees = model.endswith(MARGINAL) or searches
         if model.endswith(("-td", "-lc", "-bu")) and not sums_over_trees:
             return "3gram" + model[-3:]
         return "3gram"
@@ -91,8 +95,8 @@ class Learning:
     def added_to(self, runs: pd.DataFrame, fold: str = "fold", comp: str = "comp") -> pd.DataFrame:
         """Return a table of results with the column `learnt`, if any model can be judged.
 
-        The column is empty for other than neural rows. It takes the place of the figures that the
-        results hold for this class.
+        The column is filled only for neural models. The stored learning curve and trigram's loss,
+        from which it is worked out, are dropped from the table.
 
         Args:
             runs: A table of this folder's results, with the column `model`.
@@ -119,11 +123,11 @@ class Learning:
     def curves(self) -> pd.DataFrame:
         """The validation loss at each check of each training, with the trigram's and oracle's."""
         rows = []
-        for *place, curve in self.runs.dropna(subset="curve")[[*_COLUMNS[:4], "curve"]].to_numpy():
+        for *place, curve in self.runs.dropna(subset="curve")[[*_KEY, "curve"]].to_numpy():
             for point in zip(curve["epochs"], curve["bits_per_word"], strict=True):
                 rows.append((*place, *point, curve["trigram"], curve["oracle"]))
-        numbers = dict.fromkeys(_CURVE_COLUMNS[4:], float)
-        return pd.DataFrame(rows, columns=_CURVE_COLUMNS).astype(numbers)
+        numbers = dict.fromkeys(_CURVE_NUMBERS, float)
+        return pd.DataFrame(rows, columns=_KEY + _CURVE_NUMBERS).astype(numbers)
 
     @property
     def notes(self) -> list[str]:
@@ -174,7 +178,7 @@ def with_learning(page: Page, runs: pd.DataFrame, learnings: list[Learning]) -> 
         replace(section, tables=[marked(table, unlearnt) for table in section.tables])
         for section in page.sections
     ]
-    sections[1:1] = _curves_section(learnings)
+    sections = [*sections[:1], *_curves_section(learnings), *sections[1:]]
     notes = [text for learning in learnings for text in learning.notes]
     return replace(
         page,
@@ -222,4 +226,5 @@ def _drawn(curves: pd.DataFrame) -> Any:
 
 
 def _joint_row(model: str) -> str:
+    """Return the name of the line that scores a parser on the words and the true tree together."""
     return model.removesuffix(MARGINAL) + JOINT

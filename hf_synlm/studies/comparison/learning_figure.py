@@ -11,9 +11,10 @@ from matplotlib.ticker import MaxNLocator
 
 from hf_synlm.reporting.drawing import BLUE, GREY, VERMILION, add_legend, panels, shortened
 
-_REFERENCES: dict[str, tuple[str, dict[str, Any]]] = {
-    "trigram": ("trigram", {"color": VERMILION, "linestyle": "--", "linewidth": 1.1}),
-    "oracle": ("true grammar", {"color": GREY, "linestyle": ":", "linewidth": 1.3}),
+# The style of each level line, by the column that gives its height.
+_REFERENCES: dict[str, dict[str, Any]] = {
+    "trigram": {"label": "trigram", "color": VERMILION, "linestyle": "--", "linewidth": 1.1},
+    "oracle": {"label": "true grammar", "color": GREY, "linestyle": ":", "linewidth": 1.3},
 }
 
 
@@ -30,9 +31,9 @@ def learning_curves(curves: pd.DataFrame) -> Figure:
         axes.set(title=title, xlabel="epochs")
     figure.supylabel("validation bits per word", size="medium")
     keys = {"one training": Line2D([], [], color=BLUE, linewidth=1)}
-    for name, (label, style) in _REFERENCES.items():
+    for name, style in _REFERENCES.items():
         if curves[name].notna().any():
-            keys[label] = Line2D([], [], **style)
+            keys[style["label"]] = Line2D([], [], **style)
     add_legend(figure, keys, "outside lower center")
     return figure
 
@@ -45,7 +46,7 @@ def _draw_model(axes: Any, points: pd.DataFrame) -> None:
     axes.add_collection(LineCollection(lines, colors=BLUE, linewidths=0.9, alpha=opacity))
     levels = trainings[list(_REFERENCES)].first().mean().dropna()
     for name, level in levels.items():
-        axes.axhline(level, **_REFERENCES[str(name)][1])
+        axes.axhline(level, **_REFERENCES[str(name)])
 
     # The first checks can be far above the rest, which would flatten all that matters.
     finals = trainings["bits_per_word"].last()

@@ -1,4 +1,8 @@
-"""Fitting one workload, and turning its models' scores into the results of a run folder."""
+"""Fitting one job's models, and turning their scores into the results of a run folder.
+
+A job's models and corpora are its workload. A line is one line of the study's table: a trained
+model with one way of scoring it. A stored result is a list, with an entry for each line and stage.
+"""
 
 import math
 from collections import defaultdict
@@ -96,7 +100,7 @@ def pair_results(scored: Scored) -> _Result:
     count = work.learners[0].settings["pairs"]
     if not count:
         return {}
-    pairs, halves = work.minimal_pairs(member, count)
+    pairs, halves = work.minimal_pairs(member, count)  # the good sentences, and the bad ones
     if not pairs.conditions:
         return {"pairs": pairs.tally(np.zeros(0))}
     model, method = line.model.member(member), replace(line.method, in_blocks=False)
@@ -123,8 +127,8 @@ class _Floor:
     def require_above(self, name: str, test: Forest, scores: Scores) -> None:
         """Refuse a model that beats the grammar on the grammar's own sample.
 
-        Any model saves k bits in all with a probability of at most 2^-k. The long sentences that
-        `max_train_length` tests on are no such sample.
+        On such a sample, the chance that a proper model beats the grammar by k bits in all is at
+        most 2^-k. With `max_train_length` the test set has only long sentences, so this fails.
         """
         corpus = self._corpus
         if corpus.grammar is None or corpus.fold.max_train_length:
@@ -141,6 +145,7 @@ class _Floor:
 
 
 def _costs(scored: Scored, floor: _Floor) -> _Result:
+    """Return what every result holds: its line, its stage and the costs of the test set."""
     corpus, test, scores = scored.corpus, scored.test.trees, scored.scores
     bits, words = scores.total_nats / math.log(2), len(test.sentences.tokens)
     values: _Result = {
@@ -160,6 +165,7 @@ def _costs(scored: Scored, floor: _Floor) -> _Result:
 
 
 def _word_bits(scored: Scored) -> bytes:
+    """Return the Parquet file of each test word's surprisal."""
     if scored.scores.by_word:
         return files.surprisals_bytes(scored.scores.sum_spans(scored.test.words))
     name = scored.line.name

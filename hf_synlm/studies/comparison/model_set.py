@@ -1,4 +1,8 @@
-"""The models that a command names, each with its settings."""
+"""The models that a command names, each with its settings.
+
+A name such as `lstm-td-marginal` is read as a `Design`, whose stem is `lstm`. A design and its
+settings make a `Learner`, which trains the model.
+"""
 
 import re
 import shlex
@@ -51,6 +55,7 @@ class ModelSet:
             model.check()
 
     def _load_plugins(self) -> None:
+        """Run the plugins, and keep their models. Those of files are also kept apart."""
         self._from_plugins: dict[str, Architecture] = {}
         self._from_files: dict[str, Architecture] = {}
         for plugin in self.plugins:
@@ -76,7 +81,7 @@ class ModelSet:
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
         stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
         stored = folder.settings_of(name, name + MARGINAL) or {}
-        plain = self._registry({}).stem(stem)
+        plain = self._registry({}).stem(stem)  # the model as it is without `architectures`
         if "architecture" not in stored or (plain and _has_changed(plain, folder, name)):
             return self._registry(config.architectures).design(typed)
         given = config.architectures.get(stem, {})
@@ -128,8 +133,10 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
 
 
 def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> ModelRequest:
+    """Return what the command asks of one model, for the folder to complete or refuse."""
     learner = learner_of(design)
-    # An RNNG's batch counts sentences, and must not become another model's blocks.
+    # An RNNG's batch size counts sentences, and other models' count blocks of tokens. So a new
+    # model copies such settings only from models that read the same recipe.
     recipe = getattr(design.architecture, "recipe_setting", "")
     has_changed = _has_changed(design, folder, design.trained_as.lower())
     return ModelRequest(

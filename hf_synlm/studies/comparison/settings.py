@@ -173,7 +173,7 @@ class ComparisonSettings(StudySettings):
         return cls.model_construct().model_dump(include=set(names))
 
     def stored(self) -> dict[str, Any]:
-        # A recipe's defaults are each architecture's own, so only its given parts are kept.
+        # Each architecture has its own defaults for a recipe, so only the given parts are kept.
         recipes: dict[str, Any] = {"recipe": {}, "rnng_recipe": {}}
         return super().stored() | recipes | self.given(*recipes)
 

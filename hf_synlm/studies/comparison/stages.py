@@ -1,4 +1,7 @@
-"""What the stages of a learning curve are, for a report."""
+"""Telling a report's reader what the stages of a learning curve mean.
+
+A stage is a share of a model's training, at which `--curve` has the model scored.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -1,4 +1,8 @@
-"""A study whose results are models by languages. A subclass says what the languages are."""
+"""The base class of the studies that train several models on several languages, in several folds.
+
+A subclass says what the languages are. This class divides the missing results into jobs and runs
+them. The neural models of one job train together as a group, with one member for each language.
+"""
 
 import sys
 import zlib
@@ -23,14 +27,15 @@ from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.study import Job, Outcome, Study, counted
 
-# An order and its variant, which is its value of Comp unless a study says otherwise.
+# A word order and its variant. The variant is the value of a switch that the order's name leaves
+# out, such as Comp, unless a study says otherwise.
 Language = tuple[str, str]
 ComparisonSettingsT = TypeVar("ComparisonSettingsT", bound=ComparisonSettings)
+# The user is told of a given setting that no model of the run reads. These sets serve that check.
 _OF_EVERY_RUN = {*ComparisonSettings.FIXED, "jobs", "scheduler", "models", "folds"}
 _OF_SOME_MODELS = ComparisonSettings.model_fields.keys() - _OF_EVERY_RUN
-# No note says that these are unused, although no learner lists them among those that it reads.
 _READ_ELSEWHERE = {"plugins", "architectures", "device", "keep_diverged"}
-_FOLD_STRIDE = 1_000_003
+_FOLD_STRIDE = 1_000_003  # so that nearby seeds do not give two folds the same training seed
 
 
 class Task(NamedTuple):
@@ -120,7 +125,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             raise InputError(f"there is no fold {max(self.folds)}: {cause}")
 
     def leave_out_models_that_need_a_grammar(self, why: str) -> None:
-        """Drop the oracle and its like. `why` says why there is no true grammar."""
+        """Drop the models that need a true grammar, such as the oracle. `why` ends the note."""
         absent = [name for name, model in self.models.items() if model.needs_grammar]
         if len(absent) == len(self.models):
             raise InputError(f"{some(absent)} cannot be computed without a true grammar, and {why}")
@@ -153,6 +158,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return design.architecture.version if design else None
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
+        # Models with the same `fitting` are fitted together, in one job.
         together: dict[Hashable, list[Learner]] = defaultdict(list)
         for model in self.models.values():
             together[model.fitting()].append(model)
@@ -162,7 +168,8 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             # of an unbroken run.
             for start in range(0, len(cohort), sizes[fitting]):
                 group = cohort[start : start + sizes[fitting]]
-                cells = [_Cell(*parts) for parts in product(together[fitting], [fold], group)]
+                pairs = product(together[fitting], group)
+                cells = [_Cell(model, fold, language) for model, language in pairs]
                 wanted = [cell for cell in cells if self.can_learn(cell.model, cell.language)]
                 lacking = [cell for cell in wanted if not self._has(folder, is_done, cell)]
                 if lacking:
@@ -177,6 +184,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return True
 
     def _has(self, folder: RunFolder, is_done: Callable[[Key], bool], cell: _Cell) -> bool:
+        """Return whether the folder has a result, with all the files that the command wants."""
         if not (is_done(cell.key) and self.is_complete(folder.entries[cell.key].result)):
             return False
         if self.config.save_models and cell.model.saves_models and not cell.has_checkpoint(folder):
@@ -187,14 +195,14 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         model, fold, _ = cells[0]
         names = tuple(dict.fromkeys(cell.model.name for cell in cells))
         languages = tuple(dict.fromkeys(cell.language for cell in cells))
-        # A result that is computed again takes its files with it.
+        # If a result is computed again, its stored files are renewed too, even if not asked for.
         again = [cell for cell in cells if cell.key in folder.entries]
         saves = self.config.save_models or any(cell.has_checkpoint(folder) for cell in again)
         keeps_words = self.keeps_words or any(cell.has_words(folder) for cell in again)
         task = Task(names, fold, languages, saves and model.saves_models, keeps_words)
         keys = tuple((name, fold, *language) for name in names for language in languages)
-        label = f"fold {fold}, {', '.join(map(' '.join, languages))}"
-        return Job(keys, task, ",".join(names), label, model.placement, model.device(self.config))
+        device = model.device(self.config)
+        return Job(keys, task, ",".join(names), placement=model.placement, device=device)
 
     def fold(self, index: int, source: TreeSource) -> Fold:
         """Return the fold `index` of a `source`.
@@ -228,17 +236,18 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         if chosen == "corpus":
             names = [f"{shared_seed} {self.seed_name(language)}" for language in languages]
             seeds = [zlib.crc32(name.encode()) for name in names]
+        # Learners keep things between jobs, such as a loaded model, until another kind runs.
         if self._cache.get("kind") is not type(models[0]):
             self._cache |= {"kind": type(models[0]), "models": {}}
         return Workload(
-            models,
-            [self.corpus(task.fold, language) for language in languages],
-            self.config,
-            device,
-            seeds,
-            shared_seed,
-            self._cache["models"],
-            task.keeps_words,
+            learners=models,
+            corpora=[self.corpus(task.fold, language) for language in languages],
+            config=self.config,
+            device=device,
+            seeds=seeds,
+            shared_seed=shared_seed,
+            kept=self._cache["models"],
+            keeps_words=task.keeps_words,
         )
 
     def measure(self, scored: Scored) -> dict[str, Any]:
@@ -250,7 +259,8 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
         A model that does not fit even alone gets a note and no result, and the other jobs go on.
         """
-        task, outcome, device = job.task, Outcome(), devices_named(device)[0]
+        task, outcome = job.task, Outcome()
+        device = devices_named(device)[0]
         model, remaining = self.models[task.models[0]], task.languages
         size = min(len(remaining), model.most_at_once(self.config, device))
         while remaining:

@@ -1,8 +1,11 @@
-"""The figures of the study that withholds a construction. Each has a panel for each order."""
+"""The figures of the study that withholds a construction. Each has a panel for each word order.
+
+A model's gap is how much harder it finds the construction if it was trained without it.
+"""
 
 from collections.abc import Iterator
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -24,6 +27,14 @@ _COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE)
 _MARKERS = "os^vDx+"
 _GAP = "gap in bits per word"
 _CHANCE = 0.5
+
+
+class _Panel(NamedTuple):
+    """One order's axes, its rows of the frame, and the height at which each row is drawn."""
+
+    axes: Any
+    rows: pd.DataFrame
+    places: list[int]
 
 
 def gaps(frame: pd.DataFrame) -> Figure:
@@ -71,10 +82,8 @@ def accuracy_curves(frame: pd.DataFrame) -> Figure:
     return figure
 
 
-def _rows_of_models(
-    frame: pd.DataFrame,
-) -> tuple[Figure, list[tuple[Any, pd.DataFrame, list[int]]]]:
-    """Return a figure with a row for each model, and each panel with its data and their rows."""
+def _rows_of_models(frame: pd.DataFrame) -> tuple[Figure, list[_Panel]]:
+    """Return an empty figure whose vertical axis lists the models, and its panels."""
     models = list(frame["model"].unique())
     figure, by_order = _panels(frame, height=0.7 + 0.22 * len(models))
     filled = []
@@ -82,7 +91,7 @@ def _rows_of_models(
         axes.set_yticks(range(len(models)), shortened(models))
         axes.set_ylim(len(models) - 0.5, -0.5)
         axes.xaxis.set_major_locator(MaxNLocator(5))
-        filled.append((axes, rows, [models.index(model) for model in rows["model"]]))
+        filled.append(_Panel(axes, rows, [models.index(model) for model in rows["model"]]))
     return figure, filled
 
 

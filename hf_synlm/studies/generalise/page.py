@@ -1,4 +1,4 @@
-"""The report of the study that withholds a construction."""
+"""The report of the study that withholds a construction. `_GAP` says what it measures."""
 
 import re
 from collections.abc import Callable
@@ -17,8 +17,8 @@ from hf_synlm.studies.comparison.stages import what_a_stage_is
 from hf_synlm.studies.generalise.results import SUITE, GeneraliseRun, at_the_end
 from hf_synlm.studies.study import counted
 
-_ORDERS_IN_WORDS = 3
-_LONGEST_MATCH = 130
+_ORDERS_IN_WORDS = 3  # the findings describe only so many word orders
+_LONGEST_MATCH = 130  # in letters
 _READS_TREES = re.compile(r"-(td|lc|bu)(-|$)")
 _GAP = (
     "Each model is trained twice from the same seed: without the construction, and as a control "
@@ -41,9 +41,10 @@ def generalise_page(run: GeneraliseRun) -> Page:
     pairs = accuracies[accuracies["test"] != SUITE]
     for kind, title in _KINDS.items():
         if (pairs["condition"] == kind).any():
-            sections.append(_pairs_section(run, pairs, kind, title))
+            section = _pairs_section(run, pairs, kind, title)
+            sections.append(section)
             if len(tables) == 1:  # the terminal gets only the first kind that there is
-                tables[sections[-1].title] = sections[-1].tables[0]
+                tables[section.title] = section.tables[0]
     suites = accuracies[accuracies["test"] == SUITE]
     if len(suites):
         tables["Your suites"] = _accuracy_table(suites, "condition", "suite")
@@ -58,6 +59,7 @@ def generalise_page(run: GeneraliseRun) -> Page:
 
 
 def _findings(run: GeneraliseRun, gaps: pd.DataFrame, pairs: pd.DataFrame) -> list[str]:
+    """Return the sentences with which the report opens."""
     agreement = pairs[(pairs["condition"] == "agreement") & (pairs["test"] == WITHHELD)]
     orders = list(gaps["order"].unique())
     findings = []
@@ -72,7 +74,8 @@ def _findings(run: GeneraliseRun, gaps: pd.DataFrame, pairs: pd.DataFrame) -> li
             answer = "the folds do not show that any model needs to see the construction."
         else:
             answer = "the gaps cannot be tested, since that takes two folds or more."
-        findings.append(f"In {order}, {answer}" if orders[1:] else answer[0].upper() + answer[1:])
+        capitalised = answer[0].upper() + answer[1:]
+        findings.append(f"In {order}, {answer}" if len(orders) > 1 else capitalised)
         sizes = [f"{row.gap:z.2f} for {row.model}" for row in rows.itertuples()]
         findings.append(f"The gap in bits per word is {listed(sizes)}.")
         scores = [
@@ -156,9 +159,10 @@ def _pairs_section(run: GeneraliseRun, pairs: pd.DataFrame, kind: str, title: st
         "A pair is withheld if its good sentence matches the pattern anywhere. No good sentence "
         "stands in either training set. Chance is 50%."
     )
-    readers = [model for model in pairs["model"].unique() if _READS_TREES.search(model)]
-    if readers:
-        text += f" Models of parser actions ({some(readers)}) are given the trees of both strings."
+    syntactic = [model for model in pairs["model"].unique() if _READS_TREES.search(model)]
+    if syntactic:
+        names = some(syntactic)
+        text += f" Models of parser actions ({names}) are given the trees of both strings."
     pooled = pairs[pairs["condition"] == kind]
     section = Section(f"{title} in minimal pairs", text, [_accuracy_table(pooled, "test", "pairs")])
 
@@ -231,7 +235,7 @@ def _interval(low: float, high: float, spec: str) -> str:
 
 
 def _figure(name: str, run: GeneraliseRun, frame: pd.DataFrame) -> Callable[[], Any]:
-    """Return a function that draws a figure, in which a model that has not learnt is marked."""
+    """Return a call of the function `name` in figures.py, with unlearnt models marked."""
     marks = {model: f"{model} ‡" for model in unlearnt_models(run.costs)}
     return partial(_drawn, name, frame.assign(model=frame["model"].replace(marks)))
 

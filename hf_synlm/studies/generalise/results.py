@@ -1,4 +1,9 @@
-"""A run's tables: every cost and accuracy, and each model's gap."""
+"""The tables of the study that withholds a construction: every cost and accuracy, and the gaps.
+
+Each model has two trainings: `without` the construction, and a `control` that loses as much other
+text. It has two tests: the `withheld` sentences, which have the construction, and the `other` ones.
+Its gap is (without - control) on the withheld sentences, minus the same on the others.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -17,7 +22,8 @@ from hf_synlm.typology.divergence import DIVERGED_FACTOR
 
 SUITE = "suite"  # in the column `test`: a user's items, which have no tree for a pattern to see
 _RUN = ["model", "order", "fold", "training", "stage"]
-_COSTS = [*_RUN, "test", "sentences", "words", "bits_per_word"]
+_AMOUNTS = ["sentences", "words", "bits_per_word"]
+_COSTS = [*_RUN, "test", *_AMOUNTS]
 _TALLIES = [*_RUN, "test", "condition", "correct", "items"]
 _GAPS = ["model", "order", "stage", "gap", "low", "high", "p_value", WITHHELD, OTHER, "folds"]
 _TESTED = ["model", "order", "stage", "condition", "test"]
@@ -51,14 +57,16 @@ class GeneraliseRun:
             _, fold, order, training = key
             for line in folder.results[key]:
                 if line["row"].endswith(JOINT):
-                    continue  # a parser's own row, of words alone, compares with the other models
+                    continue  # only a parser's cost of the words compares with other models' costs
                 run = line["row"], order, fold, training, line["stage"]
-                costs += [(*run, test, *cost.values()) for test, cost in line["tests"].items()]
+                for test, cost in line["tests"].items():
+                    costs.append((*run, test, *(cost[name] for name in _AMOUNTS)))
                 tallies += [(*run, *tally) for tally in self._tallies_of(line)]
         self.costs = self.learning.added_to(pd.DataFrame(costs, columns=_COSTS))
         self.tallies = pd.DataFrame(tallies, columns=_TALLIES)
 
     def _tallies_of(self, line: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+        """Yield the test, the condition, the number right and the number of all, for each set."""
         for name, counts in line.get("pairs", {}).items():
             condition, _, test = name.rpartition(" ")
             yield test, condition, *counts
@@ -75,7 +83,7 @@ class GeneraliseRun:
         if not self.description["config"]["keep_diverged"]:
             alike = costs.groupby(["model", "order", "training", "stage", "test"])["bits_per_word"]
             medians = alike.transform("quantile", 0.5, interpolation="lower")
-            # The withheld sentences are few, and their cost may vary much by right.
+            # The withheld sentences are few, so their cost varies much even in sound trainings.
             is_high = costs["bits_per_word"] > medians + np.log2(DIVERGED_FACTOR)
             is_unsound |= is_high & (costs["test"] == OTHER)
         return costs.loc[is_unsound, _RUN].drop_duplicates()
@@ -115,7 +123,8 @@ class GeneraliseRun:
         """
         pairs = self.tallies[self.tallies["test"] != SUITE]
         pairs = pairs.assign(condition=[name.partition(" ")[0] for name in pairs["condition"]])
-        pooled = pairs.groupby(_TALLIES[:-2], sort=False, as_index=False).sum()
+        pooled = pairs.groupby([*_RUN, "test", "condition"], sort=False, as_index=False).sum()
+        # An empty frame is kept out of `concat`, where it would change the columns' types.
         tallies = pd.concat([part for part in (pooled, self.tallies) if len(part)] or [pooled])
         tallies = tallies[tallies["items"] > 0]
         tallies = tallies.assign(accuracy=tallies["correct"] / tallies["items"])
@@ -124,7 +133,8 @@ class GeneraliseRun:
             without = self._over_folds(folds[WITHOUT])
             difference = self._over_folds(folds["difference"])
             # Every fold has the same items of a suite, and pairs of its own.
-            items = folds["items"].max() if SUITE in key[-1:] else folds["items"].sum()
+            is_suite = (folds["test"] == SUITE).all()
+            items = folds["items"].max() if is_suite else folds["items"].sum()
             interval = np.clip([without.low, without.high], 0, 1)
             levels = without.mean, *interval, folds[CONTROL].mean()
             change = difference.mean, difference.low, difference.high, difference.p_value
@@ -144,9 +154,9 @@ class GeneraliseRun:
     def frames(self) -> dict[str, pd.DataFrame]:
         """The tables, by the names of their CSV files."""
         gaps = at_the_end(self.gaps)
-        # The oracle is never trained, so its gap is always 0. It is no test, and costs no power.
+        # The oracle is never trained, so its gap is always 0, and Holm's method does not count it.
         tested = gaps["p_value"].where(gaps["model"] != ORACLE)
-        gaps.insert(6, "p_corrected", holm(tested.to_numpy(float)))
+        gaps.insert(list(gaps).index("p_value") + 1, "p_corrected", holm(tested.to_numpy(float)))
         frames = {"costs": at_the_end(self.costs), "gaps": gaps}
         tallies = at_the_end(self.learning.added_to(self.tallies))
         is_suite = tallies["test"] == SUITE

@@ -127,7 +127,7 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
         self.description |= {"withheld": amounts, "examples": examples, "orders": orders}
 
     def _fewest_scored_sentences(self) -> int | None:
-        """Return how many test sentences the costliest model scores, or None if all score all."""
+        """Return the lowest limit that a model has on its test sentences, or None if none has."""
         limits = [
             settings.get("search_sentences") or settings.get("sentences")
             for settings in self.model_settings.values()
@@ -162,18 +162,19 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
         return super().seed_name((order, self._comps[order]))
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
-        searched = set()
+        matched_folds = set()
         for job in super().jobs(folder, is_done):
-            if job.task.fold not in searched:
-                # Workers get the matches with the study, so none has to search again.
+            if job.task.fold not in matched_folds:
+                # The construction keeps its matches, and workers get them with the study.
                 self._construction.matches_in(self.fold(job.task.fold, self._source))
-                searched.add(job.task.fold)
+                matched_folds.add(job.task.fold)
             yield job
 
     def is_complete(self, result: list[dict[str, Any]]) -> bool:
         return self._suites.are_in(result)
 
     def measure(self, scored: Scored) -> dict[str, Any]:
+        """Return the costs of the withheld and the other sentences, and all the accuracies."""
         if scored.line.name.endswith(JOINT):
             return {}
         corpus = scored.corpus

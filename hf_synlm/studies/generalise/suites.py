@@ -1,4 +1,4 @@
-"""The user's own test suites, under the models of the study."""
+"""Testing the models of `synlm generalise` on the user's own suites, which `--suite` names."""
 
 import math
 from typing import TYPE_CHECKING, Any

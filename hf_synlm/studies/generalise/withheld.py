@@ -35,10 +35,12 @@ def examples(fold: WithheldFold, order: str, comp: str) -> list[dict[str, str]]:
     places = np.flatnonzero(fold.tested(order, comp)[WITHHELD])
     test = Corpus(fold, order, comp).derivations("test")
     by_length = places[np.argsort(test.sentences.lengths[places], kind="stable")]
+    # The examples are spread evenly over the shorter half.
     chosen = by_length[np.linspace(0, len(places) // 2, _EXAMPLES).astype(int)]
 
     trees = fold.source.pattern_trees(fold.all_derivations).take(fold.rows("test")[chosen])
     found = first_matches([Pattern(text) for text in fold.construction.patterns], trees)
+    # `found` is [patterns, trees]. Of each tree, the earliest node that matched is shown.
     nodes = [int(of_tree[of_tree != NO_MATCH].min()) for of_tree in found.T]
     return [
         {"sentence": sentence, "match": _phrase(trees, int(trees.offsets[row]) + nodes[row])}
@@ -47,7 +49,8 @@ def examples(fold: WithheldFold, order: str, comp: str) -> list[dict[str, str]]:
 
 
 def _phrase(trees: Forest, node: int) -> str:
+    """Return the subtree under a `node` in brackets, or the word if it is a leaf."""
     size = trees.sizes[node]
     if size == 1:
-        return trees.words[~trees.symbols[node]]
+        return trees.words[~trees.symbols[node]]  # a leaf's symbol is its word's number, inverted
     return bracketed(trees.gathered(np.arange(node, node + size), np.array([0, size])))[0]

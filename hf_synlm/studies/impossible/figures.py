@@ -1,4 +1,7 @@
-"""The figures of the impossible-language report."""
+"""The figures of the impossible-language report.
+
+A family is a control language together with the perturbed languages that are compared with it.
+"""
 
 from itertools import cycle, product
 from typing import Any

@@ -1,4 +1,7 @@
-"""The report of the impossible-language study."""
+"""The report of the impossible-language study.
+
+A family is a control language together with the perturbed languages that are compared with it.
+"""
 
 from functools import partial
 from typing import Any

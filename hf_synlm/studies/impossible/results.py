@@ -1,4 +1,8 @@
-"""A run's tables: every result, and each language's difference from its control."""
+"""The impossible-language study's tables: every result, and each language's difference.
+
+A perturbed language is compared with its control, a language that has the same tokens.
+A replicate is one repetition of all the training, on another fold or with another seed.
+"""
 
 from functools import cached_property
 from typing import Any
@@ -10,6 +14,7 @@ from hf_synlm.data.perturbations import PUBLISHED
 from hf_synlm.intervals import student_mean
 from hf_synlm.studies.comparison.learning import Learning
 from hf_synlm.studies.folder import Key, RunFolder
+from hf_synlm.typology.divergence import DIVERGED_FACTOR
 
 _NUMBERS = ["stage", "perplexity", "bits_per_word"]
 _COLUMNS = ["model", "fold", "replicate", "language", "control", *_NUMBERS]
@@ -78,7 +83,7 @@ class ImpossibleRun:
         keys = [self.rows[name] for name in ("model", "language", "stage")]
         # This is the lower median, or else one of two replicates could never stand out.
         medians = perplexity.groupby(keys).transform("quantile", 0.5, interpolation="lower")
-        return perplexity.isna() | (perplexity > 2 * medians)
+        return perplexity.isna() | (perplexity > DIVERGED_FACTOR * medians)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -87,14 +92,14 @@ class ImpossibleRun:
         It is over the replicates in which neither of the two is left out. `low` and `high` are
         the ends of the confidence interval of those paired differences.
         """
-        finite = self.rows[~self.is_left_out]
+        kept = self.rows[~self.is_left_out]
         # Folds share most of their training text, which widens the interval (Nadeau and Bengio
         # 2003). Seeds share all of it, so their interval holds only for that one text.
         overlap = self.description["test_over_train"] if self.split is None else 0
         paired_by = ["model", "replicate", "stage", "control"]
-        is_control = finite["language"] == finite["control"]
-        controls = finite.loc[is_control, [*paired_by, "bits_per_word"]]
-        pairs = finite.merge(controls, on=paired_by, suffixes=("", "_of_control"))
+        is_control = kept["language"] == kept["control"]
+        controls = kept.loc[is_control, [*paired_by, "bits_per_word"]]
+        pairs = kept.merge(controls, on=paired_by, suffixes=("", "_of_control"))
         summaries = []
         for key, rows in pairs.groupby(_SUMMARISED_BY, sort=False):
             differences = (rows["bits_per_word"] - rows["bits_per_word_of_control"]).to_numpy()

@@ -82,7 +82,7 @@ class ImpossibleSettings(ComparisonSettings):
     parses: ParseCount = 100
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
-        """Also remember the fold of a run with seeds, and the curve if all models are new."""
+        """Also keep the folder's fold if it has seeds, and its curve if all the models are new."""
         names = self.REMEMBERED
         if stored.get("seeds"):
             names += ("folds",)

@@ -20,7 +20,7 @@ from hf_synlm.studies.impossible.settings import ImpossibleSettings
 from hf_synlm.studies.study import Results, counted
 
 _DEFAULT_CURVE = [0.1, 0.25, 0.5]
-_STOCK = ("gpt2", "llama")
+_STOCK = ("gpt2", "llama")  # architectures of transformers, for which hf_synlm has a small config
 
 
 class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
@@ -40,7 +40,7 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
     def __init__(self, config: ImpossibleSettings, folder: RunFolder) -> None:
         config = _completed(config, folder)
         for plugin in config.plugins or ():
-            # A module runs only once, so what it registers must outlast the context below.
+            # Python runs a module only once, so it loads before the context that forgets plugins.
             if not plugin.endswith(".py"):
                 Plugin.named(plugin).load()
         with separate_registrations():
@@ -58,7 +58,7 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         }
         folds = self.folds if split is None else [split]
         for family, fold in product(families, folds):
-            # This refuses an empty split, which the hops can leave in a small text.
+            # This refuses an empty split, which can arise as the hop languages drop sentences.
             family.splits(fold, len(family.trees))
         self.cohorts = [[(name, NO_VARIANT) for name in family.names] for family in families]
         # Version 1 trained on copies of test sentences. Without any copies, its results still hold.
@@ -137,15 +137,15 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
 def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSettings:
     """Return the settings, with the defaults that depend on other settings filled in."""
     given = config.model_fields_set
-    follows: dict[str, Any] = {}
+    implied: dict[str, Any] = {}
     if "curve" not in given and folder.settings_of(*config.models) is None:
-        follows["curve"] = _DEFAULT_CURVE
+        implied["curve"] = _DEFAULT_CURVE
     if config.tokens == "subwords":
         if "tokenizer" in given and config.tokenizer != "word":
             raise InputError(
                 "the subwords that a language moves are the models' tokens, so no tokenizer applies"
             )
-        follows["tokenizer"] = "word"
+        implied["tokenizer"] = "word"
     # A stock architecture that is new to the folder gets the config that comes with hf_synlm.
     named = {model.lower().partition("-")[0] for model in config.models}
     new = named - folder.stored_settings().keys()
@@ -153,8 +153,8 @@ def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSetti
     for name in new.intersection(_STOCK):
         if "model_type" not in architectures.get(name, {}):
             architectures[name] = {"config_name": f"{name}.json"} | architectures.get(name, {})
-            follows["architectures"] = architectures
-    return config.model_copy(update=follows)
+            implied["architectures"] = architectures
+    return config.model_copy(update=implied)
 
 
 def _families(typed: list[str]) -> list[list[str]]:

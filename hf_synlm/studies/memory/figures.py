@@ -1,4 +1,7 @@
-"""The figures of the memory report."""
+"""The figures of the memory report.
+
+A model sees the last k tokens, and gets a memory token about every m words, or none if m is T.
+"""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -21,7 +24,12 @@ _CHAIN_WORDS = 12
 
 
 class _Chain(NamedTuple):
-    """The first words of a sentence, and the roots in the memory token after some of them."""
+    """The first words of a sentence, with its memory tokens.
+
+    Attributes:
+        words: The words.
+        memories: The roots that each memory token lists, by the place of the word before it.
+    """
 
     words: list[str]
     memories: dict[int, list[str]]

@@ -1,4 +1,7 @@
-"""One job of the memory study, which fits and scores windowed models on one language and one m."""
+"""One job of the memory study, which fits and scores some models on one language and one m.
+
+A model sees a window of the last k tokens, and gets a memory token about every m words.
+"""
 
 import math
 from dataclasses import dataclass
@@ -77,7 +80,9 @@ class Language:
             self.grammar = source.grammar.with_setting(source.orders.setting(*language))
         trees = source.arranged(source.derivations(0, config.sentences, config.seed), *language)
         if not isinstance(source, GrammarSource):
-            self.train, self.test = map(trees.take, treebank_rows or ())
+            assert treebank_rows is not None
+            train_rows, test_rows = treebank_rows
+            self.train, self.test = trees.take(train_rows), trees.take(test_rows)
         elif self.grammar and is_exact(config):
             self.train, self.test = trees, all_perfect_trees(self.grammar)
         else:

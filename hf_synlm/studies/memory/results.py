@@ -1,4 +1,7 @@
-"""A memory run's results as a data frame."""
+"""A memory run's results as a data frame.
+
+A model sees the last k tokens, and gets a memory token about every m words, or none if m is T.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,8 @@
-"""The memory study: windowed models of every k and m, on each language."""
+"""The memory study, which trains a model for each language, k and m.
+
+A model sees a window of the last k tokens. About every m words, its text has a memory token, which
+lists the roots of the subtrees that are finished so far.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -126,12 +130,11 @@ class MemoryStudy(Study[MemorySettings]):
                     keys=tuple((model, language, k, m) for k in windows),
                     task=Task(model, language, order, m, windows),
                     kind=model,
-                    label=f"{language}, m {m}, k {','.join(map(str, windows))}",
                 )
 
     def work(self, job: Job, device: str) -> Outcome:
-        # Jobs come sorted by language, so keeping the last one samples each only once. A cluster's
-        # threads share the study, so this thread holds on to its own language.
+        # Jobs come sorted by language, so keeping the last language saves sampling it again.
+        # A cluster's threads share the study, so this thread holds on to its own language.
         language = self._language
         if language is None or language.order != job.task.order:
             language = Language(self.source, job.task.order, self.config, self._treebank_rows)
@@ -160,6 +163,6 @@ class MemoryStudy(Study[MemorySettings]):
         best_length_first = abs(trees.sentences.lengths - _CHAIN_WORDS).argsort(kind="stable")
         tree = trees.take(best_length_first[:1])
         if not is_framed(tree):
-            tree = framed(tree)
+            tree = framed(tree)  # adds the words bos and eos, which the models read too
         sequences = {str(m): memory_texts(tree, m)[0] for m in _CHAIN_INTERVALS}
         return {"language": language, "sequences": sequences}
