@@ -2,6 +2,8 @@
 
 import pytest
 
+from hf_synlm.studies.wordorder.settings import WordOrderSettings
+
 
 @pytest.mark.parametrize(
     ("command", "cause"),
@@ -27,3 +29,8 @@ def test_a_flag_for_several_values_may_be_repeated(synlm, write):
     first, second = write("a.txt", "a b\n"), write("b.txt", "c d\n")
     printed = synlm("sample", "--text", first, "--text", second, "--perturb", "original")
     assert printed == "a b\nc d\n"
+
+
+def test_a_stored_command_repeats_a_flag_that_takes_no_commas():
+    settings = WordOrderSettings(treebank=["a.conllu", "b.conllu"], folds=[0, 1])
+    assert settings.flags() == "--folds 0,1 --treebank a.conllu --treebank b.conllu"

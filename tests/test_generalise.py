@@ -21,6 +21,8 @@ from hf_synlm.data.withholding import TRAININGS, Construction, WithheldFold, los
 from hf_synlm.grammar.pcfg import Word
 from hf_synlm.models import plugins
 from hf_synlm.reporting.page import Page
+from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.generalise.settings import GeneraliseSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 WITHHOLD = [word for pattern in ATTRACTORS for word in ("--withhold", pattern)]
@@ -303,3 +305,13 @@ def test_the_examples_small_grammar_has_the_rules_of_roles():
 
     small = load_grammar(ROOT / "configs/grammars/few-words.yaml")
     assert phrase_rules(small) == phrase_rules(load_grammar("roles"))
+
+
+def test_a_refusal_names_only_the_source_that_the_folder_has(tmp_path):
+    description = {"format_version": 4, "study": "generalise", "commands": [], "settings": {}}
+    description |= {"model_settings": {"3gram": {}}}
+    description["config"] = {"grammar": "wordorder", "text": ["a.txt", "b.txt"]}
+    (tmp_path / "run.json").write_text(json.dumps(description))
+    (tmp_path / "results.jsonl").write_text('{"key":["3gram"],"result":0,"version":"1","corpus":1}')
+    with pytest.raises(InputError, match=r"\), on text a\.txt, b\.txt; choose"):
+        RunFolder(tmp_path).require_same(GeneraliseSettings, {"seed": 2})

@@ -207,3 +207,17 @@ def test_a_diverged_run_is_left_out_even_of_two_folds(text, tmp_path):
     journal.write_text("".join(json.dumps(line) + "\n" for line in lines))
     found = hf_synlm.load_run(tmp_path / "run")["differences"].set_index("language").loc["even-odd"]
     assert found.replicates == 1 and abs(found.difference) < 5
+
+
+@pytest.mark.parametrize("seeds", [None, 2])
+def test_a_contrast_over_replicates_is_widened_only_if_they_are_folds(seeds, tmp_path):
+    description = {"format_version": 4, "study": "impossible", "commands": [], "config": {}}
+    description |= {"model_settings": {}, "test_over_train": 1 / 8}
+    description["settings"] = {"seeds_on_fold": 0 if seeds else None}
+    (tmp_path / "run.json").write_text(json.dumps(description))
+    (tmp_path / "results.jsonl").touch()
+    table = tmp_path / "perplexities.csv"
+    table.write_text("replicate,language,bits\n0,a,3\n0,b,1\n1,a,5\n1,b,2\n")
+    found = hf_synlm.contrast(table, "language: a vs b", value="bits", over="replicate")
+    plain = stats.ttest_rel([3, 5], [1, 2]).statistic
+    assert found["t"][0] == pytest.approx(plain if seeds else plain / math.sqrt(1 + 2 / 8))

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 
+from hf_synlm import load_grammar
 from hf_synlm.io import progress
 from hf_synlm.reporting.tables import TextTable
 
@@ -155,3 +156,15 @@ def test_a_tables_text_stays_text_in_markdown_and_latex():
     latex = cells(table.latex(), "&")
     assert [r"50\%", r"a\_b \\"] in latex
     assert [r"{[}x{]}\textbar{}\ensuremath{<}y\ensuremath{>}", r"$-$1.00 \\"] in latex
+
+
+@pytest.mark.parametrize("flags", [[], ["--out", "scores.txt"]])
+def test_a_terminal_shows_each_warning_of_score_once(flags, synlm, write, tmp_path, monkeypatch):
+    rows = [f"{order},{10 + place / 64}" for place, order in enumerate(load_grammar().orders.names)]
+    path = write("p.csv", "\n".join(["order,perplexity", "LLLLLL,900", *rows[1:]]))
+    monkeypatch.chdir(tmp_path)
+    with (tmp_path / "terminal").open("w") as terminal, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", terminal)
+        patch.setattr(sys, "stderr", terminal)
+        synlm("score", path, *flags)
+    assert (tmp_path / "terminal").read_text("utf-8").count("LLLLLL") == 1

@@ -42,7 +42,7 @@ def contrast_of(
     selections = _selections(where)
     units = tuple(name_list(over))
     matched: tuple[str, ...] = ()
-    overlap = 0.0
+    overlaps: dict[str, float] = {}
     if isinstance(source, pd.DataFrame):
         table = frame_table(source)
     elif Path(source).is_dir():
@@ -53,10 +53,10 @@ def contrast_of(
         matched = run.matched
         value = value or run.value
         units = units or ("fold",)
-        overlap = _overlap_of_folds(Path(source))
+        overlaps = _overlaps(Path(source))
     else:
         table = _read(Path(source), [*factors, *units, *filter(None, [value])])
-        overlap = _overlap_of_folds(Path(source).parent)
+        overlaps = _overlaps(Path(source).parent)
 
     if not (value and units):
         cause = "name the column of numbers with --value, and that of the units with --over"
@@ -68,7 +68,7 @@ def contrast_of(
         by=_groups(table, by, taken=[*factors, *units]),
         where=selections,
         matched=matched,
-        overlaps={"fold": overlap},
+        overlaps=overlaps,
     )
     return Contrast(Observations(table, design))
 
@@ -101,8 +101,14 @@ def _groups(table: Table, by: Names, taken: list[str]) -> tuple[str, ...]:
     return names
 
 
-def _overlap_of_folds(folder: Path) -> float:
-    """Return the `overlap` of `student_mean` for a run on a real text, and 0 for other folders."""
+def _overlaps(folder: Path) -> dict[str, float]:
+    """Return the `overlap` of `student_mean` for each column of folds, if this is a run folder."""
     if not (folder / "results.jsonl").is_file():
-        return 0.0
-    return float(RunFolder(folder).description.get("test_over_train", 0))
+        return {}
+    description = RunFolder(folder).description
+    columns = ["fold"]
+    # The impossible-language study calls its folds replicates too, unless those are seeds.
+    is_impossible = description.get("study") == "impossible"
+    if is_impossible and description["settings"]["seeds_on_fold"] is None:
+        columns.append("replicate")
+    return dict.fromkeys(columns, float(description.get("test_over_train", 0)))

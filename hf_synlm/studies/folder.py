@@ -245,10 +245,20 @@ class RunFolder:
         if not self.has_results:
             return
         defaults = {name: schema.model_fields[name].default for name in schema.FIXED}
-        config = self.description["config"]
-        sources = [f", on {name} {config[name]}" for name in schema.SOURCES if config.get(name)]
         stored = defaults | self.description["settings"]
-        self._refuse_differences(stored, settings, source="".join(sources))
+        self._refuse_differences(stored, settings, source=self._source_phrase(schema))
+
+    def _source_phrase(self, schema: type[StudySettings]) -> str:
+        """Return the words by which a refusal names the folder's grammar or files, if any."""
+        config = self.description["config"]
+        names = [name for name in schema.SOURCES if config.get(name)]
+        # The default grammar is stored even in a run on a treebank or a text.
+        chosen = [name for name in names if config[name] != schema.model_fields[name].default]
+        phrases = []
+        for name in chosen or names:
+            files = config[name] if isinstance(config[name], list) else [config[name]]
+            phrases.append(f", on {name} {some(files)}")
+        return "".join(phrases)
 
     def note_taken(self, taken: Fields, model: str = "") -> None:
         """Tell the user which settings were `taken` from the folder, perhaps for one `model`."""

@@ -163,6 +163,9 @@ def _flag_words(name: str, option: Option | None, value: Any) -> list[str]:
         flag = "--" + name.replace("_", "-")
     if value is True:
         return [flag]
+    if type(option) is Option and option.shell == list[str]:  # a flag that is repeated for several
+        items = value if isinstance(value, list) else [value]
+        return [word for item in items for word in (flag, str(item))]
     if isinstance(value, list):
         return [flag, ",".join(map(str, value))]
     return [flag, str(value)]

@@ -69,8 +69,9 @@ class MemoryStudy(Study[MemorySettings]):
         if is_exact(config):
             self.ignores(["held_out"], "KL is summed over all strings")
         elif not is_perfect(config):
-            unused = ["height", "sentences"] if config.treebank else ["height"]
-            self.ignores(unused, "it is for sampled perfect trees")
+            self.ignores(["height"], "it is for the perfect binary trees")
+        if config.treebank:
+            self.ignores(["sentences"], "all the trees of a treebank are used")
         of_source = {"grammar_digest": self.source.digest, "exact": is_exact(config)}
         self.fixed_settings = of_source | self.fixed_settings
         chains = folder.description["chains"] if folder.has_results else self._chains()
