@@ -17,8 +17,8 @@ _HUB_DATASET = re.compile(r"(?:[\w-]+/)?[\w.-]+", re.ASCII)
 _TRAVERSALS = {"td": "top-down", "lc": "arc-standard left-corner", "bu": "bottom-up"}
 
 
-def _render(name: str, metadata: Mapping[str, Any], **values: Any) -> str:
-    body = template(name).render(**values)
+def _render(template_name: str, metadata: Mapping[str, Any], **values: Any) -> str:
+    body = template(template_name).render(**values)
     header = yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)
     return f"---\n{header}---\n\n{body}\n"
 
