@@ -1,4 +1,10 @@
-"""Turn trees into the token ids that a model reads, and build a tokenizer that does the same."""
+"""Turn trees into the token ids that a model reads, and build a tokenizer that does the same.
+
+A model's strategy says what it reads besides the words. With `words` that is nothing. With a
+transition system, such as `td`, it is a parser's actions. With `mem3` and the like it is memory
+tokens, each of which names the finished subtrees so far. The number is called m: a memory token
+follows word m, and then every m - 1 words.
+"""
 
 from dataclasses import dataclass
 from typing import Any, cast
@@ -51,8 +57,7 @@ class Encoding:
 
     Attributes:
         subwords: The pieces into which words are split.
-        strategy: Whether the model reads just words, or the actions of a transition system too, or
-            memory tokens too.
+        strategy: What the model reads besides the words.
         actions: The names of the actions, or of the memory tokens.
         is_rooted: Whether most of the trees for which it was made have a ROOT at the top.
     """
@@ -181,7 +186,8 @@ class Encoding:
         if REDUCE not in self.actions:
             return []
         opening = f"NT({ROOT})"
-        # A last action that closes something other than a ROOT.
+        # A last action that closes something other than a ROOT. The patterns apply in turn: first
+        # a missing ROOT is put round the tree, and then every REDUCE loses its label.
         unrooted_end = rf"(?<!\S)REDUCE\((?!{ROOT}\))\S*\)\s*\z"
         patterns = {}
         if self.is_rooted and issubclass(SYSTEMS[self.strategy], TopDown):
@@ -250,4 +256,5 @@ class Encoding:
 
 
 def _top_labels(forest: Forest) -> Array:
+    """Return the label at the top of each tree."""
     return np.array(forest.labels)[forest.symbols[forest.offsets[:-1]]]

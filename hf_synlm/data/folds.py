@@ -1,4 +1,9 @@
-"""One fold of a source's trees, and its corpus in each language."""
+"""One fold of a source's trees, and its corpus in each language.
+
+A source, such as a grammar or a treebank, gives its trees in one word order, the written order.
+Each language reorders those same trees. A derivation is a tree as the source gives it, with its
+part-of-speech tags. A simplified tree is what models see: no tags, and NP in place of NP_S.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -118,7 +123,8 @@ class Fold:
         if not orders.differ_in_length:
             return [self.trees(split) for split in SPLITS]
         groups = orders.same_length_groups(product(orders.names, orders.variants))
-        return [Corpus(self, *group[0]).trees(split) for group in groups for split in SPLITS]
+        one_of_each = [Corpus(self, *group[0]) for group in groups]
+        return [corpus.trees(split) for corpus in one_of_each for split in SPLITS]
 
     def unknown_words(self, split: Split) -> int:
         """Count the words of a split that the tokenizer cannot spell, in any language."""
@@ -126,6 +132,7 @@ class Fold:
 
     @cached_property
     def _is_unknown(self) -> Bools:
+        """For each word of the vocabulary, whether any of its pieces is `<unk>`."""
         pieces = self.subwords.split(self.all_derivations.words)
         return pieces.totals((pieces.tokens == UNKNOWN) * 1.0) > 0
 
@@ -184,6 +191,7 @@ class Corpus:
         """Return for each word of a split its place among the split's words as they are written."""
         written = self.fold.trees(split)
         is_word = written.symbols < 0
+        # Word i has the symbol ~i, or -(i + 1). So this makes each word's place its identity.
         numbered = np.where(is_word, -np.cumsum(is_word, dtype=np.int32), written.symbols)
         return self._arranged(replace(written, symbols=numbered), split).sentences
 

@@ -83,7 +83,7 @@ def hopped(
         if name == "word-hop":
             for _ in range(DISTANCE):
                 place = ends_word.index(True, place) + 1
-        elif name != "no-hop":
+        elif name == "token-hop":
             place += DISTANCE
         tokens.insert(place, verb.marker)
         ends_word.insert(place, True)

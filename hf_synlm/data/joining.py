@@ -16,7 +16,7 @@ _LETTER = regex.compile(r"\p{L}")
 _LAST_LETTER = regex.compile(r"\p{L}", regex.REVERSE)
 _CLITIC = rf"(?i:{CLITIC})(?![\w'’-])"  # not the start of 're-enter'
 # A full stop before a digit or letter begins a word, as in .5 and .com.
-# Full-width marks hold their own space.
+# The wide marks of East Asian scripts (`ea`) have white space built in, so they need none.
 _TAKES_NO_SPACE_BEFORE = regex.compile(
     rf"[.:](?!\w)|[,;!?…،؛؟।॥\p{{Pe}}]|{_CLITIC}|(?=\p{{P}})[\p{{ea=F}}\p{{ea=W}}\p{{ea=H}}]"
 )
@@ -73,19 +73,21 @@ def _gaps(cells: Sequence[str]) -> list[str]:
     letters_before = ["", *_nearest_letters(cells[:-1], _LAST_LETTER)]
     next_letters = _nearest_letters(cells[::-1], _LETTER)[::-1]
     with_quotes = [place for place, cell in enumerate(cells) if _QUOTE.search(cell)]
+    last_with_quote = with_quotes[-1] if with_quotes else None
     open_quotes: list[str] = []
     gaps = []
     previous = ""
     follows_opening = True
     for place, cell in enumerate(cells):
-        # A last quote with no partner may end a quotation that began in an earlier sentence:
-        # here , " she said
+        # A last quote with no partner may end a quotation that began in an earlier sentence, as
+        # in the cells `here , " she said`.
         before_speaker = previous.endswith(tuple(",.!?")) and next_letters[place].islower()
-        ends_speech = with_quotes[-1:] == [place] and (before_speaker or place == len(cells) - 1)
+        ends_speech = place == last_with_quote and (before_speaker or place == len(cells) - 1)
         opens = _quotes_that_open(cell, previous, open_quotes, may_open=not ends_speech)
         letters = letters_before[place] + next_letters[place]
         is_spaceless = bool(letters) and all(map(SPACELESS.match, letters))
-        is_closing = opens.get(0) is False or _TAKES_NO_SPACE_BEFORE.match(cell)
+        starts_with_closing_quote = opens.get(0) is False
+        is_closing = starts_with_closing_quote or _TAKES_NO_SPACE_BEFORE.match(cell)
         gaps.append("" if follows_opening or is_closing or is_spaceless else " ")
         follows_opening = opens.get(len(cell) - 1, bool(_TAKES_NO_SPACE_AFTER.match(cell[-1])))
         previous = cell

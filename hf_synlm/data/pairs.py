@@ -1,5 +1,9 @@
 """Minimal pairs from held-out trees: one string in the language, and one outside it.
 
+The bad string has its main verb in the wrong number, or has one switch of the word order set to
+another value. The oracle, which computes the true grammar's probabilities, confirms that the good
+string is possible and that the bad one is not.
+
 Short sentences recur in a grammar's samples, so a held-out tree is not enough: a pair is used only
 if its good string is not in the training set. The bad one is in no sample of the language.
 """
@@ -21,6 +25,7 @@ from hf_synlm.grammar.switches import Switch
 from hf_synlm.io.errors import InputError
 from hf_synlm.trees.forest import Forest
 
+# The fewest and the most words between a subject and its verb, in each kind of agreement pair.
 _DISTANCES = {
     "0": (0, 0),
     "1": (1, 1),
@@ -29,7 +34,7 @@ _DISTANCES = {
     "5-8": (5, 8),
     "9+": (9, np.inf),
 }
-_LONGEST_SENTENCE = 40
+_LONGEST_SENTENCE = 40  # words; the oracle parses each candidate, which is slow for long ones
 _CANDIDATES_PER_PAIR = 2
 _FEWEST_AT_ONCE = 25  # of the pairs that the oracle checks in one call
 _TIE_NATS = 1e-9
@@ -117,8 +122,10 @@ def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
         for start in range(0, len(rows), step):
             tried = rows[start : start + step]
             bad_sentences = kind.spoil(tried).sentences_over(grammar.words)
-            tried = tried[np.isinf(oracle.sentence_nats(bad_sentences))][: most - len(found)]
-            found += list(tried[np.isfinite(oracle.sentence_nats(good_sentences.take(tried)))])
+            is_bad_impossible = np.isinf(oracle.sentence_nats(bad_sentences))
+            tried = tried[is_bad_impossible][: most - len(found)]
+            is_good_possible = np.isfinite(oracle.sentence_nats(good_sentences.take(tried)))
+            found += list(tried[is_good_possible])
             if len(found) == most:
                 break
         return np.array(found, int)
@@ -127,6 +134,7 @@ def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
     good_rows, bad_parts = [np.empty(0, int)], []
     for kind in _split_by_pattern(_kinds(corpus, held_out), corpus.fold):
         rows = first_pairs(kind, _unseen(kind.rows, good_sentences, trained_on), count)
+        # A kind whose pairs were all trained on is kept, with a count of 0, so that it is reported.
         if len(rows) or len(first_pairs(kind, kind.rows, 1)):
             counts[kind.name] = len(rows)
             conditions += [kind.name] * len(rows)
@@ -168,6 +176,7 @@ def _unseen(rows: Ints, sentences: Sequences, trained_on: set[bytes]) -> Ints:
 
 
 def _whole(fold: Fold) -> Fold:
+    """Return a fold as it was before any construction was withheld."""
     return fold.whole if isinstance(fold, WithheldFold) else fold
 
 
@@ -205,6 +214,7 @@ def _split_by_pattern(kinds: Iterator[_Kind], fold: Fold) -> Iterator[_Kind]:
 def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
     """Yield agreement at each distance, and then each switch that has another order."""
     rows, subjects, verbs, wrong_verbs = _agreement_sites(_whole(corpus.fold))
+    # With each node's number as its symbol, reordering shows where every node goes.
     numbered = replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))
     nodes_in_order = corpus.reorder(numbered).symbols
     word_place = np.full(len(trees.symbols), np.nan)  # a dropped word has no place
@@ -255,7 +265,10 @@ def _agreement_sites(fold: Fold) -> Ints:
 
 
 class _SiteFinder:
-    """Finds agreement by the numbers at the ends of a grammar's labels, as in NP_S and VP_S."""
+    """Finds agreement by the numbers at the ends of a grammar's labels, as in NP_S and VP_S.
+
+    Here "number" is grammatical number, singular or plural. A tag is the node just above a word.
+    """
 
     def __init__(self, trees: Forest, grammar: Grammar) -> None:
         self._trees, self._agreement = trees, grammar.agreement
@@ -273,14 +286,16 @@ class _SiteFinder:
             if self._number(phrase) in self._agreement.numbers
         ]
         nouns = [list(filter(self._can_be_subject, self._heads(phrase))) for phrase in phrases]
+        # There must be two such phrases: a subject with one noun, and a predicate with none.
         if sorted(map(len, nouns)) != [0, 1]:
             return None
         subject, predicate = phrases if nouns[0] else reversed(phrases)
         verbs = self._heads(predicate)
         if self._is_coordinated(subject) or len(verbs) != 1:
             return None
+        [noun] = nouns[0] or nouns[1]
+        [verb] = verbs
         # A word's node comes straight after that of its tag.
-        [noun], [verb] = nouns[0] or nouns[1], verbs
         wrong_verb = self._other_forms.get((trees.symbols[verb], ~trees.symbols[verb + 1]))
         return None if wrong_verb is None else _Site(row, noun + 1, verb + 1, wrong_verb)
 
@@ -326,7 +341,11 @@ class _SiteFinder:
 
 
 def _other_forms(grammar: Grammar) -> dict[tuple[int, int], int]:
-    """Map a category and its word to the word in the same place of the category's other number."""
+    """Map each category and word to the same word in the other number.
+
+    A grammar does not link the two forms, so the n-th word of Verb_S is paired with the n-th of
+    Verb_P.
+    """
     index = {word: position for position, word in enumerate(grammar.words)}
     members: dict[str, list[int]] = defaultdict(list)
     for rule in grammar.rules:

@@ -78,7 +78,7 @@ class Perturbation(NamedTuple):
             The tokens of each sentence, or None for one that the hop languages leave out.
         """
         if self.change is None:
-            return (hopped(self.name, *line, spell) for line in lines)
+            return (hopped(self.name, line.words, line.verbs, spell) for line in lines)
         if not 0 <= seed < 2**32:
             raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
         random = default_rng(seed)
@@ -227,4 +227,5 @@ def perturbation_named(typed: str) -> Perturbation:
 
 
 def _spelt(name: str) -> str:
+    """Return a language's name as it is stored: `Even_Odd` becomes `even-odd`."""
     return name.strip().lower().replace("_", "-")

@@ -11,6 +11,7 @@ import regex
 
 CLITIC = r"n['’]t|['’](?:s|re|ve|ll|d|m)"
 PENN_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-": "[", "-RSB-": "]"}
+# Each bracket with its escape, and each escape with its bracket.
 _BRACKETS = PENN_ESCAPES | {bracket: escape for escape, bracket in PENN_ESCAPES.items()}
 _ESCAPE = regex.compile("|".join(PENN_ESCAPES))
 # The different spellings of each kind of quotation mark.
@@ -213,6 +214,7 @@ def _split_edges(part: str, is_last: bool, clitics: bool, full_stops: bool) -> l
         with_clitic = _ENDS_IN_CLITIC.fullmatch(part)
         if not with_clitic:
             break
+        # The pattern has two alternatives, and only the two groups of one of them are filled.
         part, clitic = filter(None, with_clitic.groups())
         after.insert(0, clitic)
     return [*before, part, *after]

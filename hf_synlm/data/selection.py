@@ -11,8 +11,8 @@ from hf_synlm.data.withholding import Construction
 from hf_synlm.io.notes import note
 from hf_synlm.trees.forest import Forest
 
-_FIRST_SAMPLE = 2_000
-_MOST_TRIES_FOR_ONE = 100
+_FIRST_SAMPLE = 2_000  # sentences; the sample then doubles
+_MOST_TRIES_FOR_ONE = 100  # sentences that are searched for each one that was asked for
 
 
 class Selection:
@@ -64,12 +64,17 @@ class Selection:
         patterns = [Pattern(text) for text in self._construction.patterns]
         found = np.zeros((len(patterns), 0), bool)  # [patterns, sentences searched so far]
         searched, limit = 0, DEFAULT_SENTENCES
-        while searched < limit and not (found.any(1).all() and found.any(0).sum() >= count):
+        while searched < limit:
             size = min(limit, max(_FIRST_SAMPLE, count, 2 * searched))
             trees = source.derivations(0, size, seed)
             nodes = first_matches(patterns, trees.take(np.arange(searched, size)))
-            found, searched = np.hstack([found, nodes != NO_MATCH]), size
-            if found.any(1).all():
+            found = np.hstack([found, nodes != NO_MATCH])
+            searched = size
+            every_pattern_occurs = found.any(axis=1).all()
+            if every_pattern_occurs:
+                if found.any(axis=0).sum() >= count:
+                    break
+                # The limit rises only now, so that a misspelt pattern is refused soon.
                 limit = max(limit, _MOST_TRIES_FOR_ONE * count)
         for pattern, its_matches in zip(patterns, found, strict=True):
             pattern.check_against(trees, int(its_matches.sum()))

@@ -138,8 +138,8 @@ def subwords_for(kind: TokenizerKind, seen: dict[str, int], size: int | None = N
     _refuse_marks(seen)
     if kind == "word":
         commonest = sorted(seen, key=lambda word: (-seen[word], word))
-        room = size and size - len(SPECIAL_TOKENS)
-        return Subwords(Subwords.of_words(sorted(commonest[:room])).model, seen)
+        kept = commonest[: size - len(SPECIAL_TOKENS)] if size else commonest
+        return Subwords(Subwords.of_words(sorted(kept)).model, seen)
     size = size or DEFAULT_PIECES
     pieces, merges = _train_bpe(seen, size) if kind == "bpe" else _train_sentencepiece(seen, size)
     return _bpe_subwords(pieces, merges, seen)
@@ -158,10 +158,11 @@ def pretrained_subwords(tokenizer: Any, seen: dict[str, int]) -> Subwords:
     """
     _refuse_marks(seen, WORD_START + WORD_END)
     model = _pretrained_bpe(tokenizer)
+    # GPT-2's kind spells each byte as a letter, and a space as Ġ. LLaMA's spells a space as ▁.
     is_byte_level = "▁" not in model["vocab"]
     from_bytes = decoders.ByteLevel()
     special = tokenizer.get_added_vocab()
-    spelt = {}
+    spelt = {}  # each usable piece of the pretrained tokenizer, in our spelling
     for piece in sorted(model["vocab"], key=model["vocab"].get):
         text = from_bytes.decode([piece]) if is_byte_level else piece.replace("▁", " ")
         if _PIECE_OF_ONE_WORD.fullmatch(text) and piece not in special:
@@ -274,6 +275,8 @@ def _train_sentencepiece(counts: dict[str, int], size: int) -> tuple[list[str], 
     processor = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue())
     ids = range(len(SPECIAL_TOKENS), processor.get_piece_size())
     pieces = [processor.id_to_piece(index) for index in ids]
+    # SentencePiece stores no merges. It joins any two neighbours that make a piece, and earlier
+    # pieces first. So every way of cutting a piece in two is a merge.
     merges = [(piece[:cut], piece[cut:]) for piece in pieces for cut in range(1, len(piece))]
     # SentencePiece drops the rarest letters, but prints them as themselves. That is how the models
     # of Kuribayashi et al. (2024) saw them, so they become pieces here.

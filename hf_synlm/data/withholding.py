@@ -1,6 +1,8 @@
 """Taking a construction out of a fold's training data, and the control that loses as much text.
 
-This is filtered-corpus training (Misra and Mahowald 2024; Patil et al. 2024).
+This is filtered-corpus training (Misra and Mahowald 2024; Patil et al. 2024). A model is trained
+twice: `without` the construction, and as a `control` that loses as many sentences at random. A
+difference between the two is then due to the construction, and not to the amount of text.
 """
 
 import math
@@ -26,9 +28,9 @@ WITHOUT: Training = "without"
 CONTROL: Training = "control"
 TRAININGS = (WITHOUT, CONTROL)
 # The two tests: the test sentences that have the construction, and those that do not.
-WITHHELD, OTHER = TESTS = "withheld", "other"
-FEWEST_TESTED = 10
-MOST_WITHHELD = 0.9
+WITHHELD, OTHER = "withheld", "other"
+FEWEST_TESTED = 10  # sentences in each of those tests
+MOST_WITHHELD = 0.9  # as a share of the training sentences
 # The two training sets may differ by this share of their words before the user is told.
 _TOLERATED_DIFFERENCE = 0.02
 
@@ -241,7 +243,8 @@ def lost_by_control(lengths: Ints, is_match: Bools, random: np.random.Generator)
         is_lost[random.choice(np.flatnonzero(lengths == length), count, replace=False)] = True
 
     matching = int(is_match.sum())
-    allowed = max(matching // 2, math.ceil(matching * matching / len(lengths)))
+    lost_by_blind_choice = math.ceil(matching * matching / len(lengths))
+    allowed = max(matching // 2, lost_by_blind_choice)
     put_back = random.permutation(np.flatnonzero(is_lost & is_match))[allowed:]
     spare = random.permutation(np.flatnonzero(~is_lost & ~is_match))
     is_lost[put_back] = False

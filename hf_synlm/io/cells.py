@@ -6,11 +6,13 @@ from collections.abc import Iterable
 
 from hf_synlm.io.notes import note_at
 
+# The first alternative is the empty cell. MySQL writes \N, and a German Excel #NV.
 _MISSING = re.compile(
     r"|n[/.]?a|<na>|nan|null|none|nil|missing|unknown|failed|\\n|-{1,3}|[–—]|\?\??|#n/?a|#nv"
 )
 # Apostrophes in front count too, so that a text that begins with one can be told from ours.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
+# A lone dash and a signed number start like a formula, but run nothing.
 _HARMLESS = re.compile(r"-|[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]inf")
 
 
@@ -36,7 +38,7 @@ def column_name(header: str) -> str:
 
 
 def note_look_alikes(source: object, groups: Iterable[tuple[str, ...]]) -> None:
-    """Name the first two groups of rows that may be one group, typed in two ways.
+    """Give a note if two groups of rows may be one group, typed in two ways, like `A` and `a`.
 
     Args:
         source: The table's name.

@@ -1,4 +1,9 @@
-"""Tables saved as text. The separator and the meaning of quotes are decided once for a file."""
+"""Tables saved as text. The separator and the meaning of quotes are decided once for a file.
+
+The separator is the one that cuts the header into the most cells. If the file has quotes, it is
+then read in each `_Dialect` in turn, until one fits every row. If none does, its quotes are part of
+its text, as they often are in sentences. `tables.py` makes a `Table` of the rows.
+"""
 
 import csv
 import re
@@ -20,6 +25,7 @@ _COMMENT = re.compile(r"^#( .*)?$", re.MULTILINE)
 
 # The line on which a row starts, and its cells.
 Record = tuple[int, list[str]]
+# A function that says whether the cells of a line are the header.
 HeaderTest = Callable[[Sequence[str]], bool]
 
 
@@ -64,7 +70,7 @@ class _Dialect:
 
 @dataclass(frozen=True)
 class _Body:
-    """A file's text from its header, or else its first row, which is on the line `first_line`."""
+    """A file's `text`, whose table starts on `first_line`. The lines above that are skipped."""
 
     path: str | Path
     text: str
@@ -162,6 +168,7 @@ def _is_spaced(lines: Sequence[str]) -> bool:
     lengths = {len(split_line(row.strip(), " ")) for row in rows if row.strip()}
     names = len(header.split())
     has_other_marks = any(mark in header for mark in ",;\t|")
+    # R gives each row one cell more than the header, which is the row's name.
     return lengths in ({names}, {names + 1}) and not has_other_marks
 
 
@@ -236,13 +243,15 @@ def _dialect(body: _Body, separator: str, width: int) -> _Dialect:
         if not trial.broken:
             return _if_quotes_are_meant(body, dialect, trial, width)
         broken.append(trial.broken)
+    # The dialect that read the furthest is the likeliest, so a message names its line.
     return _with_quotes_as_text(body, separator, width, max(broken))
 
 
 def _tried(body: _Body, dialect: _Dialect) -> _Trial:
     """Read the whole file in one dialect, and report what happened."""
-    may_be_padded = dialect.quotes != "padded" and f'{dialect.separator} "' in body.text
-    may_be_padded = may_be_padded and dialect.separator != "\t"
+    # The other dialects read `a, "b"` without an error, but wrongly leave the quotes in the cell.
+    has_space_before_quote = dialect.separator != "\t" and f'{dialect.separator} "' in body.text
+    may_be_padded = has_space_before_quote and dialect.quotes != "padded"
     multiline = []
     keeps_quotes = False
     next_line = body.first_line
@@ -274,7 +283,7 @@ def _if_quotes_are_meant(body: _Body, dialect: _Dialect, trial: _Trial, width: i
             note_at(body.path, line, f'{cause}, so take out the " if it is a stray')
             break
     if separator == "\t" and dialect.quotes == "doubled" and not trial.multiline:
-        return _of_tabs(body, trial.keeps_quotes)
+        return _tsv_dialect(body, trial.keeps_quotes)
     return dialect
 
 
@@ -284,10 +293,11 @@ def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
     One comma in each of two lines is no evidence, since a sentence may have it.
     """
     counts = [line.count(separator) for line in lines]
-    return sum(counts) > width and 2 * counts.count(width - 1) > len(lines)
+    whole_rows = counts.count(width - 1)
+    return sum(counts) > width and 2 * whole_rows > len(lines)
 
 
-def _of_tabs(body: _Body, keeps_quotes: bool) -> _Dialect:
+def _tsv_dialect(body: _Body, keeps_quotes: bool) -> _Dialect:
     """Tell a TSV file that quotes its cells from one whose words have quotes.
 
     A program that quotes cells also quotes the header, or else only the cells that need it.

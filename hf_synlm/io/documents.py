@@ -100,6 +100,7 @@ def _require_unambiguous(name: str, given: Any, annotation: str) -> None:
 
 
 SchemaT = TypeVar("SchemaT", bound=Schema)
+# In a field's annotation, this lets its value be typed in any letter case.
 AnyCase = pydantic.BeforeValidator(
     lambda value: value.strip().lower() if isinstance(value, str) else value
 )

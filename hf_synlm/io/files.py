@@ -6,7 +6,7 @@ import os
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from hf_synlm.io.errors import error_at
 from hf_synlm.io.overwriting import require_named_by_user, require_not_output
 from hf_synlm.io.writing import Content, replace_file
 
-_PART_BYTES = 1 << 24
+_PART_BYTES = 1 << 24  # how much is unzipped at a time
 
 
 def read_text(path: str | Path, *, composed: bool = True) -> str:
@@ -70,7 +70,12 @@ def shipped_config(name: str | Path) -> Path | None:
 
 
 def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
-    """Return the words of each line that has any.
+    """Return the words of each line that has any, as `sentences_of` gives them."""
+    return list(sentences_of(lines, path))
+
+
+def sentences_of(lines: Iterable[str], path: object) -> Iterator[list[str]]:
+    """Yield the words of each line that has any.
 
     Args:
         lines: One sentence on each, with white space between its words.
@@ -79,21 +84,21 @@ def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
     Raises:
         InputError: If there is no sentence, or one is past the limit of length.
     """
-    sentences = []
+    is_empty = True
     for number, line in enumerate(lines, 1):
         words = line.split()
         if len(words) > limits.SENTENCE_WORDS:
             cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
             raise error_at(path, number, f"{cause}; put one sentence on a line")
         if words:
-            sentences.append(words)
-    if not sentences:
+            is_empty = False
+            yield words
+    if is_empty:
         raise error_at(path, None, "the file has no sentences")
-    return sentences
 
 
 def write_atomically(path: Path, content: Content) -> None:
-    """Write a file that the user named, or one in a draft folder, whole or not at all.
+    """Write a file whole or not at all. The user named it, or it is in a temporary draft folder.
 
     Files whose names we choose go through an `OutputFolder`, which keeps the user's own. If the
     command is refused later, the file is put back as it was.

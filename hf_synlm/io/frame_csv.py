@@ -35,17 +35,19 @@ def csv_parts(frame: pd.DataFrame) -> Iterator[bytes]:
 
 
 def _kind(column: pd.Series) -> str:
+    """Return NumPy's letter for a column's type: `f` float, `i` or `u` integer, `O` object."""
     return column.dtype.kind if isinstance(column.dtype, np.dtype) else "O"
 
 
 def _float_cells(values: np.ndarray) -> Iterator[pyarrow.Array]:
     """Give each column of [rows, columns] numbers as text, with null for NaN.
 
-    Printing a number is the slow part, and most recur: as lags, and in each reader's rows.
+    Printing a number is the slow part, so each distinct one is printed once. In a table of reading
+    times, a word's surprisal recurs for each reader, and again as a predictor of the next words.
     """
     codes, numbers = pd.factorize(values.T.ravel())
     texts = pyarrow.array(numbers).cast(pyarrow.string())
-    # With its point, a column of whole numbers still reads back as decimals.
+    # Arrow prints 5.0 as 5, which would read back as an integer. From 1e10 it prints an exponent.
     is_whole = (numbers == numbers.round()) & (abs(numbers) < 1e10)
     points = pyarrow.array(["", ".0"]).take(is_whole.astype(np.int8))
     texts = compute.binary_join_element_wise(texts, points, "")

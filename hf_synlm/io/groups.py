@@ -50,7 +50,10 @@ def group_rows(table: Table, columns: Sequence[Column]) -> Groups:
 
 
 class Positions:
-    """The slots of a table: each position of each text, in order. Rows may share a slot.
+    """The order of the words in a table's texts, as a column of positions gives it.
+
+    A slot is one position of one text. The slots are sorted by text and then by position. Several
+    rows may share one, as when each reader has a row for the same word.
 
     Args:
         table: The table.
@@ -76,7 +79,8 @@ class Positions:
             raise table.error(row, why_no_number(table.texts(column)[row], self.name))
 
         order = np.lexsort((numbers, texts))
-        is_new = np.r_[True, (np.diff(texts[order]) != 0) | (np.diff(numbers[order]) != 0)]
+        differs_from_last = (np.diff(texts[order]) != 0) | (np.diff(numbers[order]) != 0)
+        is_new = np.append(True, differs_from_last)
         self.slot_of_row = np.empty(len(table), int)
         self.slot_of_row[order] = np.cumsum(is_new) - 1
         self.first_rows = order[is_new]
@@ -98,7 +102,7 @@ class Positions:
 
     def note_late_starts(self) -> None:
         """Point out texts that start after position 1, since their first words may be missing."""
-        firsts = np.flatnonzero(np.r_[True, np.diff(self.texts) != 0])
+        firsts = np.flatnonzero(np.append(True, np.diff(self.texts) != 0))
         starts = self.numbers[firsts]
         is_late = starts > 1
         if len(np.unique(starts)) == len(starts):

@@ -1,4 +1,8 @@
-"""The numbers in a column of text, with a decimal point or a decimal comma."""
+"""The numbers in a column of text, with a decimal point or a decimal comma.
+
+The danger is a cell like 1.204 or 1,204, which is about one in some countries and over a thousand
+in others. The other cells of its column usually settle that. If not, it gets a note or is refused.
+"""
 
 import math
 import re
@@ -14,12 +18,13 @@ from hf_synlm.io.cells import is_missing
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _HAS_THOUSANDS = re.compile(r"[+-]?\d{1,3}([., '’]\d{3})+([.,]\d*)?")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
-_HALFWAY_TO_A_THOUSAND = 1000**0.5  # on a log scale
+# On a log scale, a number is nearer to 1000 x than to x once it is this many times x.
+_HALFWAY_TO_A_THOUSAND = 1000**0.5
 _CURE = "write numbers like 1234.5"
 
 
 class NumberError(ValueError):
-    """The cell in `row` is no number, or could be either of two. `cause` is the message."""
+    """The cell in `row` is no number, or could mean two numbers. `cause` is the message."""
 
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(cause)
@@ -109,6 +114,7 @@ def _doubtful_marks(
 
     One cell such as `1.24` or `0.125` shows that the mark is for decimals in all of them.
     """
+    # If a column has both commas and points, one of the two must stand for thousands.
     is_mixed = mark == "," and any("." in cell and cell[-1].isdigit() for cell in cells)
     marked = []
     for row, cell in enumerate(cells):
@@ -124,15 +130,15 @@ def _doubtful_marks(
     if is_mixed or (mark == "," and separator != ";"):
         raise NumberError(marked[0], f"{cause}; {_CURE}")
     # Tables with semicolons come from countries where a point marks thousands.
-    is_likely = mark == "." and separator == ";"
+    suggests_thousands = mark == "." and separator == ";"
     largest_whole = max((float(cell) for cell in cells if cell.isdecimal()), default=0)
     if largest_whole:
         cause += f", as another row has {largest_whole:.0f}"
         smallest = min(abs(float(cells[row].partition(mark)[0])) for row in marked)
         # Beside 850, the cell 1.204 is more likely to mean 1204 than 1.204.
         fits_better = separator != "," and _HALFWAY_TO_A_THOUSAND * smallest < largest_whole
-        if (is_likely or fits_better) and largest_whole < 1000:
+        if (suggests_thousands or fits_better) and largest_whole < 1000:
             raise NumberError(marked[0], f"{cause}; {_CURE}")
-    elif not is_likely:
+    elif not suggests_thousands:
         return [], ""
     return marked, f"{cause}; it was read as decimals"

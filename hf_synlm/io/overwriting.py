@@ -1,8 +1,8 @@
-"""A command never writes over what it reads, nor past the list of our files in its folder.
+"""The guards that keep a command from writing over its own input, or over the user's other files.
 
-A command declares its outputs first, and every reader asks here. So the rule also reaches the files
-that no flag names, such as a grammar's base or a suite in a folder, and refuses before any work is
-done.
+A command first declares its outputs with `writing_to`. Every function that reads a file then calls
+`require_not_output`. So the guard also covers files that no flag names, such as a test suite in a
+folder, and a command is refused before any work is done. Outside a command, the guards do nothing.
 """
 
 import os

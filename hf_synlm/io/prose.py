@@ -15,7 +15,9 @@ from hf_synlm.io.table_formats import table_suffix
 
 _LINES_SEEN = 200
 _LINES_ABOVE_HEADER = 5
+_SHARE_OF_ODD_ROWS = 0.3  # of the lines, which may have another width in a table
 _SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
+# The usual names of a column of sentences, and then those of any column of a table of stimuli.
 _TEXT_HEADER = re.compile(r"(\w+[_.])?(sentences?|text|stimul(us|i))([_.]\w+)?")
 _HEADER = re.compile(
     r"(\w+_)?(sent(ence)?|text|stimulus|item|cond(ition)?|word|token|region|id|label)"
@@ -26,11 +28,13 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?[a-z]?")
 _QUOTED_CELL = re.compile(r'"(?=.*(,|;|""))([^"]|"")*"')
 # Prose has a space after a comma, except inside a number.
 _AFTER_PROSE_COMMA = re.compile(r" |\d{3}\b|\d+ ")
+# How a file of each other format starts, and what a message calls it.
 _OTHER_FORMATS = {
     r'(\[\s*)?\{\s*"|\[\s*"[^"\n]*"\s*[,\]]': "JSON; `synlm suite` takes SyntaxGym and BLiMP files",
     r"\\data\\\s": "an ARPA model, which goes after --model",
     r"<\?xml|<!DOCTYPE|<html|\{\\rtf": "a document with markup; save it as plain text",
 }
+# Starts of a line that a model would read as words, although they are probably not meant so.
 _NOT_WORDS = {
     r"\(?\d{1,4}[a-z]?[.):]\s|\(?[a-h][.)]\s|[-•]\s": "a number or bullet",
     r"(#|//)\s": "a comment's mark",
@@ -62,6 +66,7 @@ def require_prose(path: str | Path, text: str) -> None:
 
 
 def _require_no_table(path: str | Path, first_line: int, lines: list[str]) -> None:
+    """Refuse a file whose first lines are surely a table's, and give a note if they may be."""
     is_named_table = table_suffix(path) in (".csv", ".tsv", ".tab", ".xls")
     has_title = len(lines) > 1 and _TEXT_HEADER.fullmatch(folded(lines[0]))
     advice = "give one sentence a line, or a header and `synlm surprisal FILE --column NAME`"
@@ -87,16 +92,19 @@ def _has_columns(lines: list[str], separator: str, is_named_table: bool) -> bool
     [(width, count)] = widths.most_common(1)
     for row in rows[:_LINES_ABOVE_HEADER]:
         heads_most_rows = len(row) == width and 2 * count > len(rows) > 1
-        if _known_column_names(row) >= (1 if heads_most_rows else 2):
+        names_needed = 1 if heads_most_rows else 2
+        if _known_column_names(row) >= names_needed:
             return True
 
-    # A title or two may stand above the rows.
+    # Without a header, most lines must be equally wide. A title or two may stand above them.
     others = len(rows) - count
-    if others > (2 if count > 2 else 0) and others > 0.3 * len(rows):
+    titles_allowed = 2 if count > 2 else 0
+    if others > titles_allowed and others > _SHARE_OF_ODD_ROWS * len(rows):
         return False
     rows = [row for row in rows if len(row) == width]
     columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
-    if len(rows) > 1 and any(all(map(_NUMBER.fullmatch, column[1:])) for column in columns):
+    has_column_of_numbers = any(all(map(_NUMBER.fullmatch, column[1:])) for column in columns)
+    if len(rows) > 1 and has_column_of_numbers:
         return True
     if separator == "\t":
         filled = [column for column in columns if any(column)]

@@ -24,6 +24,7 @@ Column = int | str
 Names = str | Sequence[str] | None
 DATA_FRAME = "the data frame"
 
+# A comma, a line break or the like as a URL spells it.
 _PERCENT_CODE = re.compile(r"%(2C|0A|0D|3B|22|27|25|20)(?!\d)|%2C|%0A")
 _HTML_CODE = re.compile(r"&(amp|quot|apos|lt|gt|nbsp|#\d+);")
 
@@ -71,7 +72,8 @@ class Table:
         cells: Each column: a file's text, or an array of a data frame's or JSON's values.
         lines: Each row's line in its file, or its place in a data frame. 0 is no known line.
         separator: What stood between the cells.
-        flaws: The cells of a workbook that must not be used, by the place of their column.
+        flaws: By the place of their column, the cells of a workbook that may not hold what was
+            typed, each with its file. Such a column is refused only if it is used.
         files: Each row's file, if the table joins several.
     """
 

@@ -200,11 +200,12 @@ def _numbered_table(table: Table, numbers: list[str]) -> Table:
     top = table.take(range(min(len(table), LINES_ABOVE_HEADER)))
     columns = [top.typed(place) for place in range(len(table.header))]
     rows = [[cell.strip() for cell in cells] for cells in zip(*columns, strict=True)]
-    # A title has one cell.
+    # Skip any title above the table. A title fills only one cell of its row.
     first = next((row for row, cells in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
     has_only_numbers = [all(map(is_number, filter(None, cells[first + 1 :]))) for cells in columns]
 
-    # Regions are often named 1, 2, 3. A row of data may have those numbers too, but not over text.
+    # The columns of a stimulus's regions are often headed 1, 2, 3. If the first row has the user's
+    # numbers above cells of text, it is such a header, and they are names and not places.
     header = rows[first]
     if all(name in header and not has_only_numbers[header.index(name)] for name in numbers):
         return replace(table.take(range(first + 1, len(table))), header=header)
@@ -234,19 +235,21 @@ def _workbook_table(
         note_at(path, None, f"only the sheet {sheet.name!r} was read, and not {others}")
 
     rows = {line: cells for line, cells in sheet.rows.items() if line >= header_line}
-    numbers = sorted({number for cells in rows.values() for number in cells})
-    names = rows.pop(header_line, None) or {number: str(number) for number in numbers}
-    header = [names.get(number, "") for number in numbers]
-    records = ((line, [rows[line].get(number, "") for number in numbers]) for line in sorted(rows))
+    # The sheet's columns that are not empty, by their numbers from 1.
+    columns = sorted({column for cells in rows.values() for column in cells})
+    names = rows.pop(header_line, None) or {column: str(column) for column in columns}
+    header = [names.get(column, "") for column in columns]
+    records = ((line, [rows[line].get(column, "") for column in columns]) for line in sorted(rows))
     table = _table(path, Records(header_line, header, records))
     flaws = defaultdict(list)
     for flaw in sheet.flaws:
-        if flaw.line > header_line and flaw.column in numbers:
-            flaws[numbers.index(flaw.column)].append((path, flaw))
+        if flaw.line > header_line and flaw.column in columns:
+            flaws[columns.index(flaw.column)].append((path, flaw))
     return replace(table, flaws=flaws)
 
 
 def _header_line(sheet: "Sheet", is_header: HeaderTest | None) -> int | None:
+    """Return the line of a sheet's header, 0 if none is wanted, or None if the sheet won't do."""
     if is_header is None:
         return 0 if sheet.rows else None
     for line, cells in islice(sheet.rows.items(), LINES_ABOVE_HEADER):
@@ -300,6 +303,7 @@ def _fitting_rows(path: str | Path, records: Records) -> Iterator[Record]:
         if len(cells) != width:
             cells = cells[:width] + [""] * (width - len(cells))
         yield line, cells
+    # Empty cells past the header are harmless only if every row has them.
     if first_long_row and len(lengths) > 1:
         raise _too_many_cells(path, records, first_long_row)
 

@@ -20,12 +20,14 @@ from hf_synlm.io.overwriting import require_not_output
 
 _MOST_ROWS = 1_048_576
 _LONGEST_CELL = 32_767
-# Only what reads back as it was typed: not 007, 1.50, or more digits than Excel keeps.
+# A text is written as a number only if it then reads back as it was typed. That rules out 007,
+# 1.50, 0.00001 (which Python prints as 1e-05), and more digits than Excel keeps.
 _PLAIN_NUMBER = re.compile(
     r"(?=.{1,15}$)(0|-?[1-9][0-9]*|-?(0(?!\.0000)|[1-9][0-9]*)\.[0-9]*[1-9])"
 )
 # XML cannot hold these, so Excel writes them like `_x000D_`. A text of that form escapes its `_`.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_FORMULA_TAG = re.compile(rb"<(\w+:)?f[ >]")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FORMATS_THAT_SHOW_THE_NUMBER = ("General", "0", "@")
 
@@ -89,6 +91,7 @@ def _worksheets(content: bytes, *, saved_values: bool) -> list[Any]:
 
 
 def _sheet(values: Any, formulas: Any, composed: bool) -> Sheet:
+    """Read one sheet, which openpyxl has opened twice: for its saved values, and its formulas."""
     sheet = Sheet(values.title)
     for cell in _cells(values):
         if cell.value is None:
@@ -107,7 +110,7 @@ def _sheet(values: Any, formulas: Any, composed: bool) -> Sheet:
     # A workbook that is read row by row has no other way to its merged cells.
     with values._get_source() as file:
         xml = file.read()
-    if re.search(rb"<(\w+:)?f[ >]", xml):
+    if _FORMULA_TAG.search(xml):
         _add_unsaved_formulas(sheet, values, formulas)
     for area in _MERGED.findall(xml):
         first_column, line, last_column, _ = range_boundaries(area.decode())
@@ -135,6 +138,7 @@ def _converted_kind(cell: Any) -> str:
 
 
 def _add_unsaved_formulas(sheet: Sheet, values: Any, formulas: Any) -> None:
+    """Mark each formula that has no saved result, since it would otherwise seem an empty cell."""
     for saved, formula in zip(_cells(values), _cells(formulas), strict=True):
         # A formula whose result is an empty text has another type.
         if formula.data_type == "f" and saved.value is None and saved.data_type == "n":

@@ -246,6 +246,7 @@ def _remember(path: Path) -> None:
 
 
 def _write_through_draft(path: Path, parts: Iterable[bytes]) -> None:
+    """Write a hidden file beside `path` and rename it, so that `path` is never half written."""
     draft = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with _naming_in_errors(path), draft.open("xb") as file:
@@ -261,7 +262,7 @@ def _write_through_draft(path: Path, parts: Iterable[bytes]) -> None:
 
 @contextmanager
 def _naming_in_errors(path: Path) -> Iterator[None]:
-    """Add the file's name to an error, such as a full disk's, that has none."""
+    """Make an error name `path`. A full disk's names no file, and others name the hidden draft."""
     try:
         yield
     except OSError as error:

@@ -1,6 +1,7 @@
-"""The base of the three builders for `datasets`.
+"""The base of the builders through which `datasets` loads `wordorder`, `memory` and `impossible`.
 
-That library finds a builder by its module, so each of the three has a file of its own.
+That library finds a builder by its module, so each of the three has a file of its own. The rows
+themselves come from `rows.py`.
 """
 
 import inspect
@@ -39,9 +40,8 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
         """Return the dataset's name: `wordorder`, `memory` or `impossible`."""
 
     def __init__(self, config_name: str | None = None, **arguments: Any) -> None:
-        options = {
-            name: arguments.pop(name) for name in list(arguments) if name not in _LIBRARY_ARGUMENTS
-        }
+        our_names = [name for name in arguments if name not in _LIBRARY_ARGUMENTS]
+        options = {name: arguments.pop(name) for name in our_names}
         self.rows = open_dataset(self.dataset(), **options)
         self.language = self.rows.language(config_name)
         # The config is made here, since BUILDER_CONFIGS lacks the orders of a user's grammar.

@@ -37,7 +37,7 @@ def export_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> 
     metadata["license"] = spelt if _HUB_LICENCE.fullmatch(spelt) else "other"
     metadata |= {
         "task_categories": ["text-generation"],
-        "tags": ["hf_synlm", *["synthetic"] * is_synthetic],
+        "tags": ["hf_synlm", "synthetic"] if is_synthetic else ["hf_synlm"],
     }
     return dataset_card(
         metadata | {"configs": configs},

@@ -1,4 +1,8 @@
-"""Writing a dataset as a Hub repository, as plain split files, or as BLiMP's minimal pairs."""
+"""Writing a dataset as a Hub repository, as plain split files, or as BLiMP's minimal pairs.
+
+An export is a folder with a subfolder for each language, which `datasets` calls a config. Beside
+those stand a card, README.md, and a manifest, export.json, which lists the files that we wrote.
+"""
 
 import hashlib
 import json
@@ -148,7 +152,7 @@ def export_dataset(
     Yields:
         Each language, once its files are made.
     """
-    _check(rows, kind, pairs)
+    _check_options(rows, kind, pairs)
     grammar = rows.source.grammar
     description = {
         "dataset": rows.name,
@@ -209,7 +213,8 @@ def _config_names(orders: Sequence[str]) -> dict[str, str]:
     return names
 
 
-def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
+def _check_options(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
+    """Refuse options that the format `kind` cannot use."""
     if kind == "text" and rows.actions and rows.mem:
         raise InputError("a text export holds one column: give --actions or --mem, not both")
     if kind != "blimp":
@@ -226,6 +231,7 @@ def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
 
 
 def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the content of a file for each split of one language."""
     for split in rows.splits:
         trees = rows.derivations(order, split)
         if kind == "text":

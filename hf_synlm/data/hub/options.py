@@ -1,4 +1,7 @@
-"""The options of the datasets, with one class for each kind of source."""
+"""The options of the datasets, with one class for each kind of source.
+
+`rows.open_dataset` chooses the class. docs/reference/dataset-options.md explains every option.
+"""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -25,8 +28,9 @@ class TokenOptions(Schema):
     """The tokens to put among the words.
 
     Attributes:
-        actions: A kind of parser actions.
-        mem: Put a memory token after every `mem` - 1 words.
+        actions: The actions of a top-down, left-corner or bottom-up parser.
+        mem: Put a memory token, which names the finished subtrees so far, after word `mem` and
+            then after every `mem - 1` words.
     """
 
     actions: Annotated[Literal["td", "lc", "bu"], AnyCase] | None = None

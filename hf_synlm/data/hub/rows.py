@@ -1,4 +1,8 @@
-"""The rows of the three datasets. The builders, `export` and `train` all use `open_dataset`."""
+"""The rows of the three datasets. The builders, `export` and `train` all use `open_dataset`.
+
+`wordorder` is a grammar's or a treebank's sentences in any word order. `memory` is trees for the
+study of memory tokens. `impossible` is a text whose words are shuffled, reversed or marked.
+"""
 
 from functools import cached_property
 from typing import Any, cast
@@ -86,11 +90,13 @@ class DatasetRows:
         return self._exact_name(typed or names[0])
 
     def _exact_name(self, typed: str) -> str:
-        return self.source.language(typed, self.options.comp)[0]
+        order, _ = self.source.language(typed, self.options.comp)
+        return order
 
     def comp(self, language: str) -> str | None:
         """Return a language's values of the switches that are not part of its name."""
-        return self.source.language(language, self.options.comp)[1]
+        _, comp = self.source.language(language, self.options.comp)
+        return comp
 
     def derivations(self, language: str, split: str) -> Forest:
         """Return the trees of one split of a language, with their tags."""
@@ -98,6 +104,7 @@ class DatasetRows:
         fold = corpus.fold
         if not (isinstance(fold, WithheldFold) and split in ("test", WITHHELD)):
             return corpus.derivations(cast(Split, split))
+        # The fold's test part is divided: `withheld` has the construction, and `test` lacks it.
         is_tested = fold.tested(corpus.order, corpus.comp)[OTHER if split == "test" else WITHHELD]
         return corpus.derivations("test").take(np.flatnonzero(is_tested))
 
@@ -229,6 +236,7 @@ class _ImpossibleRows(DatasetRows):
         return self._fold_in(language).source
 
     def _fold_in(self, language: str) -> Fold:
+        """Return a language's fold. Only the last is kept, since each holds the whole text."""
         if language not in self._last_fold:
             for_patterns = self.construction is not None
             source = self.source.perturbed([language], self.options.seed, for_patterns=for_patterns)

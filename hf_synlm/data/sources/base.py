@@ -1,4 +1,9 @@
-"""The interface of a source of trees, and the source that samples a grammar."""
+"""The interface of a source of trees, and the source that samples a grammar.
+
+A switch sets the order of the children in some phrases, such as verb before or after object. A
+language is named by an `order`, which is the values of the main switches, and by a `comp`, which is
+the values of any others. A fold is one division of trees into training, validation and test sets.
+"""
 
 import hashlib
 import json
@@ -36,7 +41,7 @@ class TreeSource(ABC):
     grammar: Grammar | None = None
     """The true grammar, where there is one."""
     references: tuple[str, ...] = ()
-    """Languages that are measured beside the orders, but never scored."""
+    """Languages that no switches give, such as a treebank's own order. Typology ignores them."""
     version = 1
     """Raise this when the same trees give corrected corpora, to have results computed again."""
 
@@ -57,15 +62,15 @@ class TreeSource(ABC):
 
     @property
     def test_over_train(self) -> float:
-        """The test sentences over the training sentences, where folds share their text; else 0.
+        """The ratio of test to training sentences if the folds share their text, and otherwise 0.
 
-        A confidence interval over folds is widened by this.
+        Folds that share text are not independent, so this widens a confidence interval over them.
         """
         return 0.0
 
     @property
     def preparation(self) -> Preparation:
-        """What it knows of how its words were prepared. A checkpoint treats typed text alike."""
+        """How its words were prepared, where known. A trained model does the same to typed text."""
         return Preparation()
 
     @property

@@ -16,12 +16,14 @@ from hf_synlm.trees.conllu import has_conllu_name
 
 Files = str | Path | Sequence[str | Path]
 Paths = Files | Mapping[str, Files]  # by split, as `datasets` takes them
-TEST, VALIDATION, TRAIN = 0, 1, 2  # the parts that fold 0 takes for each split
+# A `splits.Partition` numbers a corpus's parts, and its fold 0 tests on part 0 and validates on 1.
+TEST, VALIDATION, TRAIN = 0, 1, 2
 _PART_BY_NAME = {"train": TRAIN, "test": TEST} | dict.fromkeys(
     ("dev", "valid", "val", "validation"), VALIDATION
 )
 _LICENCE_LINE = re.compile(r"^Licen[cs]e:[ \t]*(\S.*)", re.MULTILINE | re.IGNORECASE)
-_LINES_LOOKED_AT = 200
+_LINES_LOOKED_AT = 200  # to tell a file's format
+_LONGEST_LICENCE = 300  # characters
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ class CorpusFiles:
             note(f"{some(given)}: a file is given twice, and counts once")
         name, licence_found = _name_and_licence(given)
         parts = None
-        if keep_splits or by_split.keys() - {"", "train"}:
+        names_held_out_files = by_split.keys() - {"", "train"}
+        if keep_splits or names_held_out_files:
             parts = _parts_by_name(name, [split or file for split, file in distinct])
         return cls(tuple(file for _, file in distinct), name, licence or licence_found, parts)
 
@@ -79,7 +82,7 @@ def peeked_lines(path: str | Path, *, streamed: bool = False) -> tuple[list[str]
 
     Args:
         path: The file, or `-` for standard input, which can be read only once.
-        streamed: As for `read_lines`.
+        streamed: Whether the caller keeps no lines, so that the file may have any size.
     """
     lines = read_lines(path, streamed=streamed)
     first = list(islice(lines, _LINES_LOOKED_AT))
@@ -96,6 +99,7 @@ def _expanded(paths: Files) -> list[str | Path]:
 
 
 def _files_at(path: str | Path) -> list[str | Path]:
+    """Return the CoNLL-U files of a folder, or else just the path itself."""
     if path == "-" or not Path(path).is_dir():
         return [path]
     require_not_output(path)
@@ -128,6 +132,7 @@ def _parts_by_name(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:
 
 
 def _name_and_licence(paths: list[str | Path]) -> tuple[str, str | None]:
+    """Return a name for the corpus in these files or folders, and the licences found with them."""
     folders = [_corpus_folder(path) for path in paths]
     names = [(folder or Path(path)).name for path, folder in zip(paths, folders, strict=True)]
     if len(set(folders)) == 1 and folders[0] and not Path(paths[0]).is_dir():
@@ -161,4 +166,4 @@ def _licence_in(folder: Path) -> str | None:
 
     stated = [line for text in texts("readme") for line in _LICENCE_LINE.findall(text)]
     stated += [text.partition("\n\n")[0] for text in texts("license") + texts("licence") if text]
-    return " ".join(stated[0].split())[:300] if stated else None
+    return " ".join(stated[0].split())[:_LONGEST_LICENCE] if stated else None

@@ -108,6 +108,7 @@ def _open_grammar(grammar: str | Path | Grammar | None, options: SourceOptions) 
 
 
 def _open_treebank(files: CorpusFiles, options: SourceOptions, needs: _OfTrees) -> TreeSource:
+    """Read CoNLL-U or bracketed trees. The first lines of the first file show which it is."""
     path, *others = files.paths
     first, lines = peeked_lines(path)
     contents = chain([lines], map(read_lines, others))
@@ -154,7 +155,9 @@ def _joined(forests: list[Forest]) -> Forest:
     for forest in forests:
         new_labels = [labels[label] for label in forest.labels]
         new_words = [~words[word] for word in forest.words]
-        symbols.append(np.array(new_labels + new_words[::-1], np.int32)[forest.symbols])
+        # Word i has the symbol ~i, which as an index counts from the end.
+        renumbered = np.array(new_labels + new_words[::-1], np.int32)
+        symbols.append(renumbered[forest.symbols])
     return Forest(
         symbols=np.concatenate(symbols),
         sizes=np.concatenate([forest.sizes for forest in forests]),
@@ -168,6 +171,7 @@ def _joined(forests: list[Forest]) -> Forest:
 def _open_text(options: SourceOptions) -> TextSource:
     paths, grammar = options.get("text"), options.get("grammar")
     sentences, tokens = options.get("sentences"), options.get("tokens", "words")
+    # A command takes a grammar's file in the same place as a text's, so its suffix tells which.
     only_path = paths[0] if isinstance(paths, list | tuple) and len(paths) == 1 else paths
     if not grammar and isinstance(only_path, str | Path) and _GRAMMAR_FILE.search(str(only_path)):
         paths, grammar = None, only_path

@@ -1,4 +1,13 @@
-"""A dependency treebank as a source whose languages are ordering grammars."""
+"""A dependency treebank as a source whose languages are ordering grammars.
+
+An ordering grammar gives each dependency relation a side of its head, and a distance from it. A
+user may write one in a file, and these need none:
+
+- `attested` keeps the order that each tree has in the treebank.
+- `fitted` comes closest to that order, and `reversed` is its mirror image.
+- `shortest` is the result of a search for the least dependency length.
+- `random-N` places the relations at random, with the seed N.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -65,6 +74,7 @@ def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
 
 
 def _items_of(typed: str | Path) -> list[str | Path]:
+    """Split a comma list, unless it is the name of a file."""
     if Path(typed).exists():
         return [typed]
     return [item.strip() for item in str(typed).strip(", ").split(",")]
@@ -76,7 +86,9 @@ def _is_reserved(name: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class OrderingSource(TreebankSource):
-    """A treebank in which each relation is a role, so that an ordering grammar can place it.
+    """A treebank whose nodes keep their exact relations, so that a grammar can place each.
+
+    A node's role is the number that stands for its relation, in `trees.switches`.
 
     Attributes:
         grammars: Its languages beside `attested`, as `named_orderings` gives them.
@@ -122,7 +134,8 @@ class OrderingSource(TreebankSource):
     @cached_property
     def trees_digest(self) -> str:
         """A digest of the trees and their folds, whatever the grammars."""
-        trees, parts = self.trees, self.partition and self.partition.part_of_sentence
+        trees = self.trees
+        parts = self.partition.part_of_sentence if self.partition else None
         return digest_of(
             trees.symbols, trees.sizes, trees.switches, trees.labels, trees.words, self.roles, parts
         )

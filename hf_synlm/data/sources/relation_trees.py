@@ -1,4 +1,7 @@
-"""Dependency trees in the form that a pattern sees."""
+"""Dependency trees as bracketed trees, so that a TGrep2 pattern can search them.
+
+"Owls sleep" becomes `(root (nsubj (NOUN Owls)) (VERB sleep))`.
+"""
 
 from collections.abc import Iterator
 

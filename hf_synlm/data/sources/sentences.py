@@ -11,8 +11,8 @@ from hf_synlm.data.hops import Spelling, marked_verbs
 from hf_synlm.data.perturbations import Line
 from hf_synlm.data.sources.files import peeked_lines
 from hf_synlm.data.subwords import UNKNOWN, WORD_END, subwords_for
-from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
+from hf_synlm.io.files import sentences_of
 from hf_synlm.io.notes import kept_notes, note_at
 from hf_synlm.io.prose import require_prose
 from hf_synlm.trees.conllu import EMPTY, as_token, is_conllu, parse_conllu
@@ -33,7 +33,7 @@ def read_text_lines(
 
     Args:
         path: Plain lines, CoNLL-U or bracketed trees.
-        streamed: As for `read_lines`.
+        streamed: Whether the caller keeps no sentences, so that the file may have any size.
         needs_verbs: Whether to refuse a file that cannot say which words are verbs.
     """
     if str(path).lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
@@ -51,7 +51,7 @@ def read_text_lines(
         yield from ((False, Line(words)) for words in parse_trees(lines, path).word_lists())
     else:
         require_prose(path, "".join(first))
-        yield from _plain_lines(lines, path)
+        yield from ((False, Line(words)) for words in sentences_of(lines, path))
 
 
 def _holds_trees(first: list[str], path: object) -> bool:
@@ -67,20 +67,6 @@ def _holds_trees(first: list[str], path: object) -> bool:
         lines.append(")" * depths[-1])
     with kept_notes(passed_on=False):
         return trees_if_any(lines, path) is not None
-
-
-def _plain_lines(lines: Iterable[str], path: object) -> Iterator[tuple[bool, Line]]:
-    is_empty = True
-    for number, line in enumerate(lines, 1):
-        words = line.split()
-        if words:
-            if len(words) > limits.SENTENCE_WORDS:
-                cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
-                raise error_at(path, number, f"{cause}; put one sentence on a line")
-            is_empty = False
-            yield False, Line(words)
-    if is_empty:
-        raise error_at(path, None, "the file has no sentences")
 
 
 def subword_spelling(lines: Iterable[Line]) -> Spelling:

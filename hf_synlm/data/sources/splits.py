@@ -1,7 +1,10 @@
 """The train, validation and test splits of a corpus that is read from files.
 
-Copies of held-out sentences are kept out of training. That does not hold for a grammar's samples,
-which repeat by right, and are not split here.
+The corpus is dealt into parts like a pack of cards, a document or a run of sentences at a time.
+Neighbouring sentences share names and topics, so they should stay in one split.
+
+Copies of held-out sentences are kept out of training. That is not done for a grammar's samples,
+where a likely sentence is meant to recur.
 """
 
 from collections.abc import Sequence
@@ -51,13 +54,15 @@ class Partition:
         Args:
             name: The corpus's name, for messages.
             documents: [sentences] The number of each one's document.
-            is_marked: [sentences] Whether its file marks that document.
+            is_marked: [sentences] Whether its file marks where that document starts, as CoNLL-U
+                does with `# newdoc`.
         """
         count = len(documents)
         if count < len(SPLITS):
             cause = f"{count} sentences are too few for a train, a validation and a test set"
             raise error_at(name, None, cause)
         rows = np.arange(count)
+        # `units` numbers the documents or runs from 0, and has an entry for each sentence.
         if len(np.unique(documents[is_marked])) >= _FEWEST_DOCUMENTS:
             is_first = np.diff(documents, prepend=-1) != 0
             row_in_document = rows - np.maximum.accumulate(rows * is_first)
@@ -149,7 +154,8 @@ def partitioned(
         note_at(files.name, None, f"has {len(rows):,} sentences, fewer than the {most:,} asked for")
     if files.parts:
         parts = np.repeat(files.parts, [len(starts) for starts in document_starts])[is_kept]
-        rows = rows[(parts != TRAIN) | (np.cumsum(parts == TRAIN) <= (most or len(rows)))]
+        is_within_most = np.cumsum(parts == TRAIN) <= (most or len(rows))
+        rows = rows[(parts != TRAIN) | is_within_most]
         return rows, Partition.given(files.name, parts[rows])
     # Each file starts a document, whether or not it says so.
     is_start = np.concatenate([np.append(True, starts[1:]) for starts in document_starts])
@@ -235,8 +241,8 @@ def _first_copies(name: str, trees: Forest) -> Ints:
         example = " ".join(trees.take(np.flatnonzero(is_repeated)[:1]).word_lists()[0][:12])
         cause = (
             f"{is_repeated.sum():,} of its {is_long.sum():,} sentences of {FEWEST_WORDS} or more "
-            f"words stand more than once, such as {example!r}; take out the copies, of a file "
-            "perhaps; or if they are a grammar's samples, give the grammar itself"
+            f"words stand more than once, such as {example!r}; take out the copies, and check that "
+            "no file is there twice; or if they are a grammar's samples, give the grammar itself"
         )
         raise error_at(name, None, cause)
     return firsts

@@ -26,7 +26,8 @@ class SplitData:
     Attributes:
         trees: Their trees. Without `has_trees` these are flat: a sentence's words under a root.
         has_trees: Whether the data had trees.
-        with_memory_tokens: The sentences with the memory tokens that the data stores, if any.
+        with_memory_tokens: The same sentences with the memory tokens that the data stores among
+            their words, if it does. Such a token, like `[NP,V]`, names the finished subtrees.
         columns: The names of the data's columns that are not empty.
     """
 
@@ -71,6 +72,7 @@ def _has_usual_column(names: Sequence[str]) -> bool:
 
 
 def _split_of_table(table: Table) -> SplitData:
+    """Take the trees or sentences of one column, and the memory tokens of a column `memory`."""
     source = str(table.path)
     typed = {name: table.typed(place) for place, name in enumerate(table.names) if name}
     filled = [name for name, cells in typed.items() if any(map(str.strip, cells))]
@@ -118,7 +120,7 @@ def _by_line(table: Table, column: str) -> list[str]:
     """Return each cell at the place of its line, so that a later message can name that line."""
     cells = [unicodedata.normalize("NFC", cell) for cell in table.texts(column)]
     lines = table.lines.tolist()
-    if 0 in lines or len(set(lines)) < len(lines):
+    if 0 in lines or len(set(lines)) < len(lines):  # the rows have no lines of their own
         return cells
     by_line = [""] * max(lines)
     for line, cell in zip(lines, cells, strict=True):

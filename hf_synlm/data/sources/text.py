@@ -1,6 +1,9 @@
 """A text as a source, and its impossible languages.
 
-Each sentence is a flat tree, with its words under one root.
+Each sentence is a flat tree, with its words under one root. An impossible language perturbs each
+sentence, by shuffling it for example. A family is a control and the languages that are compared
+with it. They have the same tokens in each sentence, so only the control's sentences are stored, and
+each other language is stored as the moves of those tokens.
 """
 
 from collections.abc import Iterator, Sequence
@@ -47,6 +50,8 @@ class TextSource(FixedSource):
     @classmethod
     def read(cls, files: CorpusFiles, sentences: int | None, tokens: Tokens) -> "TextSource":
         """Read the first `sentences` of some `files`, or all. A perturbation will move `tokens`."""
+        # One sentence past the limit shows that the text is too long. A corpus with splits of its
+        # own is read whole, since its test file may come last.
         most = limits.SENTENCES + 1 if files.parts or sentences is None else sentences
         document_starts: list[list[bool]] = []
         verbs: dict[int, Sequence[Verb]] = {}
@@ -127,10 +132,11 @@ class TextSource(FixedSource):
         """
         control, *others = map(perturbation_named, names)
         trees, is_kept = self._language(control, seed)
-        moves = {
-            other.name: _moves(control, trees, other, self._language(other, seed)[0])
-            for other in others
-        }
+        moves = {}
+        for other in others:
+            moved, _ = self._language(other, seed)
+            moves[other.name] = _moves(control, trees, other, moved)
+            del moved  # a whole corpus, which would otherwise stay while the next is made
         return PerturbedSource(
             trees,
             self.description,
@@ -170,7 +176,8 @@ class PerturbedSource(FixedSource):
     Attributes:
         trees: The sentences of the control.
         names: The control, and then the other languages.
-        moves: For each other language, how far from each place the node stands that lands there.
+        moves: [nodes] For each other language, the steps from each place to the place at which the
+            control has the same token. The language's symbol i is the control's `i + moves[i]`.
         only_fold: If given, every fold has the splits of this one.
         written: The same sentences before any perturbation, if a pattern is to see them.
     """
@@ -224,7 +231,8 @@ class PerturbedSource(FixedSource):
     def arranged_rows(self, trees: Forest, rows: Ints, order: str, comp: str) -> Forest:
         if order == self.names[0]:
             return trees
-        moves = self.moves[order][select_rows(self.trees.offsets, rows)[0]]
+        nodes, _ = select_rows(self.trees.offsets, rows)
+        moves = self.moves[order][nodes]
         return replace(trees, symbols=trees.symbols[np.arange(len(moves)) + moves])
 
     @property
@@ -236,20 +244,27 @@ def _word_lists(trees: Forest) -> Iterator[list[str]]:
     return chain.from_iterable(batch.word_lists() for batch in trees.batches())
 
 
-def _moves(control: Perturbation, written: Forest, language: Perturbation, moved: Forest) -> Ints:
-    """Return for each place in `moved` how far off its token stands in `written`.
+def _moves(control: Perturbation, unmoved: Forest, language: Perturbation, moved: Forest) -> Ints:
+    """Return for each place in `moved` how far off its token stands in the control, `unmoved`.
 
-    Equal tokens of a sentence are paired from left to right.
+    The nodes of both are sorted by their sentence and then their token. If each sentence has the
+    same tokens in both, the sorted lists are equal, and so pair the nodes. Equal tokens of a
+    sentence are paired from left to right.
     """
-    index = {word: place for place, word in enumerate(written.words)}
+    index = {word: place for place, word in enumerate(unmoved.words)}
     words = [~index.get(word, len(index)) for word in moved.words]
-    renamed = np.array([0, *reversed(words)], np.int32)  # the root, and word i at place ~i
-    if np.array_equal(written.offsets, moved.offsets):
-        sentence = np.repeat(np.arange(len(written)) << 32, np.diff(written.offsets))
-        keys = sentence - written.symbols, sentence - renamed[moved.symbols]
-        old, new = (np.argsort(key, kind="stable") for key in keys)
-        if np.array_equal(keys[0][old], keys[1][new]):
-            moves = np.empty(len(old), np.min_scalar_type(-int(written.sizes.max())))
+    # The control's symbol for each symbol of `moved`: 0 is the root, and ~i is word i.
+    renamed = np.array([0, *reversed(words)], np.int32)
+    if np.array_equal(unmoved.offsets, moved.offsets):
+        # A node's key has its sentence in the upper 32 bits, and its token in the lower.
+        sentence = np.repeat(np.arange(len(unmoved)) << 32, np.diff(unmoved.offsets))
+        old_keys = sentence - unmoved.symbols
+        new_keys = sentence - renamed[moved.symbols]
+        old = np.argsort(old_keys, kind="stable")
+        new = np.argsort(new_keys, kind="stable")
+        if np.array_equal(old_keys[old], new_keys[new]):
+            # No token moves further than its sentence is long, so one byte is usually enough.
+            moves = np.empty(len(old), np.min_scalar_type(-int(unmoved.sizes.max())))
             moves[new] = old - new
             return moves
     raise InputError(

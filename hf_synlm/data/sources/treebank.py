@@ -1,4 +1,8 @@
-"""Treebanks as sources. Dependency trees can take any word order, and bracketed trees cannot."""
+"""Treebanks as sources. Dependency trees can take any word order, and bracketed trees cannot.
+
+A table of relations says how a dependency tree is reordered. It gives each relation a role: how
+near its head the dependent stands, and which switch of the word order chooses its side.
+"""
 
 import hashlib
 from collections import Counter
@@ -80,8 +84,8 @@ class TreebankSource(FixedSource):
     Attributes:
         relations: The table that says how each relation is placed.
         dropped: The number of its sentences that were only punctuation.
-        places: For each word of each tree, its place in the text, as in `Phrases`.
-        dependencies: The sentences as they were read, which patterns see.
+        places: For each word of each tree, its place among all the words of the treebank.
+        dependencies: The sentences as they were read, which TGrep2 patterns search.
     """
 
     relations: Relations
@@ -112,7 +116,7 @@ class TreebankSource(FixedSource):
             in_folds: Whether to split the sentences into folds. The next three apply only then.
             sentences: Take only the first so many sentences.
             words: Take only the first sentences, with at most so many words in all.
-            forms: What stands for a word.
+            forms: Whether models read each word itself, its lemma or its part of speech.
         """
         dependencies, name = Dependencies(forms), files.name
         document_starts = [
@@ -141,7 +145,8 @@ class TreebankSource(FixedSource):
             sentences = _sentences_within(words, lengths, name)
         rows, partition = partitioned(files, document_starts, is_kept, sentences)
         trees, places = trees.take(rows), places.take(rows)
-        # Sentences are copies if their own words agree. Their tags agree far more often.
+        # Copies are found before lemmas or tags stand in for the words, since many different
+        # sentences have the same tags.
         partition = partition.without_copies(name, trees)
         trees = dependencies.with_stand_ins(trees, places, name)
         source = replace(source, trees=trees, places=places, partition=partition)
@@ -153,7 +158,8 @@ class TreebankSource(FixedSource):
 
     @cached_property
     def digest(self) -> str:
-        trees, parts = self.trees, self.partition and self.partition.part_of_sentence
+        trees = self.trees
+        parts = self.partition.part_of_sentence if self.partition else None
         switches = [switch.name for switch in self.orders.switches]
         arrays = trees.symbols, trees.sizes, trees.switches
         return digest_of(*arrays, trees.labels, trees.words, self.relations.roles, switches, parts)
@@ -174,7 +180,7 @@ class TreebankSource(FixedSource):
 
     @property
     def preparation(self) -> Preparation:
-        """Typed marks are dropped, although a mark that is not `punct` stays a word in training."""
+        """Text that is scored loses all its punctuation. Training drops only what is `punct`."""
         return Preparation(tokenize=True, lowercase=True, drop_punctuation=True)
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
