@@ -13,6 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_synlm import InputError
+from hf_synlm.data.sources.loading import open_source
+from hf_synlm.data.sources.tables import read_split
+from hf_synlm.io.errors import loading
 from hf_synlm.io.frame_csv import csv_parts
 from hf_synlm.io.groups import group_rows
 from hf_synlm.io.notes import kept_notes
@@ -440,3 +443,40 @@ def test_a_frames_csv_file_is_written_in_parts(monkeypatch):
     assert b"".join(csv_parts(frame)).decode() == csv_for_spreadsheets(*frame_rows(frame))
     texts = frame[["=x", "mixed"]]
     assert b"".join(csv_parts(texts)).decode() == csv_for_spreadsheets(*frame_rows(texts))
+
+
+def test_two_columns_of_one_name_do_not_hide_a_third(write):
+    table = read_columns(write("a.csv", "Condition:,note,note\nhard,x,y\n"), "condition")
+    assert table.texts("condition") == ["hard"]
+
+
+def test_a_repeated_header_that_ends_in_a_mark_is_refused_by_name(write):
+    table = read_columns(write("a.csv", "item,Please rate.,Please rate.\n1,2,3\n"), "item")
+    with pytest.raises(InputError, match=r"'Please rate\.' appears twice"):
+        table.find("Please rate.")
+
+
+def test_a_library_error_without_a_message_is_still_a_refusal():
+    with pytest.raises(InputError, match="cannot load it: EOFError"), loading("it", EOFError):
+        raise EOFError
+
+
+def test_the_keys_beside_a_json_objects_columns_are_not_dropped_in_silence(write, notes):
+    read_split(str(write("one.jsonl", '{"text": "a b c", "tags": ["x", "y"]}\n')))
+    assert any("keys were not read: text" in note for note in notes)
+
+
+def test_a_memory_column_with_a_gap_is_not_dropped_in_silence(write, notes):
+    data = read_split(str(write("a.csv", "text,memory\na b c,a b [X] c\nd e f,\n")))
+    assert data.with_memory_tokens is None
+    assert any("the column memory has 1 sentences and text has 2" in note for note in notes)
+
+
+def test_a_training_file_shorter_than_was_asked_for_gets_a_note(write, notes):
+    sizes = {"train": 30, "dev": 20, "test": 20}
+    files = [
+        write(f"{split}.txt", "".join(f"{split} w{row}\n" for row in range(size)))
+        for split, size in sizes.items()
+    ]
+    open_source("text", text=files, keep_splits=True, sentences=60)
+    assert any("has 30 training sentences, fewer than the 60" in note for note in notes)

@@ -40,7 +40,8 @@ def loading(what: str, *others: type[Exception]) -> Iterator[None]:
     try:
         yield
     except refusals as error:
-        raise InputError(f"cannot load {what}: {str(error).strip().splitlines()[0]}") from error
+        message = str(error).strip() or type(error).__name__
+        raise InputError(f"cannot load {what}: {message.splitlines()[0]}") from error
 
 
 def some(items: Iterable[object], most: int = 6) -> str:

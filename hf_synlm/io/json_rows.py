@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from hf_synlm.io.cells import column_name
 from hf_synlm.io.errors import error_at, some
+from hf_synlm.io.notes import note_at
 from hf_synlm.io.table import Table
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -62,6 +63,10 @@ def json_table(path: str | Path, values: Sequence[JsonValue]) -> Table:
         if lists_of_rows:
             values = [JsonValue(0, row) for row in lists_of_rows[0]]
         elif len(set(map(len, lists.values()))) == 1:
+            others = [key for key in values[0].value if key not in lists]
+            if others:
+                cause = "the lists of its one object were read as columns"
+                note_at(path, None, f"{cause}, and these keys were not read: {some(others)}")
             return Table.of_values(path, lists)
 
     rows = [value if isinstance(value, dict) else {"text": value} for _, value in values]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -105,12 +106,13 @@ class Table:
 
     @cached_property
     def names(self) -> list[str]:
-        """The headers as `column_name` spells them, unless two would then be the same."""
-        names = [column_name(name) for name in self.header]
-        named = [name for name in names if name]
-        if len(set(named)) == len(named):
-            return names
-        return ["_".join(name.lower().split()) for name in self.header]
+        """The headers as `column_name` spells them. Any that would be alike keep their marks."""
+        names = [column_name(header) for header in self.header]
+        uses = Counter(filter(None, names))
+        return [
+            "_".join(header.lower().split()) if uses[name] > 1 else name
+            for name, header in zip(names, self.header, strict=True)
+        ]
 
     @cached_property
     def columns(self) -> Mapping[str, list[str]]:
@@ -129,6 +131,8 @@ class Table:
         if not self.has(name):
             known = some(filter(None, typed), 30)
             raise error_at(self.path, None, f"there is no column {name!r}; there are {known}")
+        if typed.count(name.strip()) > 1:
+            raise error_at(self.path, None, f"the column {name!r} appears twice")
         return self._place_of(column_name(name))
 
     def find_all(self, names: Names) -> list[int]:

@@ -150,18 +150,23 @@ def partitioned(
         The rows to use among the kept sentences, and their partition.
     """
     rows = np.arange(is_kept.sum())
-    if most is not None and most > len(rows):
-        note_at(files.name, None, f"has {len(rows):,} sentences, fewer than the {most:,} asked for")
     if files.parts:
         parts = np.repeat(files.parts, [len(starts) for starts in document_starts])[is_kept]
+        _note_if_too_few(files.name, int((parts == TRAIN).sum()), "training sentences", most)
         is_within_most = np.cumsum(parts == TRAIN) <= (most or len(rows))
         rows = rows[(parts != TRAIN) | is_within_most]
         return rows, Partition.given(files.name, parts[rows])
+    _note_if_too_few(files.name, len(rows), "sentences", most)
     # Each file starts a document, whether or not it says so.
     is_start = np.concatenate([np.append(True, starts[1:]) for starts in document_starts])
     is_marked = np.concatenate([np.logical_or.accumulate(starts) for starts in document_starts])
     documents = np.cumsum(is_start)[is_kept][:most]
     return rows[:most], Partition.dealt(files.name, documents, is_marked[is_kept][:most])
+
+
+def _note_if_too_few(name: str, count: int, what: str, wanted: int | None) -> None:
+    if wanted is not None and count < wanted:
+        note_at(name, None, f"has {count:,} {what}, fewer than the {wanted:,} asked for")
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,6 +92,8 @@ def _split_of_table(table: Table) -> SplitData:
         with_memory = split_sentences(_by_line(table, "memory"), source)
         marked = _if_has_memory_tokens(Forest.flat(with_memory))
     if marked is not None and len(marked) != len(trees):
+        cause = f"the column memory has {len(marked):,} sentences and {name} has {len(trees):,}"
+        note_at(source, None, f"{cause}, so its memory tokens were not read; fill in every row")
         marked = None
     return SplitData(trees, name == "tree", marked, tuple(filled))
 
