@@ -33,7 +33,6 @@ class Job:
         keys: The keys of the results that it gives. Each starts with a model's name.
         task: Whatever the study's `work` needs to do the job.
         kind: Jobs of one kind cost about the same for each key, so a dry run times only one.
-        label: A name for the job in messages.
         placement: How many processes run such jobs at once.
         device: The name of the device, as in `--device`.
     """
@@ -41,7 +40,6 @@ class Job:
     keys: tuple[Key, ...]
     task: Any
     kind: str = ""
-    label: str = ""
     placement: Placement = "cores"
     device: str = "cpu"
 

@@ -219,7 +219,6 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
                 together[0],
                 keys=tuple(key for job in together for key in job.keys),
                 task=TreebankTask(task._replace(languages=languages), name, saves),
-                label=f"{name}, fold {task.fold}" if len(together) > 1 else together[0].label,
             )
 
     def loaded(self, job: Job) -> Job:

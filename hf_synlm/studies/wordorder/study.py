@@ -163,7 +163,6 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
                     keys=(key,) if measures else (),
                     task=_CorpusTask(fold, language, measures, words),
                     kind=CORPUS_MEASURES if measures else "words",
-                    label=f"fold {fold}, {' '.join(language)}",
                 )
 
     def work(self, job: Job, device: str) -> Outcome:
