@@ -2,8 +2,11 @@
 
     python run_scripts/beside_published.py docs/runs/neural published.csv --figure beside.png
 
-The table has the columns model, fold, order and perplexity, which is the mean over Comp. Orders on
-which a published run diverged count in the scores, and are left out of everything else.
+The CSV file has the columns model, fold, order and perplexity, which is the mean over both values
+of the switch Comp. Three tables are printed: the scores against typology, the agreement of the
+perplexities over orders, and the effect of each switch. "Level" is the median ratio of our
+perplexity to the published one, less 1, and r is Pearson's correlation. Orders on which a published
+run diverged count in the scores, and are left out of everything else.
 """
 
 import argparse
@@ -21,7 +24,7 @@ from hf_synlm.typology.divergence import has_diverged
 from hf_synlm.typology.scores import METRICS
 
 SWITCHES = [switch.name for switch in PAPER_SWITCHES if switch.in_name]
-# A few-shot row is of another model than the paper's, so only their scores are compared.
+# The paper prompts this model and we prompt others, so only the scores are compared with it.
 LLAMA = "llama2-7b"
 AGREEMENT_COLUMNS = [
     "Orders",
@@ -55,7 +58,7 @@ def effects_of(perplexities: pd.Series) -> np.ndarray:
 
 
 def without_diverged(ours: pd.Series, published: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
-    """Return `ours` and the `published` orders by folds, without orders on which those diverged."""
+    """Return `ours`, and `published` as [orders, folds], for the orders where it never diverged."""
     theirs = by_order(published).drop(published.order[has_diverged(published)])
     sound = theirs.index.intersection(ours.index)
     return ours[sound], theirs.loc[sound]
@@ -124,7 +127,7 @@ def main() -> None:
         if with_both_comps.empty:
             continue
         ours = by_order(with_both_comps)[options.fold]
-        name = model.removesuffix("-seed-one")
+        name = model.removesuffix("-seed-one")  # seed_one_srn.py adds a form of the paper's srn
         if len(ours) == 2 ** len(SWITCHES):
             scores.append([model, "ours", *scores_of(ours)])
             peer = LLAMA if model.startswith("fewshot:") else name

@@ -1,5 +1,7 @@
 """A plugin that adds `srn-seed-one`, an SRN with the initial weights of fairseq's default seed.
 
+An SRN is a simple recurrent network. Load this file with `synlm wordorder --plugins`.
+
 The word-order paper's script gives fairseq no seed, so all its SRNs start from these weights, in
 every order and fold. Use this with the authors' grammar and --tokenizer sentencepiece, whose pieces
 then have fairseq's ids.
@@ -14,7 +16,7 @@ import hf_synlm
 from hf_synlm.devices import seeded_torch
 from hf_synlm.models.recurrent.architecture import Recurrent
 
-PIECES, WIDTH = 512, 64
+PIECES, WIDTH = 512, 64  # the sizes of the paper's vocabulary and of its SRN's layers
 START, PAD, END, UNKNOWN = range(4)  # fairseq's ids
 
 
@@ -29,6 +31,7 @@ class SeedOneSRN(Recurrent):
             # As in fairseq, each layer first draws its usual weights, which moves the generator on.
             table = nn.Embedding(PIECES, WIDTH).weight.uniform_(-0.1, 0.1)
             table[PAD] = 0
+            # Our special tokens are in another order, and our vocabulary may have more letters.
             rare_letters = [UNKNOWN] * (model.config.vocab_size - PIECES)
             fairseq_ids = [PAD, UNKNOWN, START, END, *range(4, PIECES), *rare_letters]
             model.embedding.weight.copy_(table[fairseq_ids])

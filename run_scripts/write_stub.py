@@ -27,8 +27,9 @@ import pandas as pd
 def declared(parameter: inspect.Parameter) -> str:
     """Return a `parameter` as it stands in a definition, with its type and default."""
     python_type = parameter.annotation
-    if not isinstance(python_type, str):
-        python_type = get_args(python_type)[0].__forward_arg__
+    if not isinstance(python_type, str):  # it is Annotated["the type as text", its flag]
+        reference, *_ = get_args(python_type)
+        python_type = reference.__forward_arg__
     default = "" if parameter.default is parameter.empty else f" = {parameter.default}"
     return f"{parameter.name}: {python_type}{default}".replace("'", '"')
 

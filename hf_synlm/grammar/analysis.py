@@ -28,10 +28,9 @@ class Analysis:
     """The exact properties of a grammar.
 
     Attributes:
-        expected_length: The mean number of words in a sentence. It is infinite if there is a
-            `fault`.
-        entropy_bits: The entropy of a sentence's derivation. It too is infinite if there is one.
-        spectral_radius: The largest absolute eigenvalue of the reachable symbols' matrix.
+        expected_length: The mean number of words in a sentence, or infinity if there is a `fault`.
+        entropy_bits: The entropy of a sentence's derivation, or infinity if there is a `fault`.
+        spectral_radius: The largest absolute eigenvalue of the expectation matrix.
         unreachable: The nonterminals that no derivation from the start symbol uses.
         unproductive: The nonterminals that can never be rewritten to words alone.
         shortest: [nonterminals] The fewest words that each nonterminal can derive.
@@ -54,7 +53,7 @@ def analyse(grammar: Grammar) -> Analysis:
     """Compute the exact properties of `grammar`. A faulty grammar is described, not refused."""
     left, right, probability, _ = grammar.arrays
     names = np.array(grammar.nonterminals, dtype=object)
-    rule_of = np.repeat(np.arange(len(left)), right.lengths)
+    rule_of = np.repeat(np.arange(len(left)), right.lengths)  # for each symbol on a right side
     is_word = right.tokens < 0
     # These three have an entry for each nonterminal on a right side.
     children = right.tokens[~is_word]
@@ -124,7 +123,7 @@ def refusal(grammar: Grammar, *remarks: str) -> InputError:
 
 
 def _with_repeats_summed(grammar: Grammar) -> Floats:
-    """Return each rule's probability plus that of its copies, since all give the same tree."""
+    """Return each rule's probability, summed over identical rules, which give the same tree."""
     first_copy: dict[object, int] = {}
     copies = [
         first_copy.setdefault((rule.left, rule.right), index)
@@ -161,6 +160,7 @@ def _shortest(grammar: Grammar, rules: Ints, children: Ints) -> Floats:
     for rule, child in zip(rules.tolist(), children.tolist(), strict=True):
         users[child].append(rule)
     open_children = np.bincount(rules, minlength=len(left))
+    # For each rule, these count the children of unknown length, and the words of the others.
     missing = open_children.tolist()
     words = (right.lengths - open_children).tolist()
     lefts = left.tolist()
@@ -191,8 +191,9 @@ def _radii_and_visits(
         symbol is expected in a tree. The second is None if it would be infinite.
     """
     size = int(children.max(initial=0)) + 1
-    analysis = _with_dense_matrix if size <= _FEW_SYMBOLS else _with_sparse_matrix
-    return analysis(parents, children, probability, size)
+    if size <= _FEW_SYMBOLS:
+        return _with_dense_matrix(parents, children, probability, size)
+    return _with_sparse_matrix(parents, children, probability, size)
 
 
 def _with_dense_matrix(
@@ -201,7 +202,7 @@ def _with_dense_matrix(
     matrix = np.zeros((size, size))
     np.add.at(matrix, (parents, children), probability)
     # Repeated squaring finds which symbols lead to which.
-    linked = np.eye(size) + matrix > 0
+    linked = (np.eye(size) + matrix) > 0
     for _ in range(size.bit_length()):
         linked = linked @ linked
     component = (linked & linked.T).argmax(axis=1)  # each is labelled by its first symbol
@@ -211,6 +212,7 @@ def _with_dense_matrix(
         radii[members] = _radius(matrix[members][:, members])
     if radii.max() >= _CRITICAL_RADIUS:
         return radii, None
+    # A symbol is visited as the start symbol or as a child: visits = start + matrix.T @ visits.
     return radii, np.linalg.solve(np.eye(size) - matrix.T, np.eye(size)[0])
 
 

@@ -2,6 +2,7 @@
 
 It holds every phrase, and every beginning of a rule, that an Earley parser finds, with the score
 of its best derivation (Stolcke 1995). The parser in `earley` sums over derivations instead.
+A beginning of a rule is called a state, as in `rule_states`. `trees/best_parses.py` is the caller.
 """
 
 from typing import NamedTuple
@@ -33,6 +34,8 @@ class Chart(NamedTuple):
 def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_nodes: int) -> Chart:
     """Fill the chart of one sentence, from left to right. Column j stands before word j.
 
+    Nonterminal 0 is the start symbol. As a symbol, word i has the number `nonterminals + i`.
+
     Args:
         states: The grammar's rules, with `finish` in logarithms.
         corners: For each nonterminal, the nonterminals that begin its rules.
@@ -51,6 +54,7 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
     scores = [0.0][:0]
     first_node = np.zeros(length + 2, np.int64)
     node_of = np.full(nonterminals + len(left), -1, np.int64)  # the latest node with each key
+    # A symbol can begin with the current word if its entry here is the current column.
     can_begin_at = np.full(len(starts.offsets) - 1, -1, np.int64)
     predicted = np.zeros((length, nonterminals), np.bool_)
     # Linked lists of (node, next state, link) hold the nodes that wait in a column for a
@@ -62,7 +66,7 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
     first_arrival = np.full(length, -1, np.int64)
     arrivals = [(0, 0.0, 0)][:0]
     stack = [0][:0]
-    improved = [(0, 0.0)][:0]
+    improved = [(0, 0.0)][:0]  # the key and new score of each node that its parents have yet to see
 
     def advance(column: int, symbol: int, score: float) -> None:
         """Move every node that waits in the column for the symbol past that symbol."""

@@ -1,8 +1,13 @@
 """Prefix probabilities by a probabilistic Earley parser (Stolcke 1995).
 
-Chains of left corners and of unary rules are summed beforehand. Inner probabilities are divided by
-the probabilities of their words, so that they stay near 1. If an analysis still drifts towards
-underflow, the parser gives up, and the caller runs it again on logarithms.
+An item is a rule that has been begun at some position, its origin. Its inner probability is that of
+deriving the words since then from its children so far. Its forward probability also counts the ways
+in which the start symbol leads to it, over the words before its origin.
+
+`oracle.Oracle` is the caller. It sums the chains of left corners (first children) and of unary
+rules beforehand. Inner probabilities are divided by the probabilities of their words, so that they
+stay near 1. If one still drifts towards underflow, the parser gives up, and the caller runs it
+again on logarithms.
 """
 
 import numpy as np
@@ -17,6 +22,7 @@ DONE, CHART_FULL, OUT_OF_RANGE = range(3)
 NO_WORD, ANY_WORD = -1, -2
 # A grammar with a smaller probability than this is parsed in logarithms from the start.
 SMALLEST_PARAMETER = 1e-40
+# A parse is `OUT_OF_RANGE` once a rescaled probability leaves these bounds.
 _SMALLEST, _LARGEST = 1e-100, 1e100
 # In a long sentence, the search for the next origin skips this many empty origins at once.
 _BLOCK = 64
@@ -49,9 +55,9 @@ def parse_words(
 ) -> tuple[int, Floats, Floats, Floats, int]:
     """Compute the probability of each word of a sentence or prefix, given the words before it.
 
-    Column j of the chart stands before word j. An item is a rule that has been begun, and that
-    waits in a column for its next symbol. The function is one piece because it is the inner loop
-    of every exact score.
+    Column j of the chart stands before word j, and holds the items that wait there for their next
+    symbol. Symbols and states are numbered as in `rule_states`, and the start symbol is 0. The
+    function is one piece because it is the inner loop of every exact score.
 
     Args:
         tables: The grammar, in logarithms if `in_logs` is set.
@@ -77,6 +83,7 @@ def parse_words(
     symbols = len(starts.offsets) - 1
     states = len(left)
     nats = np.full(length + 1, np.inf)
+    # Row i has the forward probability with which each nonterminal is predicted in column i.
     predicted = np.full((length + 1, nonterminals), zero)
     # Row i has the inner probability of each nonterminal from column i to the current column.
     # Its last entry is for the word.
@@ -89,7 +96,8 @@ def parse_words(
     finished, finished_list = np.full(nonterminals, zero), np.empty(nonterminals, np.int64)
     # A symbol can begin with the next word if its entry here is the current column.
     can_begin_at = np.full(symbols, -1, np.int64)
-    # A column's items are in descending order of origin.
+    # Column i has the items from `first_item[i]` on, in descending order of origin. An item has the
+    # symbol that it waits for (`nonterminals` for a word), and the state that it will reach.
     all_items = np.empty((3, capacity), np.int32)
     item_origin, item_symbol, item_state = all_items[0], all_items[1], all_items[2]
     item_inner = np.empty(capacity)

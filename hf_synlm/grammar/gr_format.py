@@ -1,7 +1,8 @@
 """The `.gr` grammar format.
 
 Each line has a weight, a left side, a right side and an optional switch number, separated by tabs.
-A symbol is a nonterminal if it is the left side of some rule, and otherwise a word.
+So `1  S  NP VP  1` rewrites S as NP VP, in an order that switch 1 decides. A symbol is a
+nonterminal if it is the left side of some rule, and otherwise a word.
 """
 
 import re
@@ -104,6 +105,7 @@ def _without_comment(line: str, number: int, mistakes: MistakeLog) -> str:
 def _split_rule(
     content: str, nonterminals: set[str], source: str, line: int, mistakes: MistakeLog
 ) -> _RuleText:
+    """Take one line apart, whether tabs or spaces separate its fields."""
     written_weight, *symbols = content.split()
     weight = _weight(written_weight, source, line)
     if not symbols:
@@ -158,6 +160,7 @@ def _is_quoted(text: str) -> bool:
 
 
 def _weight(written: str, source: str, line: int) -> float:
+    """Read a weight, which may have a decimal comma."""
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", written):
         cause = f"the comma in the weight {written!r} could mark decimals or thousands"
         raise error_at(source, line, cause)
@@ -177,7 +180,7 @@ def _ends_in_switch(
     """Return whether the last item of `right` is a switch number. `fields` are split at tabs."""
     if len(right) < 2 or not _SWITCH_NUMBER.fullmatch(right[-1]) or right[-1] in nonterminals:
         return False
-    if len(fields) > 2:
+    if len(fields) > 2:  # with tabs, a switch is a field of its own after the right side
         return len(fields) > 3 and fields[-1] == right[-1]
     # The line has spaces in place of tabs. A switch needs at least two children to reorder, and
     # the number is clearly a switch only if all of them are nonterminals.
@@ -208,6 +211,7 @@ def format_gr(grammar: Grammar) -> str:
 
 
 def _written(symbol: str | Word, *, alone: bool) -> str:
+    """Return a symbol as it is written. It is `alone` if it is its rule's only child."""
     if isinstance(symbol, str):
         return symbol
     text = symbol.text

@@ -1,4 +1,7 @@
-"""Warnings about likely mistakes in a grammar file. The file is still read as it is written."""
+"""Warnings about likely mistakes in a grammar file, which the readers of all formats share.
+
+The file is still read as it is written. Only a grammar with features is refused.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -9,6 +12,7 @@ from hf_synlm.io.errors import error_at, some
 from hf_synlm.io.notes import note_at
 
 _NUMBER = r"(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"
+# A weight as people might write it, such as 0.5, 1/3, 50%, p=0.5 or (0.5).
 _WEIGHT = re.compile(rf"(p=|w=|[:=*(\[{{<])?{_NUMBER}(/\d+|%)?[)\]}}>]?")
 _EMPTY_STRING_NAMES = {
     "ε",
@@ -74,7 +78,7 @@ class MistakeLog:
     def without_zero_weights(self, rules: Iterable[Rule]) -> tuple[Rule, ...]:
         """Return the `rules` whose weight is not 0, and record the others as mistakes.
 
-        A switch on a rule with only one child is recorded too.
+        A switch on a rule with only one child is recorded as a mistake too, but that rule is kept.
         """
         kept = []
         for rule in rules:
@@ -104,6 +108,7 @@ class BareWords:
     ) -> None:
         self._nonterminals = nonterminals
         self._folded = {name.casefold() for name in nonterminals}
+        # These are not mere lists of words, so in their rules a capital suggests a nonterminal.
         self._phrases = {
             left
             for left, right in rules

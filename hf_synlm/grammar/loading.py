@@ -14,6 +14,7 @@ from hf_synlm.io.files import read_text, write_atomically
 
 BUILTIN_NAMES = ("wordorder", "marked", "unmarked", "sixorders", "roles", "nounphrase", "memory")
 _BUILTIN_FOLDER = Path(__file__).parent / "builtin"
+# A YAML grammar can extend another, its `base`, which can have a base in turn.
 _MAX_BASES = 8
 
 
@@ -72,6 +73,7 @@ def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> 
         return _load(name, folder, bases_left, changes).in_order(order)
     if not is_builtin(name, folder):
         path = folder / name
+        # Messages must not confuse a file with the built-in grammar of the same name.
         source = f"./{path}" if str(path) in BUILTIN_NAMES else str(path)
     elif name == "memory":
         return perfect_grammar()

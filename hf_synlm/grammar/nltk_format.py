@@ -14,11 +14,14 @@ from hf_synlm.io.errors import error_at
 # NLTK lets the probabilities of a left side differ from 1 by this much.
 _NLTK_TOLERANCE = 0.01
 _NLTK_NONTERMINAL = re.compile(r"[\w/][\w/^<>-]*")
+# The start symbol is declared as in a file, or as in the first line of a grammar that NLTK printed.
 _START = re.compile(
     r"%\s*start\s*(\S*)(?:\s+#.*)?|Grammar with \d+ productions \(start state = (\S+)\)"
 )
 _ARROW = r"(?:-?->|→)"
-_RULE = re.compile(rf"(\S+)\s+{_ARROW}(.*)|(\S+?){_ARROW}(.*)")
+# A left side may itself hold an arrow, as in `S|<NP->`. So an arrow after a space is tried first.
+_SPACED_RULE = re.compile(rf"(\S+)\s+{_ARROW}(.*)")
+_UNSPACED_RULE = re.compile(rf"(\S+?){_ARROW}(.*)")
 # The Penn Treebank has a tag `#`, whose rule must not be taken for a comment.
 _POUND_TAG = re.compile(r"#\s+->\s+'#'.*")
 _PROBABILITY = r"\[\s*(?P<probability>(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\]"
@@ -69,11 +72,12 @@ def parse_nltk(text: str, source: str) -> Grammar:
 
 def _sides(line: str, source: str, number: int) -> tuple[str, str]:
     """Return what stands before the arrow of a rule, and what stands after it."""
-    parts = _RULE.fullmatch(line)
+    parts = _SPACED_RULE.fullmatch(line) or _UNSPACED_RULE.fullmatch(line)
     if not parts:
         cause = "not a rule like S -> NP 'word' [0.5]; start comments with #"
         raise error_at(source, number, cause)
-    return parts[1] or parts[3], parts[2] or parts[4] or ""
+    left, rest = parts.groups()
+    return left, rest
 
 
 def _require_no_features(line: str, source: str, number: int) -> None:

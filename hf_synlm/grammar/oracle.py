@@ -1,4 +1,7 @@
-"""The true grammar as a language model, against which trained models are measured."""
+"""The true grammar as a language model, against which trained models are measured.
+
+This file builds the tables that the parser in `earley` needs, and reads its results.
+"""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +26,13 @@ _FIRST_CAPACITY = 1 << 14
 
 
 class _Parse(NamedTuple):
-    """What `earley.parse_words` found. The last two are probabilities, never logarithms."""
+    """What `earley.parse_words` found.
+
+    Attributes:
+        nats: [words + 1] The surprisal of each word, and then of the sentence's end.
+        awaited: [symbols] The probability that a rule that has been begun needs each symbol next.
+        predicted: [nonterminals] How often each nonterminal is expected to begin at the next word.
+    """
 
     nats: Floats
     awaited: Floats
@@ -111,16 +120,13 @@ class Oracle:
         return {word: probability for word, probability in found if probability > 0}
 
     def sentence_nats(self, sentences: Sequences) -> Floats:
-        """Return the surprisal in nats of each of the `sentences`.
-
-        They hold indices into the grammar's `words`.
-        """
+        """Return the surprisal in nats of each of the `sentences`, which index `grammar.words`."""
         return np.array([self._nats(sentence).sum() for sentence in sentences])
 
     def word_nats(self, sentences: Sequences) -> Floats:
         """Return the surprisal in nats of every word and every end of `sentences`, in one array.
 
-        They hold indices into the grammar's `words`.
+        The sentences hold indices into `grammar.words`.
         """
         return np.concatenate([self._nats(sentence) for sentence in sentences])
 
@@ -176,12 +182,12 @@ def _logarithms(tables: EarleyTables) -> EarleyTables:
 
 
 def _tables(grammar: Grammar) -> EarleyTables:
-    """Build the parser's tables, with the chains of left corners and of unary rules summed."""
+    """Build the parser's tables, with the chains of first children and of unary rules summed."""
     nonterminals = len(grammar.nonterminals)
     words = len(grammar.words)
     parents, right, probability = reachable_rules(grammar)
     first = right.tokens[right.offsets[:-1]]
-    is_corner = first < nonterminals
+    is_corner = first < nonterminals  # the rules whose left corner, or first child, is a phrase
     is_unary = is_corner & (right.lengths == 1)
     others = np.flatnonzero(~is_unary)
     symbols = nonterminals + words
@@ -205,6 +211,7 @@ def _tables(grammar: Grammar) -> EarleyTables:
 
 
 def _neighbours(grammar: Grammar) -> Neighbours:
+    """Build the tables for the shortcuts that the parser takes in long sentences."""
     nonterminals = len(grammar.nonterminals)
     symbols = nonterminals + len(grammar.words)
     parents, right, _ = reachable_rules(grammar)

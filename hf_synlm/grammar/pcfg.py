@@ -1,4 +1,8 @@
-"""`Grammar`, a probabilistic context-free grammar with word-order switches, and its rules."""
+"""`Grammar`, a probabilistic context-free grammar with word-order switches, and its rules.
+
+A switch is a choice such as verb before or after object. A rule may name one, and the switch's
+value then decides the order of that rule's children. So one grammar stands for many languages.
+"""
 
 import hashlib
 import json
@@ -32,10 +36,10 @@ class Rule:
     Attributes:
         left: The nonterminal that it rewrites.
         right: Its children, in the order in which they are written.
-        weight: Its probability is this over the total weight of the rules with its left side.
+        weight: Dividing it by the total weight of the left side's rules gives its probability.
         switch: The name of the switch that reorders its children, if there is one.
         line: Its line in the grammar file, for messages.
-        roles: The role of each child, if its switch orders children by role.
+        roles: The role of each child, such as S, V or O, if its switch orders children by role.
     """
 
     left: str
@@ -63,7 +67,7 @@ class Agreement(Schema):
 
     Attributes:
         numbers: The suffixes for singular and plural, as in `Noun_S` and `Noun_P`.
-        subjects: How the names begin of the categories that can head a subject.
+        subjects: A category can head a subject if its name begins with one of these.
     """
 
     numbers: tuple[str, str] = ("S", "P")
@@ -124,10 +128,10 @@ class Grammar:
         unused = sorted(switches.keys() - {rule.switch for rule in self.rules})
         if unused:
             raise self.error(f"no rule uses the switch {unused[0]}")
-        patterns = len(self.patterns) - len(self.switches)
-        if patterns > limits.ROLE_PATTERNS:
+        with_roles = len(self.patterns) - len(self.switches)
+        if with_roles > limits.ROLE_PATTERNS:
             raise self.error(
-                f"{patterns} different sequences of roles is past the limit of "
+                f"{with_roles} different sequences of roles is past the limit of "
                 f"{limits.ROLE_PATTERNS}"
             )
 
@@ -194,6 +198,7 @@ class Grammar:
             for item in self.switches
         ]
         parts: list[object] = [self.start, rules, weights, switches]
+        # Run folders store this digest, so it must not change for a grammar without these features.
         if any(item.roles or item.mixtures for item in self.switches):
             parts += [
                 [rule.roles for rule in self.rules],
@@ -206,7 +211,7 @@ class Grammar:
         """The rules as arrays of numbers, for sampling and parsing."""
         code = {name: index for index, name in enumerate(self.nonterminals)}
         word_code = {text: ~index for index, text in enumerate(self.words)}
-        patterns: dict[object, int] = {
+        pattern_code: dict[object, int] = {
             (self.switches[switch].name, roles): index
             for index, (switch, roles) in enumerate(self.patterns)
         }
@@ -217,7 +222,7 @@ class Grammar:
             for rule in self.rules
         )
         probability = weight / np.bincount(left, weight)[left]
-        pattern = [patterns.get((rule.switch, rule.roles), -1) for rule in self.rules]
+        pattern = [pattern_code.get((rule.switch, rule.roles), -1) for rule in self.rules]
         return RuleArrays(left, right, probability, np.array(pattern, np.int8))
 
     def in_order(self, order: str, comp: str | None = None) -> "Grammar":

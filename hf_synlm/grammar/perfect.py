@@ -1,4 +1,7 @@
-"""The grammars of the memory study (Ishii and Miyao), whose trees are perfect binary trees."""
+"""The grammars of the memory study (Ishii and Miyao), whose trees are perfect binary trees.
+
+In such a tree all words are equally deep. A nonterminal's name ends in its height, as in `NP_3`.
+"""
 
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.grammar.switches import Switch
@@ -6,7 +9,7 @@ from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
 
 DEFAULT_HEIGHT = 6
-PERFECT_SENTENCES = 30_000
+PERFECT_SENTENCES = 30_000  # the default size of the study's training set, and of its dataset
 FIRST_WORD, LAST_WORD = "bos", "eos"
 # Each is a parent, its two children, and the switch that orders them.
 _PHRASES = (

@@ -1,4 +1,8 @@
-"""Pronounceable pseudo-words with inflected forms, drawn from a seed."""
+"""Pronounceable pseudo-words with inflected forms, for the `pseudowords` of a YAML grammar.
+
+A class, such as the nouns, has a number of stems. Each stem gives one word to each of the class's
+categories, which are preterminals such as `Noun_S` and `Noun_P`.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -39,7 +43,7 @@ class WordClass(Schema):
     Attributes:
         stems: How many stems the class has.
         forms: The suffix that each of its categories adds to a stem, as in `{Noun_P: s}`.
-        shares: How many of its stems are taken from each of some earlier classes.
+        shares: How many stems it has in common with each earlier class, as in `{intransitive: 26}`.
         short: Whether a stem is just a consonant and a vowel, as suits function words.
         zipf: The exponent of Zipf's law. The stem of rank r has the weight 1 / r ** `zipf`.
     """
@@ -68,7 +72,7 @@ class Endings(Schema):
         """Return the endings that the stem at `index` may take, or none if it is left unmarked.
 
         Marked stems are evenly spaced, so that the first few stems, which another class may share,
-        have their fair share of endings.
+        are marked in the same proportion as the rest.
         """
         is_marked = round((index + 1) * self.share) > round(index * self.share)
         return self.one_of if is_marked else []

@@ -1,7 +1,9 @@
 """Two shortcuts that let the Earley parser handle right recursion in linear time.
 
-Without them, each word of `S -> a S | a` finishes every S that is open. Neither changes a
-probability. They pay only on long sentences, so the parser is compiled without them for the rest.
+Without them, each word of `S -> a S | a` finishes every S that is open. `mark_endings` spares the
+parser the phrases that the next word cannot follow, and `shorten_chains` lets it finish a chain of
+open phrases in one step. Neither changes a probability. They pay only on long sentences, so the
+parser is compiled without them for the rest. `earley` explains items, columns and origins.
 """
 
 from typing import NamedTuple
@@ -89,8 +91,8 @@ def shorten_chains(
 
     Args:
         tables: The grammar.
-        items: [3, capacity] Each item's origin, awaited symbol and next state. There must be room
-            for `MAX_ITEMS` more.
+        items: [3, capacity] The rows hold each item's origin, awaited symbol and next state. There
+            must be room for `MAX_ITEMS` more.
         inners: [capacity] Each item's inner probability.
         first_item: [words + 2] Where the items of each column begin.
         predicted: [words + 1, nonterminals] The forward probability of each prediction.
@@ -141,6 +143,7 @@ def shorten_chains(
                     count = _add(keys, values, count, new_key, through, in_logs)
     if count > MAX_ITEMS:
         return end
+    # Unpack the keys into the column.
     for place in range(count):
         items[0, start + place] = column - keys[place] // (states * symbols)
         items[1, start + place] = keys[place] // states % symbols

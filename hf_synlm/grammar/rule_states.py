@@ -1,6 +1,8 @@
 """A grammar's rules as the states that a chart parser moves through.
 
-Here a symbol is a number. The nonterminals come first, and the words are numbered after them.
+A state is a dotted rule without what follows the dot. So `S -> NP VP` and `S -> NP VP PP` share the
+states `S -> NP` and `S -> NP VP`. A rule's left corner is its first child. Here a symbol is a
+number. The nonterminals come first, and the words are numbered after them.
 """
 
 from collections.abc import Callable
@@ -116,7 +118,8 @@ def reachable_rules(grammar: Grammar) -> tuple[Ints, Sequences, Floats]:
 def rule_states(parents: Ints, right: Sequences, probability: Floats, symbols: int) -> RuleStates:
     """Build the trie of some rules.
 
-    Rules with the same left side share states as far as they begin alike. Copies are summed.
+    Rules with the same left side share states as far as they begin alike. Identical rules count as
+    one, with the sum of their probabilities.
 
     Args:
         parents: [rules] Each rule's left side.
@@ -132,6 +135,7 @@ def rule_states(parents: Ints, right: Sequences, probability: Floats, symbols: i
         for symbol in tokens[offsets[rule] : offsets[rule + 1]]:
             state = state_of.setdefault((state, symbol), len(state_of))
             path.append(state)
+    # The keys are in the order of their states' numbers.
     before, last_symbol = np.array(list(state_of), np.int64).T.copy()
     visited = np.array(path)
     states = np.arange(len(before))

@@ -1,6 +1,8 @@
 """Linear algebra on the nonnegative sparse matrices of large grammars.
 
-It takes about linear time even where the symbols form long chains or cycles.
+A matrix has a row and a column for each nonterminal. `analysis` needs its spectral radius and the
+expected counts of the symbols, and the parsers need `closure`. The work takes about linear time
+even where the symbols form long chains or cycles.
 """
 
 import numpy as np
@@ -9,7 +11,7 @@ from scipy.sparse import csgraph, linalg
 
 from hf_synlm.arrays import Floats, Ints
 
-_TOLERANCE = 1e-13
+_TOLERANCE = 1e-13  # the relative width at which the bounds on a spectral radius count as equal
 _POWER_STEPS = 300
 _MAX_FACTORISATIONS = 5_000
 
@@ -27,9 +29,10 @@ def strong_components(matrix: sparse.csr_array) -> Ints:
 def perron_root(block: sparse.csr_array) -> float:
     """Return the spectral radius of a `block` that is one strongly connected component.
 
-    However the symbols are scaled, the radius lies between the least and the greatest row sum.
-    Power iteration closes that gap where the symbols mix well. Long cycles do not mix, but they are
-    cheap to factorise, so there the gap is closed by bisection.
+    For any positive vector, the radius lies between the least and the greatest entry of
+    `block @ vector / vector`. Power iteration soon closes that gap where all symbols lead to each
+    other in a few steps. It is slow on long cycles, but those are cheap to factorise, so there the
+    gap is closed by bisection.
     """
     size = block.shape[0]
     vector = np.ones(size)
@@ -84,8 +87,8 @@ def expected_visits(matrix: sparse.csr_array) -> Floats:
     step[0] = 1
     visits = step.copy()
     backward = matrix.T.tocsr()
-    # Iteration is tried first. It converges where the symbols mix well, and just there the factors
-    # of the matrix would be dense.
+    # Iteration is tried first. It suits symbols that lead to each other in a few steps, which is
+    # just where a direct solution is slow, because the factors of the matrix are dense.
     for _ in range(10 * _POWER_STEPS):
         step = backward @ step
         visits += step

@@ -1,4 +1,8 @@
-"""Word-order switches, and the names of the languages that their values make."""
+"""Word-order switches, and the names of the languages that their values make.
+
+Users know a variant (see `Orders`) as `comp`, after the one switch that the word-order study leaves
+out of its orders' names: that of the complementiser.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -89,9 +93,9 @@ class Switch(Schema):
         return tuple(roles.index(role) for role in kept if role in roles)
 
 
-def _wals(name: str, feature: str, left: str, right: str) -> Switch:
-    """Return a switch whose values L and R match two codes of a feature in WALS."""
-    return Switch(name=name, database={"L": {feature: (left,)}, "R": {feature: (right,)}})
+def _wals(name: str, feature: str, l_code: str, r_code: str) -> Switch:
+    """Return a switch whose values L and R match two codes of a feature in the atlas WALS."""
+    return Switch(name=name, database={"L": {feature: (l_code,)}, "R": {feature: (r_code,)}})
 
 
 # The switches of Kuribayashi et al. (2024), which a `.gr` file numbers from 1 to 7.
@@ -165,8 +169,8 @@ class Orders:
     def variant(self, typed: str | None, order: str) -> str:
         """Return the variant that the user `typed`, in any letter case, or refuse an unknown one.
 
-        If `typed` is None, each unnamed switch copies the value that the switch which it follows
-        has in `order`. If it cannot, it takes its first value.
+        If `typed` is None, each unnamed switch copies the switch that it `follows`, as that is set
+        in `order`. If it follows none, or lacks that value, it takes its own first value.
         """
         if typed is None:
             return self._default_variant(order)
@@ -213,7 +217,7 @@ class Orders:
 
 
 def _combinations(switches: Sequence[Switch], default_name: str) -> dict[str, tuple[str, ...]]:
-    """Return every combination of the switches' values, by its name."""
+    """Return every combination of the switches' values, by a name such as LRL or SOV-case."""
     single_letters = all(len(value) == 1 for switch in switches for value in switch.values)
     separator = "" if single_letters else "-"
     combinations = product(*(switch.values for switch in switches))

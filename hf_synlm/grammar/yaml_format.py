@@ -1,4 +1,9 @@
-"""The YAML grammar format, with named switches, rule templates, word lists and pseudo-words."""
+"""The YAML grammar format, with named switches, rule templates, word lists and pseudo-words.
+
+A template such as `S -> NP_{x} VP_{x}` stands for one rule for each value of the variable x. A file
+can extend another grammar, its `base`. `builtin/` has examples, and docs/reference/grammar-files.md
+describes every key.
+"""
 
 import math
 import re
@@ -101,6 +106,7 @@ def read_yaml_grammar(
     switch_reader = SwitchReader(document.switches, source, lines, mistakes)
     switches, new_names = switch_reader.merged(base.switches if base else ())
     inherited = base.rules if base else ()
+    # The base's rules lose their line numbers, which are those of another file.
     rules = [
         replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in inherited
     ]
@@ -136,21 +142,22 @@ def _lines(path: Path) -> dict[_KeyPath, int]:
     pending: list[tuple[_KeyPath, yaml.Node | None]] = [((), root)]
     while pending:
         place, node = pending.pop()
-        if not isinstance(node, yaml.CollectionNode):
-            continue
-        for index, item in enumerate(node.value):
-            key, value = item if isinstance(node, yaml.MappingNode) else (item, item)
-            step: str | int = index
-            if key is not value:  # the entry of a mapping is found by its key
-                step = key.value if place else field_name(key.value)
-            lines[*place, step] = key.start_mark.line + 1
-            pending.append(((*place, step), value))
+        if isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                name = key.value if place else field_name(key.value)
+                lines[*place, name] = key.start_mark.line + 1
+                pending.append(((*place, name), value))
+        elif isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                lines[*place, index] = item.start_mark.line + 1
+                pending.append(((*place, index), item))
     return lines
 
 
 def _require_rules_as_text(source: str, lines: Mapping[_KeyPath, int]) -> None:
     """Refuse a rule that YAML took for a mapping or a list, as it does after `ROLE: Child`."""
     for place, line in lines.items():
+        # Such a rule has parts of its own, at the place ("rules", its index, the part).
         if len(place) == 3 and place[0] == "rules" and isinstance(place[1], int):
             cause = (
                 "YAML did not read this rule as text; "
@@ -171,6 +178,7 @@ def _errors_at(source: str, line: int | None) -> Iterator[None]:
 def _check_endings(
     document: _Document, classes: Sequence[str], source: str, lines: Mapping[_KeyPath, int]
 ) -> None:
+    """Refuse endings for an unknown class of pseudo-words, and two entries for one class."""
     seen = set()
     for index, entry in enumerate(document.endings):
         for name in entry.classes:

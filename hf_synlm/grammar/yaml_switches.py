@@ -1,10 +1,15 @@
-"""Read and check the `switches` section of a YAML grammar."""
+"""Read and check the `switches` section of a YAML grammar, for `yaml_format`.
+
+A switch decides the order of some rules' children. Each of its values lists those children by
+position (`SVO: [1, 3, 2]`) or by role (`SVO: [S, V, O]`), or is a mixture, which chooses among
+other values at random (`free: {SOV: 1, SVO: 1}`). A switch with just two names reverses its rules.
+"""
 
 import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -15,6 +20,7 @@ from hf_synlm.io import limits
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError, error_at, some
 
+# A weight, as a pattern. The file's numbers are read as text.
 WEIGHT = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
@@ -128,7 +134,7 @@ class SwitchReader:
             self._warn(switch.name, f"lists the role {role}, which none of its rules has")
 
     def _updated(self, switch: Switch, entry: SwitchEntry) -> Switch:
-        """Return the switch as the entry changes it. New values discard all about the old ones."""
+        """Return the switch as the entry changes it. New values void the old orders and codes."""
         name = switch.name
         fields = switch.model_dump()
         fields |= entry.model_dump(include={"in_name", "follows"}, exclude_none=True)
@@ -155,16 +161,14 @@ class SwitchReader:
             raise self._error(name, f"has the values {values!r}; write a list, a mapping, or all")
         if entry.roles is not None:
             raise self._error(name, "lists `roles`, which goes only with `values: all`")
-        if values is not None:
-            different = {value.casefold() for value in values}
-            if len(different) < max(len(values), 2) or not all(map(str.isalnum, values)):
-                cause = "needs two or more different values, of letters and digits"
-                raise self._error(name, cause)
+        if values is None:
+            return None
+        if not _are_several_and_different(values) or not all(map(str.isalnum, values)):
+            raise self._error(name, "needs two or more different values, of letters and digits")
         return values
 
     def _every_order(self, name: str, roles: list[str]) -> dict[str, list[str]]:
-        different = {role.casefold() for role in roles}
-        if len(different) < max(len(roles), 2) or not all(map(str.isidentifier, roles)):
+        if not _are_several_and_different(roles) or not all(map(str.isidentifier, roles)):
             cause = "has `values: all`, so it needs different roles, as in roles: [Dem, Num, A, N]"
             raise self._error(name, cause)
         if math.factorial(len(roles)) > limits.LANGUAGES:
@@ -244,7 +248,8 @@ class SwitchReader:
         try:
             parts_first = list(TopologicalSorter(written).static_order())
         except CycleError as error:
-            cycle = error.args[1][::-1]
+            _, backward_cycle = error.args
+            cycle = backward_cycle[::-1]
             cause = f"is a mixture that refers to itself ({' → '.join(cycle)})"
             raise self._error(name, cause, cycle[0]) from None
         mixtures: dict[str, dict[str, float]] = {}
@@ -270,3 +275,8 @@ class SwitchReader:
 
     def _warn(self, name: str, cause: str) -> None:
         self._mistakes.add(self._line(name), f"the switch {name}", cause)
+
+
+def _are_several_and_different(names: Collection[str]) -> bool:
+    """Return whether there are two or more `names`, which differ in more than letter case."""
+    return len(names) >= 2 and len({name.casefold() for name in names}) == len(names)

@@ -1,4 +1,8 @@
-"""Trees as sequences of words and parser actions, which is how syntactic models read them."""
+"""Trees as sequences of words and parser actions, which is how syntactic models read them.
+
+From the top down, the tree `(S (NP she) sleeps)` is `NT(S) NT(NP) she REDUCE(NP) sleeps REDUCE(S)`.
+A strategy names one such way of writing a tree, and `transitions` defines them all.
+"""
 
 import re
 from typing import Literal
@@ -28,7 +32,7 @@ def linearise(forest: Forest, strategy: Strategy) -> Actions:
     """Write each tree as a sequence of words and actions.
 
     Args:
-        forest: The simplified trees.
+        forest: The trees, as `Forest.simplified` gives them.
         strategy: The name of a transition system, or `words` for no actions at all.
 
     Returns:
@@ -69,7 +73,10 @@ def mean_stack_depth(forest: Forest, strategy: Literal["td", "lc"]) -> float:
 def _total_depth(
     codes: Ints, offsets: Ints, is_open: Bools, words: int, top_down: bool, opened_at: Ints
 ) -> int:
-    """Sum the stack's size after each code. `opened_at` gets its size at each open node."""
+    """Sum the stack's size after each word or action. Codes from `words` on are actions.
+
+    `is_open` marks the codes of NT actions. `opened_at` is room for the size after each open NT.
+    """
     total = 0
     for row in range(len(offsets) - 1):
         size = depth = 0

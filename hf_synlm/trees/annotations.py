@@ -1,4 +1,7 @@
-"""Recognise what treebanks hold besides words: headers, markup, identifiers and traces."""
+"""Recognise what bracketed treebanks hold besides words: headers, markup, identifiers and traces.
+
+The reader in `treebank` leaves all of these out.
+"""
 
 import re
 
@@ -7,7 +10,9 @@ NESTED = re.compile(r"\(\s*[^\s()]*\s*\([^\s()]+[\s(]")
 # The start of a comment or of markup.
 COMMENT = re.compile(r"[#%]|;;|//|/\*|\*x\*|\*/|<")
 _LEADING_TAGS = re.compile(r"\s*(<[^<>]*>\s*)+")
+# Two opening brackets, a label at the end of its line, or a label with a capital, as in `(S `.
 _OPENS_A_TREE = re.compile(r"\s*\((\s*[^\s()]*\s*(\(|$)|[A-Z][^\s()]*\s)")
+# A trace such as *T* or *pro*, or one with an index, such as *-1 or *ICH*-2.
 _NAMED_TRACE = re.compile(
     r"\*(T|ICH|EXP|RNR|PPA|NOT|U|\?|OP|CL|PRO|pro|con|exp|arb)\*|\*(\w+\*)?[-=]\d+"
 )
@@ -38,13 +43,14 @@ def could_be_header(line: str) -> bool:
 
     It is not if it looks like a tree, or like a tree that has lost its beginning.
     """
-    if re.match(r"\s*\([cC]\)\s", line):
+    if re.match(r"\s*\([cC]\)\s", line):  # the copyright sign (c)
         return True
     if line.lstrip().startswith("("):
         return False
     is_unbalanced = line.count("(") != line.count(")")
     is_fragment = is_unbalanced or NESTED.search(line) or line.rstrip().endswith("))")
-    return not (is_fragment and re.search(r"\([A-Z][^\s()]* ", line))
+    has_label = re.search(r"\([A-Z][^\s()]* ", line)
+    return not (is_fragment and has_label)
 
 
 def is_metadata(label: str) -> bool:
@@ -68,6 +74,6 @@ def is_annotation(leaf: str, label: str, depth: int, in_bare_bracket: bool) -> b
         return depth == 1 or (depth == 2 and (in_bare_bracket or any(map(str.isdigit, leaf))))
     if leaf == "0":
         return in_bare_bracket and bool(_MAY_HOLD_ZERO.fullmatch(label))
-    if leaf == "*":
+    if leaf == "*":  # under a noun phrase, or under a label with a function tag
         return label.startswith("NP") or bool(re.match(r"[A-Z]+-[A-Z0-9]", label))
     return bool(_NAMED_TRACE.fullmatch(leaf))

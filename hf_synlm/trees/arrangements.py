@@ -1,4 +1,8 @@
-"""How one language arranges the children of each node: their order, and which ones it drops."""
+"""How one language arranges the children of each node: their order, and which ones it drops.
+
+`Forest.reordered` asks for this table, and then moves the nodes. It starts from the written order,
+which is that of the rules in the grammar's file.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -43,6 +47,7 @@ class Arrangements(NamedTuple):
         depth_change = np.zeros(len(sizes) + 1, np.int32)
         for entry in dropping:
             dropped = self.orders[entry][self.kept[entry] :]
+            # Step through the children of all the entry's nodes at once, from their first children.
             child = np.flatnonzero(self.of_node == entry) + 1
             for position in range(dropped.max() + 1):
                 if position in dropped:
@@ -66,10 +71,12 @@ def arrangements(
         setting: The language's value of each switch, by name.
         patterns: The ways in which the grammar's rules use the switches.
         node_patterns: [nodes] Each node's index into `patterns`, or -1.
-        draws: [nodes] Random numbers from 0 to 1. Where a value is a mixture, a node's number
-            chooses its order.
+        draws: [nodes] Random numbers from 0 to 1. Where a value is a mixture (a random choice
+            among orders), a node's number chooses its order.
     """
-    mixtures = [switches[switch].mixture(setting[switches[switch].name]) for switch, _ in patterns]
+    # A value that is no mixture counts as a mixture of itself alone.
+    by_switch = [switch.mixture(setting[switch.name]) for switch in switches]
+    mixtures = [by_switch[pattern.switch] for pattern in patterns]
     # An entry is a pattern under one fixed value. Entry i is pattern i under its first value, so
     # without mixtures a node's entry is simply its pattern.
     entries = [
@@ -80,7 +87,8 @@ def arrangements(
     if entry_count > len(patterns):
         if draws is None:
             raise ValueError("a mixture of orders needs trees that were sampled from its grammar")
-        of_node = node_patterns.astype(np.min_scalar_type(-entry_count - 1))
+        smallest_signed_type = np.min_scalar_type(-entry_count - 1)
+        of_node = node_patterns.astype(smallest_signed_type)
         for index, mixture in enumerate(mixtures):
             others = list(mixture)[1:]
             if not others:

@@ -1,5 +1,8 @@
 """Kernels that read a chart's best simplified trees, and sum each one over its derivations.
 
+`parses.grammar_parses` is the caller, and `grammar/chart.py` explains the chart's nodes and states.
+A simplified tree has shorter labels and no preterminals, as in `Forest.simplified`.
+
 Trees are found lazily, in the order of their best derivations (Huang and Chiang 2005, algorithm 3).
 Each node of the chart lists a simplified subtree only once, so that the many derivations of one
 tree never crowd out the other trees.
@@ -69,6 +72,7 @@ def best_trees(
         totals = _sum_over_derivations(states, labels, sentence_words, shapes, roots)
         ranked = [(-totals[rank], rank) for rank in range(len(roots))]
         heapq.heapify(ranked)
+        # A shape comes after its parts, so one pass counts the nodes of all shapes.
         shape_sizes = np.ones(len(shapes), np.int64)
         for shape in range(len(sentence_words), len(shapes)):
             extended, child = shapes[shape]
@@ -76,7 +80,7 @@ def best_trees(
         counts[sentence] = min(most, len(roots))
         complete[sentence] = len(roots) <= most and not passed_over
         for _ in range(counts[sentence]):
-            rank = heapq.heappop(ranked)[1]
+            _, rank = heapq.heappop(ranked)
             _write(roots[rank], shapes, shape_sizes, sentence_leaves, symbols, sizes)
             tree_offsets.append(len(symbols))
             log_probabilities.append(totals[rank])
@@ -119,7 +123,7 @@ def _back_pointers(
     symbol = states.last_symbol[key - nonterminals]
     if symbol >= nonterminals:  # the state ends in a word
         extended = _NONE if before < 0 else find_node(chart, nonterminals + before, origin, end - 1)
-        ways.append((0.0, extended, -end))
+        ways.append((0.0, extended, ~(end - 1)))
     elif before < 0:  # it has just one phrase
         ways.append((0.0, _NONE, find_node(chart, symbol, origin, end)))
     else:  # its last phrase may begin anywhere
@@ -149,7 +153,7 @@ def _k_best_shapes(
     length = len(chart.first_node) - 2
     nonterminals = len(labels)
     shapes = [(_NONE, _NONE)] * length
-    shape_of = {(_NONE, _NONE): _NONE}
+    shape_of = {(_NONE, _NONE): _NONE}  # the first entry only tells Numba the types
     roots = [0][:0]
     # A node's subtrees are a linked list of cells, from the best down. A cell is filled only when
     # it is asked for. The first cells are the words.
@@ -160,9 +164,9 @@ def _k_best_shapes(
     first_cell = np.full(len(chart.keys), _NONE, np.int32)
     listed = {(_NONE, _NONE): _NONE}  # the cell in which each node has each shape
     asked = [0][:0]
-    # Each node has a heap of candidates. A candidate is a cost, a head (the cell that it extends)
-    # and a tail (the cell of its last child). The last candidate that a node took stays in `taken`
-    # until its successors have joined the heap.
+    # Each node has a heap of candidates. A candidate is a cost (minus its score), a head (the cell
+    # that it extends) and a tail (the cell of its last child). The last candidate that a node took
+    # stays in `taken` until its successors have joined the heap.
     heaps = [[(0.0, 0, 0)]][:0]
     taken = [(0.0, 0, 0)][:0]
     heap_of = np.full(len(chart.keys), _NONE, np.int32)

@@ -10,7 +10,7 @@ import numpy as np
 from hf_synlm.arrays import Ints, Sequences, in_place
 from hf_synlm.trees.forest import ROOT, Forest
 
-# What a model reads: words alone, or words with the actions of one transition system.
+# What a model reads: words alone, or words with the actions of one system in `transitions`.
 Strategy = Literal["words", "td", "lc", "bu", "rnng-td", "rnng-lc"]
 REDUCE = "REDUCE"
 
@@ -34,7 +34,7 @@ def bracket_actions(
     """Write each tree as its words, with actions that open and close its nodes.
 
     Args:
-        forest: The simplified trees.
+        forest: The trees, as `Forest.simplified` gives them.
         order: When `NT(X)` opens a node. In `td` (top-down) order it is before the node's children,
             and in `lc` (left-corner) order after its first child. In `bu` (bottom-up) order no
             action opens it, and `REDUCE(k_X)` makes it from the last k items.
@@ -109,6 +109,7 @@ def _linearise(
     for tree in range(len(offsets) - 1):
         first = offsets[tree]
         depth = 0
+        # A root is skipped only if its one child is a phrase.
         if (
             symbols[first] == skipped_root
             and symbols[first + 1] >= 0

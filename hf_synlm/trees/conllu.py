@@ -19,6 +19,7 @@ _SUFFIXES = (".conllu", ".conllup")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d{1,9}[-.]\d{1,9}")
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b", re.IGNORECASE)
 _DECLARED_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
+# A word's ID, and then at least eight columns with tabs, or all ten with spaces.
 _WORD_LINE = re.compile(r"\d+(-\d+)?((\t[^\t]*){7}|( +\S+){5} +(\d+|_)( +\S+){3}\s*$)")
 _SPACE = re.compile(r"\s")
 
@@ -138,7 +139,7 @@ def _unpadded(cell: str) -> str:
 
 def _written_tokens(sentence: Sentence, source: object) -> Iterator[tuple[str, str, slice]]:
     """Yield each token's form, its MISC column, and the slice of the words that it stands for."""
-    done = 0
+    done = 0  # the words so far, which is also the last one's ID
     for token in sentence.multiword_tokens:
         if not done < token.first <= token.last <= len(sentence.forms):
             cause = (
@@ -191,7 +192,8 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
     numbers: list[int] = []
     multiword: list[MultiwordToken] = []
     columns: tuple[str, ...] = _COLUMNS
-    starts_document = is_announced = False
+    starts_document = False
+    saw_newdoc = False  # whether a `# newdoc` has come since the last sentence began
 
     def finished() -> Sentence:
         _, forms, lemmas, tags, _, features, heads, relations, _, misc = zip(*rows, strict=True)
@@ -221,7 +223,7 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
             # Files that were joined by `cat` keep their byte-order marks.
             line = line.lstrip("\ufeff").strip()
             if line.startswith("#") and _is_comment(line, columns):
-                is_announced |= bool(_NEW_DOCUMENT.match(line))
+                saw_newdoc |= bool(_NEW_DOCUMENT.match(line))
                 columns = _declared_columns(line, source, number) or columns
                 continue
             row = _cells(line, columns, source, number) if line else []
@@ -239,8 +241,8 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
                 cause = f"expected the word with ID {len(rows) + 1}, not {row[0][:20]!r}"
                 raise error_at(source, number, cause)
         if not rows:
-            starts_document = is_announced
-            is_announced = False
+            starts_document = saw_newdoc
+            saw_newdoc = False
         elif len(rows) == limits.SENTENCE_WORDS:
             cause = f"the sentence is past the limit of {limits.SENTENCE_WORDS:,} words"
             raise error_at(source, numbers[0], cause)

@@ -1,8 +1,9 @@
 """Dependency trees as flat phrases, which can be put into any word order.
 
-Each word that has dependents heads one phrase, which is labelled with the word's tag. Where a
-grammar's nodes carry a switch, a dependent here carries its role, which is an index into
-`Relations.roles`. Heads and roots carry -1.
+Each word that has dependents heads one phrase, which is labelled with the word's tag. So "she
+sleeps" is `(VERB (PRON she) (VERB sleeps))`. A dependent has a role, which says how near its head
+its relation stands, and on which side. `Forest.switches` holds these roles, as indices into
+`Relations.roles`. It has -1 for heads and roots.
 """
 
 from array import array
@@ -50,11 +51,11 @@ class Dependencies:
     Attributes:
         stand_ins: What will stand for a word. Unless it is `word`, each word's lemma or tag is kept
             too, for `with_stand_ins`.
-        forms: The number of each different form.
-        tags: The number of each different tag.
-        relations: The number of each different relation.
-        columns: Four arrays with each word's form, tag, relation and head. Heads count from 1
-            within a sentence, and 0 is the root.
+        forms: The id of each different form.
+        tags: The id of each different tag.
+        relations: The id of each different relation.
+        columns: Four arrays, with the ids of each word's form, tag and relation, and with its head.
+            Heads count from 1 within a sentence, and 0 is the root.
         lengths: The number of words in each sentence.
     """
 
@@ -66,8 +67,8 @@ class Dependencies:
         default_factory=lambda: tuple(array("i") for _ in range(4))
     )
     lengths: list[int] = field(default_factory=list)
-    _others: Numbering = field(default_factory=Numbering)
-    _other_column: "array[int]" = field(default_factory=lambda: array("i"))
+    _stand_in_ids: Numbering = field(default_factory=Numbering)
+    _stand_in_column: "array[int]" = field(default_factory=lambda: array("i"))
 
     def add(self, sentences: Iterable[Sentence], source: object) -> list[bool]:
         """Add the `sentences` of the file `source`, and return whether each starts a document."""
@@ -81,8 +82,8 @@ class Dependencies:
             relations.extend(map(self.relations.__getitem__, sentence.relations))
             heads.extend(_heads(sentence, source))
             if self.stand_ins != "word":
-                others = sentence.lemmas if self.stand_ins == "lemma" else sentence.tags
-                self._other_column.extend(map(self._others.__getitem__, others))
+                texts = sentence.lemmas if self.stand_ins == "lemma" else sentence.tags
+                self._stand_in_column.extend(map(self._stand_in_ids.__getitem__, texts))
             lines.extend(sentence.lines)
             self.lengths.append(len(sentence.forms))
             starts.append(sentence.starts_document)
@@ -143,8 +144,8 @@ class Dependencies:
         if self.stand_ins == "word":
             return trees
         words = Numbering({word: index for index, word in enumerate(trees.words)})
-        word_of = np.array([words[_plain_word(other)] for other in self._others], np.int32)
-        stand_ins = word_of[np.array(self._other_column)[places.tokens]]
+        word_of = np.array([words[_plain_word(text)] for text in self._stand_in_ids], np.int32)
+        stand_ins = word_of[np.array(self._stand_in_column)[places.tokens]]
         is_lacking = stand_ins == words.get(EMPTY, -1)
         if is_lacking.mean() > 0.5:
             cause = f"{is_lacking.mean():.0%} of its words have no {self.stand_ins}"
@@ -212,7 +213,7 @@ def in_word_order(trees: Forest, layers: Ints, sides: Ints) -> Forest:
     """Move the phrases of dependency trees into another word order.
 
     Args:
-        trees: Trees in their attested order, with or without tags.
+        trees: Trees in their attested order, which is the treebank's own, with or without tags.
         layers: [roles] How near the head each role stands. The lowest layer is the nearest.
         sides: [roles] `BEFORE` the head, `AFTER` it, or on the side that is `ATTESTED`.
     """
@@ -298,11 +299,12 @@ def _fill_phrases(
 ) -> None:
     """Fill the four arrays of `_phrases`. `work` has seven rows, longer than any sentence."""
     # These are indexed by a word's ID, and 0 is the sentence. `below` counts the nodes of a word's
-    # dependents, and `used` counts the nodes that its phrase has been given so far.
+    # dependents, and `used` counts the nodes that its phrase has been given so far. `start` is
+    # where that phrase begins, and `tag_offset` is how far into it the word's own tag stands.
     head, below, start, tag_offset, used = work[0], work[1], work[2], work[3], work[4]
-    downward, next_at_depth = work[5], work[6]
+    downward, next_at_depth = work[5], work[6]  # `downward` lists the IDs from the root down
     for sentence in range(len(offsets) - 1):
-        before = offsets[sentence] - 1
+        before = offsets[sentence] - 1  # adding an ID to this gives the word's index
         length = offsets[sentence + 1] - offsets[sentence]
 
         # Sort the words by depth, by counting.
@@ -320,12 +322,13 @@ def _fill_phrases(
         kept = roots = 0
         for rank in range(length):
             word = downward[rank]
-            typed = heads[before + word]
-            head[word] = head[typed] if typed and is_dropped[before + typed] else typed
+            given = heads[before + word]
+            head[word] = head[given] if given and is_dropped[before + given] else given
             if not is_dropped[before + word]:
                 downward[kept] = word
                 kept += 1
                 roots += head[word] == 0
+        # From the bottom up, count the nodes. A word with dependents uses one for its phrase.
         for rank in range(kept - 1, -1, -1):
             word = downward[rank]
             used[word] = below[word] > 0
@@ -390,7 +393,8 @@ def _arrange(
         if heads != 1:  # a word, or a ROOT over several roots, keeps its order
             continue
 
-        # Take the dependents from the nearest on, and sort them by layer as they come.
+        # Take the dependents from the nearest on, and sort them by layer as they come. The index
+        # runs through head - 1, head + 1, head - 2, and so on.
         dependents = 0
         for nearness in range(2, 2 * count):
             index = head + nearness // 2 if nearness % 2 else head - nearness // 2

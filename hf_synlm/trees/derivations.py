@@ -1,4 +1,4 @@
-"""The probability of a derivation under a grammar."""
+"""The probability of a derivation under a grammar, as the product of its rules' probabilities."""
 
 import numpy as np
 
@@ -9,11 +9,13 @@ from hf_synlm.trees.forest import Forest
 
 
 def derivation_nats(grammar: Grammar, derivations: Forest) -> Floats:
-    """Compute the negative log probability of some derivations. Copies of a rule count as one rule.
+    """Compute the negative log probability of some derivations.
+
+    A rule that the grammar lists twice counts as one rule, with the sum of the two probabilities.
 
     Args:
         grammar: The grammar of their language.
-        derivations: Trees that the grammar can derive, and that have not been simplified.
+        derivations: Trees that the grammar can derive, with all their nodes and full labels.
 
     Returns:
         [trees] The cost of each, in nats.
@@ -27,13 +29,14 @@ def derivation_nats(grammar: Grammar, derivations: Forest) -> Floats:
     sizes = derivations.sizes
     count = len(labels) + len(words)
     states = rule_states(*reachable_rules(grammar), count)
+    # A state of the trie is looked up by the state before it and its last symbol, as one number.
     keys = states.before * count + states.last_symbol
     by_key = np.argsort(keys)
 
     # All the nodes walk down the trie of rules together, by one child at each step.
     nats = np.zeros(len(symbols))
     nodes = np.flatnonzero(derivations.symbols >= 0)
-    state = ~symbols[nodes]
+    state = ~symbols[nodes]  # the trie's root for the left side A is ~A
     child = nodes + 1
     while len(nodes):
         state = by_key[keys[by_key].searchsorted(state * count + symbols[child])]

@@ -19,7 +19,7 @@ def all_perfect_trees(grammar: Grammar) -> Forest:
 
     @cache
     def subtrees(symbol: int) -> Ints:
-        """Return the symbols of all the subtrees under a symbol, as [trees, nodes]."""
+        """Return the symbols of all the subtrees with this root, as [trees, nodes in preorder]."""
         alternatives = []
         for rule in np.flatnonzero(left == symbol):
             rows = np.array([[symbol]], np.int32)
@@ -28,11 +28,13 @@ def all_perfect_trees(grammar: Grammar) -> Forest:
                 beginnings = np.repeat(rows, len(child), axis=0)
                 rows = np.hstack([beginnings, np.tile(child, (len(rows), 1))])
             alternatives.append(rows)
-        return np.vstack(alternatives) if alternatives else np.array([[symbol]], np.int32)
+        if not alternatives:  # a word has no rules
+            return np.array([[symbol]], np.int32)
+        return np.vstack(alternatives)
 
     symbols = subtrees(0)
     count, nodes = symbols.shape
-    example = sample_trees(grammar, 1)
+    example = sample_trees(grammar, 1)  # any one tree shows the shape
     return Forest(
         symbols=symbols.ravel(),
         sizes=np.tile(example.sizes, count),

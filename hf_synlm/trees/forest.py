@@ -1,4 +1,9 @@
-"""`Forest`, a corpus of trees that is stored as a few flat arrays."""
+"""`Forest`, a corpus of trees that is stored as a few flat arrays.
+
+A grammar's trees are sampled once, in the order in which its file writes each rule's children. This
+is the written order. A switch is a choice such as verb before or after object, and `reordered`
+makes each language from the same trees by setting the switches.
+"""
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -44,7 +49,7 @@ class Forest:
         sizes: [nodes] The number of nodes in each node's subtree, which is 1 for a word.
         switches: [nodes] The switch that reorders each node's children, or -1. It is an index into
             `patterns` if there are any, and otherwise into the grammar's switches. In a dependency
-            tree it is the node's role.
+            tree it is the node's role, as `dependencies` explains.
         offsets: [trees + 1] Tree i has the nodes from `offsets[i]` up to `offsets[i + 1]`.
         labels: The names of the nonterminals.
         words: The spellings of the words.
@@ -124,7 +129,7 @@ class Forest:
     @cached_property
     def sentences(self) -> Sequences:
         """The words of each tree, as indices into `words`."""
-        if len(self.symbols) < WORTH_A_KERNEL:
+        if len(self.symbols) < WORTH_A_KERNEL:  # loading the kernel would take longer than NumPy
             is_word = self.symbols < 0
             tokens = (~self.symbols[is_word]).astype(np.int32)
             return Sequences(tokens, offsets_of(is_word)[self.offsets])
@@ -163,7 +168,7 @@ class Forest:
         if not table.modes.any():
             return self
         places, nodes = np.empty((2, len(self.sizes)), np.int64)
-        places[self.offsets[:-1]] = self.offsets[:-1]
+        places[self.offsets[:-1]] = self.offsets[:-1]  # the roots stay where they are
         children = np.empty(len(table.orders.tokens) + 1, np.int64)
         _reorder(
             self.sizes,
@@ -235,7 +240,7 @@ def _leaves(symbols: Ints, offsets: Ints, words: Ints, word_offsets: Ints) -> No
 @in_place
 def _reorder(
     sizes: Ints,
-    switches: Ints,
+    entries: Ints,
     modes: Ints,
     orders: Ints,
     order_offsets: Ints,
@@ -246,11 +251,12 @@ def _reorder(
     """Fill `source` with the old node that lands in each place.
 
     `place` comes with the new places of the roots, and each node then places its own children.
-    `switches`, `modes` and `orders` are those of `Arrangements`, and `children` is room to work in.
+    `entries`, `modes` and `orders` are the first three fields of `Arrangements`, and `children` is
+    room to work in.
     """
     for node in range(len(sizes)):
         source[place[node]] = node
-        mode = modes[switches[node]]
+        mode = modes[entries[node]]
         end = node + sizes[node]
         child = node + 1
         count = 0
@@ -265,6 +271,6 @@ def _reorder(
             child += sizes[child]
         free = place[node] + 1
         for rank in range(count):
-            child = children[orders[order_offsets[switches[node]] + rank]]
+            child = children[orders[order_offsets[entries[node]] + rank]]
             place[child] = free
             free += sizes[child]

@@ -60,17 +60,18 @@ def memories(forest: Forest, m: int | None) -> Memories:
     cover, beneath, root = _covers(forest.symbols, forest.sizes, forest.offsets, len(after), m)
     placed = cover >= 0
     used = np.flatnonzero(np.bincount(cover[placed], minlength=1))
-    tuples = []
+    # Follow each linked list that `_covers` made, to spell out the roots of its subtrees.
+    covers = []
     for cell in used.tolist():
         roots = []
         while cell:
             symbol = root[cell]
             roots.append(forest.labels[symbol] if symbol >= 0 else forest.words[~symbol])
             cell = beneath[cell]
-        tuples.append(tuple(reversed(roots)))
-    ranks = {roots: rank for rank, roots in enumerate(sorted(set(tuples)))}
+        covers.append(tuple(reversed(roots)))
+    ranks = {roots: rank for rank, roots in enumerate(sorted(set(covers)))}
     rank_of_cell = np.zeros(len(root), np.int32)
-    rank_of_cell[used] = [ranks[roots] for roots in tuples]
+    rank_of_cell[used] = [ranks[roots] for roots in covers]
     after[placed] = rank_of_cell[cover[placed]]
     return Memories(after, tuple(f"[{','.join(roots)}]" for roots in ranks))
 
@@ -134,7 +135,7 @@ def framed(forest: Forest) -> Forest:
     places = np.hstack([starts, starts, starts, ends, ends]).ravel()
     symbols = np.tile([labels, labels + 1, ~words, labels + 2, ~(words + 1)], len(forest))
     sizes = np.tile([0, 2, 1, 2, 1], len(forest))
-    sizes[::5] = np.diff(forest.offsets) + 5
+    sizes[::5] = np.diff(forest.offsets) + 5  # START stands over everything
     return replace(
         forest,
         symbols=np.insert(forest.symbols, places, symbols),
@@ -188,6 +189,7 @@ def _covers(
                 beneath.append(cell)
                 root.append(symbols[finished])
             cell = cells[key]
+            # After the last word no node is open, and `position` counts from 0.
             if depth and position and position % (m - 1) == 0:
                 cover[word] = cell
             word += 1

@@ -1,7 +1,9 @@
 """Find the ordering grammar that fits a treebank best, and the one with the shortest dependencies.
 
-Both costs are sums over pairs of relations. So the trees are counted once, and the search never
-looks at them again. It is a local search from many starts, and need not find the true optimum.
+An ordering grammar (`orderings.Ordering`) gives each dependency relation a side of the head and a
+distance from it. Both costs are sums over pairs of relations. So the trees are counted once, and
+the search never looks at them again. It is a local search from many starts, and need not find the
+true optimum.
 """
 
 from collections.abc import Sequence
@@ -28,7 +30,7 @@ class RelationCounts:
         relations: The relations that occur.
         sides: [a, side] The number of dependents a on that side of their head.
         nearer: [a, b, side] The pairs of siblings on that side in which a is nearer the head.
-        sibling_words: [a, b] The words in the phrase of a, summed over all siblings a and b.
+        sibling_words: [a, b] The words in the phrase of a, summed over all sibling pairs a and b.
         inner_words: [a, b] The words in the phrases b that depend on the head of a phrase a.
     """
 
@@ -104,6 +106,7 @@ class _Cost:
         innermost = np.where(is_there, as_nearer[:, None], apart[relation, others][:, None])
         steps = is_there * (as_farther - as_nearer)[:, None]
         costs = np.dstack([innermost.sum(2) + self.side[relation], steps]).cumsum(2)
+        # `costs` is [grammars, side, place], where the place is its index in the new order.
         side, place = np.divmod(costs.reshape(grammars, -1).argmin(1), count)
         is_after[:, relation] = side
         is_its_place = np.arange(count) == place[:, None]
@@ -119,7 +122,8 @@ def fitted_ordering(counts: RelationCounts) -> Ordering:
     keep the treebank's own order.
     """
     nearer = _nearer_on_usual_side(counts)
-    # The wrong side costs more than all the pairs together.
+    # A grammar pays for each pair of siblings that it swaps, hence the transposed counts. The wrong
+    # side costs more than all the pairs together.
     wrong_side = np.where(counts.is_after[:, None] == [False, True], 0, 2.0 * nearer.sum() + 2)
     cost = _Cost(nearer.T, np.zeros(nearer.shape), wrong_side)
     # Where the trees leave a choice, a relation that is usually nearer than its siblings is first.
@@ -150,7 +154,11 @@ def _nearer_on_usual_side(counts: RelationCounts) -> Ints:
 
 
 def _search(counts: RelationCounts, cost: _Cost, usual_order: Ints, usual_sides: Bools) -> Ordering:
-    """Return the best of many local searches, which start from the usual and random grammars."""
+    """Return the best of many local searches.
+
+    One starts from the usual grammar, which has `usual_order` and `usual_sides` in the form that
+    `_Cost` takes. The others start from random grammars.
+    """
     count = len(usual_order)
     if not count:
         return Ordering({OTHERS: 1.0})

@@ -34,8 +34,8 @@ class Ordering:
     def random(cls, number: int, relations: Iterable[str]) -> "Ordering":
         """Return the random grammar with this `number`, for the main types of these `relations`.
 
-        A position is uniform, and depends only on the number and the relation's name. So one number
-        means the same grammar in every treebank.
+        A position is uniformly distributed, and is a hash of the number and the relation's name. So
+        one number means the same grammar in every treebank.
         """
         positions = {}
         for name in sorted({OTHERS, *map(main_type, relations)}):
@@ -57,14 +57,14 @@ class Ordering:
                 cause = f"the position of {typed} must be from -1 to 1, not {position:g}"
                 raise table.error(row, cause)
             if positions.setdefault(typed.lower(), position) != position:
-                raise table.error(
-                    row, f"the relation {typed} is given twice, and the rows disagree"
-                )
+                cause = f"the relation {typed} is given twice, and the rows disagree"
+                raise table.error(row, cause)
         return cls(positions)
 
     def csv(self) -> str:
         """Return the text of a file that `read` accepts, with the relations sorted by position."""
-        rows = sorted(self.positions.items(), key=lambda row: row[1])
+        relations = sorted(self.positions, key=self.positions.__getitem__)
+        rows = [(relation, self.positions[relation]) for relation in relations]
         return csv_for_spreadsheets(["relation", "position"], rows)
 
     def position(self, relation: str) -> float:
@@ -79,7 +79,7 @@ class Ordering:
         """Return dependency trees in the order of this grammar.
 
         Args:
-            trees: The trees, in their attested order.
+            trees: The trees, in the treebank's own order.
             relations: The names of the relations. Each node's role, in `trees.switches`, is an
                 index into these. A relation that no node has needs no position.
         """

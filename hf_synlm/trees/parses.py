@@ -1,4 +1,8 @@
-"""Parse sentences with the true grammar, to get their most probable trees."""
+"""Parse sentences with the true grammar, to get their most probable trees.
+
+The trees are simplified as `Forest.simplified` does it, because that is how the models see them.
+Labels then lose their features, such as number, so several derivations can give one tree.
+"""
 
 from dataclasses import dataclass
 
@@ -130,6 +134,7 @@ def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
     symbols = nonterminals + len(grammar.words)
     parents, right, probability = reachable_rules(grammar)
     first = right.tokens[right.offsets[:-1]]
+    # A rule is merged if its only child is a nonterminal with the label of its left side.
     merges = (right.lengths == 1) & (first < nonterminals)
     merges[merges] = labels[first[merges]] == labels[parents[merges]]
     chains = closure(parents[merges], first[merges], probability[merges], nonterminals)

@@ -1,4 +1,8 @@
-"""The table of how near its head each dependency relation stands, and which switch moves it."""
+"""The table of how near its head each dependency relation stands, and which switch moves it.
+
+With it a treebank can be put into the word orders of the word-order study. A switch is a choice
+between L and R. For example, the switch VP puts objects before the verb (L) or after it (R).
+"""
 
 import re
 from collections.abc import Container, Iterable, Mapping
@@ -23,7 +27,7 @@ OTHERS = "*"
 # The name of the order in which every dependent keeps its attested side.
 ATTESTED_ORDER = "attested"
 _SIDES = {"before": BEFORE, "after": AFTER}
-_OTHERS_LAYER = 2
+_OTHERS_LAYER = 2  # for a table without a row for `*`, as in the built-in table
 _MOST_ROLES = 127  # a node's role is a byte
 _BUILT_IN = Path(__file__).with_name("relations.csv")
 _PAPER_NAMES = {switch.name.casefold(): switch.name for switch in PAPER_SWITCHES}
@@ -68,6 +72,7 @@ class Relations:
                 f"and the limit is {_MOST_ROLES - 1}"
             )
             raise error_at(source, None, cause)
+        # The layers serve only to keep the roles apart. An `Ordering` supplies the real ones.
         return cls({name: Role(layer) for layer, name in enumerate(names)})
 
     @cached_property
@@ -77,7 +82,11 @@ class Relations:
 
     @cached_property
     def orders(self) -> Orders:
-        """The orders that the switches make. Any `PAPER_SWITCHES` are first, with WALS features."""
+        """The word orders that the switches make.
+
+        A switch named like one of `PAPER_SWITCHES` is that switch, with its WALS codes. These come
+        first in an order's name.
+        """
         used = dict.fromkeys(role.switch for role in self.by_name.values() if role.switch)
         known = [switch for switch in PAPER_SWITCHES if switch.name in used]
         others = [Switch(name=name) for name in used if name.casefold() not in _PAPER_NAMES]

@@ -17,8 +17,11 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.trees.forest import Forest
 
 _DRAWS_AT_ONCE = 1 << 18
+# A batch has room for this many nodes for each draw. A word is a node, but takes no draw.
 _NODES_PER_DRAW = 4
 _MAX_NODES = 2**31 - 1
+# A rough figure, by which a corpus that would pass `_MAX_NODES` is refused before it is sampled.
+_NODES_PER_WORD = 4
 # With a limit on the length, sampling gives up after this many draws for abandoned derivations, and
 # this many more for each tree that it has found.
 _DRAWS_BEFORE_GIVING_UP = 10_000_000
@@ -34,7 +37,7 @@ class _RuleTable(NamedTuple):
         cumulative: [rules] Their cumulative probabilities, within each left side.
         right: The children of all rules, in the grammar's order.
         right_offsets: [rules + 1] Where each rule's children begin.
-        switch: [rules] Each rule's pattern, or -1.
+        switch: [rules] Each rule's index into `Grammar.patterns`, or -1 if it has no switch.
     """
 
     first_rule: Ints
@@ -48,7 +51,7 @@ class _RuleTable(NamedTuple):
 def sample_trees(
     grammar: Grammar, count: int, seed: int = 1, skip: int = 0, *, max_length: int | None = None
 ) -> Forest:
-    """Sample derivations from a grammar, with their children in the written order.
+    """Sample derivations from a grammar, with their children in the order of the grammar's file.
 
     Args:
         grammar: The grammar.
@@ -60,7 +63,7 @@ def sample_trees(
             length may then be infinite. A derivation is abandoned as soon as it must be too long.
 
     Returns:
-        The trees, which have not been simplified.
+        The trees, with all their nodes. `Forest.simplified` gives them as the models see them.
     """
     if not 1 <= count <= limits.SENTENCES:
         raise InputError(
@@ -75,7 +78,7 @@ def sample_trees(
         f"{count:,} sentences of this grammar would be over 500 million words; ask for fewer"
     )
     usual_length = analysis.expected_length if max_length is None else analysis.shortest[0]
-    if 4 * count * usual_length > _MAX_NODES:
+    if _NODES_PER_WORD * count * usual_length > _MAX_NODES:
         raise too_many
     growth, slack = _length_budget(grammar, max_length)
     table = _rule_table(grammar)
@@ -86,6 +89,7 @@ def sample_trees(
     done = wasted = nodes = skipped_switches = 0
     while done < skip + count:
         draws = np.concatenate([draws, random.random_sample(_DRAWS_AT_ONCE)])
+        # A batch is either skipped or kept as a whole.
         wanted = (skip if done < skip else skip + count) - done
         # Draws that a batch leaves over go to the next, so the size of a batch changes no tree.
         symbols, sizes, switches, used, derived = _derive(
@@ -103,7 +107,7 @@ def sample_trees(
             skipped_switches += int(np.count_nonzero(switches >= 0))
         draws = draws[used:]
         done += derived
-        wasted += used - int((symbols >= 0).sum())
+        wasted += used - int((symbols >= 0).sum())  # a finished tree took one draw for each phrase
         if done < skip + count and wasted > _DRAWS_BEFORE_GIVING_UP + _WASTED_DRAWS_A_TREE * done:
             found = f"{done:,} were found in {wasted:,} steps"
             raise grammar.error(
@@ -123,7 +127,8 @@ def sample_trees(
 def _mixture_draws(has_switch: Bools, seed: int, skip: int) -> Array:
     """Draw a number for each node that has a switch, after passing over `skip` such numbers.
 
-    They have a stream to themselves, so that adding a mixture to a grammar changes no tree.
+    Where a switch's value is a mixture of orders, this number chooses the node's order. The numbers
+    have a stream to themselves, so that adding a mixture to a grammar changes no tree.
     """
     random = np.random.RandomState([seed, 1])
     for first in range(0, skip, _DRAWS_AT_ONCE):
@@ -198,7 +203,7 @@ def _fill_trees(
     """Do the work of `_derive`, and return the numbers of nodes, draws and trees that are done."""
     first_rule, rules, cumulative, right, right_offsets, rule_switch = table
     # For each open node, the stack has its index and the part of `right` that is still to derive.
-    open_node, next_child, last_child = stack[0], stack[1], stack[2]
+    open_node, next_child, end_child = stack[0], stack[1], stack[2]
     nodes = used = trees = 0
     while trees < wanted:
         # The totals move on only once this tree is finished, or abandoned as too long.
@@ -227,14 +232,14 @@ def _fill_trees(
                 switches[node] = rule_switch[rule]
                 open_node[depth] = node
                 next_child[depth] = right_offsets[rule]
-                last_child[depth] = right_offsets[rule + 1]
+                end_child[depth] = right_offsets[rule + 1]
                 draw += 1
                 depth += 1
                 spare -= growth[rule]
                 if spare < 0:
                     break
             node += 1
-            while depth and next_child[depth - 1] == last_child[depth - 1]:
+            while depth and next_child[depth - 1] == end_child[depth - 1]:
                 depth -= 1
                 sizes[open_node[depth]] = node - open_node[depth]
             if not depth:

@@ -17,12 +17,14 @@ from hf_synlm.trees.treebank import escaped
 
 # A move is a word, the end of the sentence, or FIRST_ACTION + i for action i.
 WORD, FINISH, FIRST_ACTION = range(3)
-# The columns of a built-in system's configuration. They hold the kind of the last move, the number
-# of open nodes (or of finished items, bottom-up), the number of nodes opened since the last word
-# (or stacked over one span, bottom-up), and where the labels of the open nodes are stored.
+# The columns of a configuration in the top-down and left-corner systems. They hold the kind of the
+# last move, the number of open nodes, the number of nodes opened since the last word, and the top
+# entry of the stack of open nodes. `BottomUp` has three columns, of which `DEPTH` counts its items.
 _LAST, DEPTH, _RUN, _LABELS = range(4)
 # The kinds of move.
 _NOTHING, _WORD, _OPENING, _CLOSING = range(4)
+# The columns of an entry in the stacks of open nodes.
+_OPENED_BY, _OUTER = range(2)
 
 
 class Span(NamedTuple):
@@ -34,7 +36,9 @@ class Span(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """What a search knows beyond its configurations, by which it rules out hopeless moves.
+    """What a beam search knows besides its configurations, by which it rules out hopeless moves.
+
+    A configuration is the state of one partial derivation, as `TransitionSystem` explains.
 
     Attributes:
         read: [configurations] How many words each has read.
@@ -145,13 +149,13 @@ class _Bracketing(TransitionSystem):
         if self.labels_closings:
             entries = following[:, _LABELS]  # a view, so `following` changes with it
             closes = kinds == _CLOSING
-            entries[closes] = self._opened[entries[closes], 1]
+            entries[closes] = self._opened[entries[closes], _OUTER]
             new = self._entries + np.arange(opens.sum())
             self._entries += len(new)
             if self._entries > len(self._opened):
                 self._opened = np.resize(self._opened, (2 * self._entries, 2))
-            self._opened[new, 0] = moves[opens]
-            self._opened[new, 1] = entries[opens]
+            self._opened[new, _OPENED_BY] = moves[opens]
+            self._opened[new, _OUTER] = entries[opens]
             entries[opens] = new
         return following
 
@@ -175,7 +179,7 @@ class _Bracketing(TransitionSystem):
     def _moves(self, configurations: Ints, reads: Bools, opens: Bools, closes: Bools) -> Bools:
         """Return the legal moves, given whether each configuration may read, open and close."""
         if self.labels_closings:
-            closable = self._closes[self._opened[configurations[:, _LABELS], 0]]
+            closable = self._closes[self._opened[configurations[:, _LABELS], _OPENED_BY]]
         else:
             closable = self._closes[WORD]  # every row allows the bare REDUCE
         legal = (opens[:, None] & (self._kinds == _OPENING)) | (closes[:, None] & closable)
@@ -246,7 +250,11 @@ class RNNGLeftCorner(LeftCorner):
 
 
 class BottomUp(TransitionSystem):
-    """The bottom-up system, whose `actions`, such as REDUCE(k_X), make an X of the last k items."""
+    """The bottom-up system, whose `actions`, such as REDUCE(k_X), make an X of the last k items.
+
+    An item is a finished word or phrase on the stack. A configuration holds the kind of the last
+    move, the number of items, and the number of nodes over the last item's span.
+    """
 
     name: ClassVar[Strategy] = "bu"
     width = 3
@@ -254,6 +262,7 @@ class BottomUp(TransitionSystem):
     def __init__(self, actions: Sequence[str]) -> None:
         super().__init__(actions)
         parts = [_argument(action).partition("_") for action in actions]
+        # These tables have an entry for each move, so they begin with WORD and FINISH.
         self._names = ["", "", *(label for _, _, label in parts)]
         self._children = np.array([0, 0, *(int(count) for count, _, _ in parts)])
 
@@ -268,9 +277,10 @@ class BottomUp(TransitionSystem):
             legal &= (self._children != 1) | (chain < outlook.chain)[:, None]
             # Without a binary action, some numbers of items can never be joined into one tree.
             if 2 not in self._children:
-                left = (items + outlook.to_come + 1)[:, None] - self._children[FIRST_ACTION:]
-                left = left.clip(min=0)
-                legal[:, FIRST_ACTION:] &= self._reducible(int(left.max(initial=1)))[left]
+                # [configurations, actions] The items and unread words that each action leaves.
+                to_join = (items + outlook.to_come + 1)[:, None] - self._children[FIRST_ACTION:]
+                to_join = to_join.clip(min=0)
+                legal[:, FIRST_ACTION:] &= self._reducible(int(to_join.max(initial=1)))[to_join]
         legal[:, FINISH] = (last == _CLOSING) & (items == 1)
         return legal
 

@@ -1,4 +1,4 @@
-"""Read and write trees in the bracket form of the Penn Treebank."""
+"""Read and write trees in Penn Treebank brackets, and tell files of such trees from prose."""
 
 import re
 import unicodedata
@@ -25,6 +25,7 @@ _LINES_ABOVE_TREES = 200
 _EXPECTED_TREES = "expected trees like (S (NP she) (VP sleeps))"
 # A sentence of prose in brackets, such as (She left early.), whose first word is not a label.
 _SENTENCE_IN_BRACKETS = re.compile(r"\s*\((I|A|[A-Z][a-z'’]+,?) .*\w[.?!]+[\"'”’]?\)\s*")
+# A label with a capital directly inside another, as in `(NP (DT `, which only a tree has.
 _TAGGED_WORD_IN_PHRASE = re.compile(r"\([A-Z][^\s()]*\s*\([A-Z][^\s()]*[\s(]")
 
 
@@ -36,7 +37,7 @@ def bracketed(forest: Forest) -> list[str]:
     words = [escaped(word) for word in forest.words]
     labels = ["(" + escaped(label) for label in forest.labels]
     last_nodes = np.arange(len(forest.sizes)) + forest.sizes - 1
-    closed_here = np.bincount(last_nodes[forest.symbols >= 0])
+    closed_here = np.bincount(last_nodes[forest.symbols >= 0])  # the phrases that end at each node
     # Word i is the symbol ~i, which as an index counts from the end. So the words are reversed.
     spelling = np.array([*labels, *reversed(words)], dtype=object)
     closers = np.array([")" * count for count in range(closed_here.max() + 1)], dtype=object)
@@ -148,7 +149,8 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     labels: dict[str, int] = {}
     words: dict[str, int] = {}
     symbols: list[int] = []
-    # A node gets its size when it closes. Until then, 1 marks that it has lost a child.
+    # A node gets its size when it closes. Until then it has 0, or 1 if a child of it was dropped.
+    # That tells a phrase which held only a trace from one which was empty in the file.
     sizes: list[int] = []
     offsets = [0]
     open_nodes: list[tuple[int, str]] = []  # the index and the label of each
@@ -157,7 +159,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     expects_label = False
     # Where the present tree starts, its words so far, and how many leaves were dropped before it.
     first_line = length = dropped_before = 0
-    # The depth of the open node under which nothing is a word.
+    # The depth of the open node, such as CODE, that holds an editor's notes in place of words.
     no_metadata = limits.TREE_DEPTH + 1
     metadata_depth = no_metadata
 
@@ -289,7 +291,7 @@ def _note_omissions(
 
 
 def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:
-    """Return whether trees have part-of-speech tags, for a user who has not said so.
+    """Return whether trees have part-of-speech tags, when neither --tags nor --no-tags is given.
 
     In a tagged tree every word is alone under its parent. Dropping tags that are not there would
     take the phrase of (VP sleeps) away.
@@ -308,6 +310,7 @@ def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:
         return False
     if is_tagged.all():
         return True
+    # The lowest labels are tags if the model knows all the labels that remain without them.
     simplified = forest.simplified()
     used = {simplified.labels[symbol] for symbol in np.unique(simplified.symbols) if symbol >= 0}
     if used.issubset({ROOT, *phrase_labels}):
