@@ -25,6 +25,7 @@ from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.texts import CorpusTexts
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.models.language_model import LanguageModel, Method
 from hf_synlm.models.loading import load_model
 from hf_synlm.models.neural.lines import search_error
@@ -106,10 +107,24 @@ def sums(
 def saved_models(runs: list[Path], model: str) -> Iterator[tuple[Path, RunFolder, int, str, str]]:
     """Yield each checkpoint of `model` in the `runs`, with its folder, fold, order and comp."""
     for folder in map(RunFolder.existing, runs):
-        for fold, order, comp in dict.fromkeys(key[1:] for key in folder.results):
+        for fold, order, comp in dict.fromkeys(tuple(place) for _, *place in folder.results):
             path = folder.path / checkpoint_folder(model, fold, order, comp)
             if path.is_dir():
                 yield path, folder, fold, order, comp
+
+
+def fold_of(folder: RunFolder, index: int) -> Fold:
+    """Sample the fold `index` of a run `folder` again, with the words that its models learnt."""
+    config = folder.description["config"]
+    if load_grammar(config["grammar"]).digest != folder.description["grammar_digest"]:
+        cause = f"its trees are not those of the grammar {config['grammar']}"
+        cure = "give a run on a grammar whose file has not changed since"
+        raise error_at(folder.path, None, f"{cause}; {cure}")
+    lexicon_seed = config.get("lexicon_seed")
+    if lexicon_seed == "fold":
+        lexicon_seed = index + 1
+    settings = (config[name] for name in ("sentences", "seed", "tokenizer", "max_train_length"))
+    return Fold(load_grammar(config["grammar"], lexicon_seed), index, *settings)
 
 
 def main() -> None:
@@ -137,9 +152,10 @@ def main() -> None:
         parser.error(f"no {options.model} is saved there: run the study with --save-models")
     print("fold", "order", "comp", *(SUM_COLUMNS if options.sums else LIMIT_COLUMNS), sep="\t")
     for path, folder, index, order, comp in saved:
-        config = folder.description["config"]
-        settings = (config[name] for name in ("sentences", "seed", "tokenizer", "max_train_length"))
-        corpus = Corpus(Fold(load_grammar(config["grammar"]), index, *settings), order, comp)
+        try:
+            corpus = Corpus(fold_of(folder, index), order, comp)
+        except InputError as error:
+            parser.error(str(error))
         model = load_model(path, device="cpu")
         test = corpus.test.first(options.sentences)
         if options.sums:

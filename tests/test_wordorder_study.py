@@ -3,6 +3,7 @@ import json
 import math
 import os
 import re
+import runpy
 import subprocess
 import sys
 import time
@@ -15,7 +16,7 @@ import torch
 from conftest import ROOT
 from references import DictionaryKneserNey
 
-from hf_synlm import Oracle, load_grammar, load_run
+from hf_synlm import InputError, Oracle, load_grammar, load_run
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.models.neural.learner import NeuralLearner
 from hf_synlm.studies.folder import RunFolder
@@ -431,3 +432,15 @@ def test_a_grammar_without_switches_is_told_why_it_has_no_scores(synlm, write, t
     flags = ["--models", "3gram,oracle", "--sentences", 50, "--jobs", 1]
     printed = synlm("wordorder", "--grammar", grammar, *flags, "--out", tmp_path / "run")
     assert "the grammar has no switches" in printed and "diverged" not in printed
+
+
+def test_the_search_script_samples_the_words_that_a_run_was_trained_on():
+    fold_of = runpy.run_path(ROOT / "run_scripts/search_limit.py")["fold_of"]
+    config = {"grammar": "nounphrase", "lexicon_seed": "fold", "sentences": 10, "seed": 1}
+    config |= {"tokenizer": "bpe", "max_train_length": None}
+    description = {"config": config, "grammar_digest": load_grammar("nounphrase").digest}
+    folder = SimpleNamespace(path="run", description=description)
+    assert fold_of(folder, 2).grammar.words == load_grammar("nounphrase", lexicon_seed=3).words
+    description["grammar_digest"] = "that of a treebank, or of the file before it changed"
+    with pytest.raises(InputError, match="not those of the grammar nounphrase"):
+        fold_of(folder, 2)
