@@ -106,6 +106,11 @@ def test_notation_that_became_a_word_is_noted_unless_it_is_quoted(write, name, r
             "base: wordorder\nswitches:\n  Comp: {database: {L: {A: 1}, R: {A: 2}}}",
             "line 3: .*`database`",
         ),
+        (
+            "g.yaml",
+            "base: wordorder\nswitches:\n  Object: {renames: VP}",
+            "line 3: .* so Comp follows no switch .* `Comp: {follows: Object}`",
+        ),
         ("g.pcfg", "S -> 'a' [1] 'b' [1]", r"line 1: .* is a \| missing"),
         ("g.pcfg", "%start A\n%start S\nS -> 'a' [1]", "line 2: the start symbol A is replaced"),
     ],
@@ -113,6 +118,12 @@ def test_notation_that_became_a_word_is_noted_unless_it_is_quoted(write, name, r
 def test_what_was_dropped_or_has_no_effect_is_noted(write, name, text, said):
     [note] = loaded(write(name, text))[1]
     assert re.search(said, note)
+
+
+def test_a_saved_grammar_keeps_a_word_that_is_an_arrow(tmp_path):
+    grammar = Grammar("ROOT", (Rule("ROOT", (Word("→"),)),))
+    save_grammar(grammar, tmp_path / "g.gr")
+    assert loaded(tmp_path / "g.gr") == (grammar, [])
 
 
 def test_ordinary_grammars_get_no_note(write, shared):

@@ -13,6 +13,7 @@ from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.grammar.switches import PAPER_SWITCHES, Switch
 from hf_synlm.io.errors import error_at
 
+_ARROWS = ("->", "→")
 _SWITCH_NUMBER = re.compile(r"[0-9]{1,9}")
 _START = re.compile(r"%\s*start\s+(.*)")
 # The part of a line before its comment. A # inside a quoted word does not start one.
@@ -111,7 +112,7 @@ def _split_rule(
     if not symbols:
         raise error_at(source, line, "expected a weight, a left side and a right side")
     left, *right = symbols
-    if right[:1] in (["->"], ["→"]):
+    if right and right[0] in _ARROWS:
         cause = "a .gr rule has no arrow; write the weight, the left side, the right side"
         raise error_at(source, line, cause)
 
@@ -215,6 +216,6 @@ def _written(symbol: str | Word, *, alone: bool) -> str:
     if isinstance(symbol, str):
         return symbol
     text = symbol.text
-    if "#" in text or _is_quoted(text) or notation_like(text, alone=alone):
+    if "#" in text or text in _ARROWS or _is_quoted(text) or notation_like(text, alone=alone):
         return f"'{text}'"
     return text

@@ -89,6 +89,14 @@ class SwitchReader:
         for name, entry in self._entries.items():
             if entry.follows and entry.follows not in names:
                 raise self._error(name, f"follows {entry.follows}, which is not declared")
+        for switch in switches.values():
+            if switch.follows in switches and switch.follows not in names:
+                new_name = switches[switch.follows].name
+                cause = (
+                    f"renames {switch.follows}, so {switch.name} follows no switch and takes "
+                    f"its own first value; add `{switch.name}: {{follows: {new_name}}}`"
+                )
+                self._warn(new_name, cause)
         return tuple(switches.values()), {key: switch.name for key, switch in switches.items()}
 
     def check_use(self, switches: Sequence[Switch], rules: Sequence[Rule]) -> None:
