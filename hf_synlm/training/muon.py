@@ -178,11 +178,11 @@ def _kinds_of_weight(model: Any) -> dict[str, str]:
     A table has a row for each token, action or position. Rare rows should not move as far as
     common ones, so Muon does not suit it. Whatever has other than two axes counts as a vector.
     """
-    vocabulary = getattr(model.config, "vocab_size", 0)
+    main_head = model.get_output_embeddings()
     tables = set()
     for name, module in model.named_modules():
-        is_linear = isinstance(module, nn.Linear)
-        is_head = is_linear and (name.endswith("head") or module.out_features == vocabulary)
+        # A parser has a second head, for its actions.
+        is_head = isinstance(module, nn.Linear) and (module is main_head or name.endswith("head"))
         if is_head or isinstance(module, nn.Embedding):
             tables.add(id(module.weight))
     kinds = {}

@@ -156,7 +156,7 @@ class _TrainingRun:
     def _converging_recipe(self) -> ConvergingRecipe:
         # An example's first id is only read. In a block, it repeats the last id of the one before.
         predicted = np.concatenate([example["input_ids"][1:] for example in self.train_set])
-        words = self.corpus.trees["train"].sentences
+        words = self.setup.trained_words(self.corpus, self.options.max_train_samples)
         facts = CorpusFacts.of(len(self.train_set), predicted, words)
         return plan_to_converge(self.training, self.setup, facts, self.flags.chosen)
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from transformers import CONFIG_MAPPING, AutoModelForCausalLM
 
-from hf_synlm.arrays import Sequences
+from hf_synlm.arrays import Sequences, offsets_of
 from hf_synlm.data.encoding import Encoding, is_own_tokenizer, memory_strategy
 from hf_synlm.data.subwords import Subwords, pretrained_subwords, train_subwords, word_counts
 from hf_synlm.data.texts import CorpusTexts
@@ -103,6 +103,19 @@ class ModelSetup:
         scores = parser.score(CorpusTexts(gold), Method(trees="search", beam=Beam()))
         return scores.summary["bracket_f1"]
 
+    def trained_words(self, corpus: TrainingCorpus, most_examples: int | None) -> Sequences:
+        """Return the words of the training sentences that the first examples reach into.
+
+        Args:
+            corpus: The data.
+            most_examples: The number of blocks or sentences to train on, or None for all.
+        """
+        count = most_examples
+        if most_examples and self.block_size:
+            starts = offsets_of(self.ids(corpus, "train").lengths + 1)[:-1]  # each has an end
+            count = int((starts < most_examples * self.block_size).sum())
+        return corpus.trees["train"].first(count).sentences
+
     def ids(self, corpus: TrainingCorpus, split: str) -> Sequences:
         """Return the token ids of each sentence in a split of a corpus, with no start or end."""
         if self.encoding:
@@ -133,9 +146,27 @@ def set_up_model(
     """
     if options.model_name_or_path:
         setup = _from_checkpoint(options, corpus, to_train=training.do_train)
-    else:
-        steps = training.max_steps if training.max_steps > 0 else None
-        setup = _new_model(options, corpus, steps, converges)
+        return _made_ready(setup, options, corpus, training)
+    if "train" not in corpus.splits:
+        raise InputError("a new model needs training data: give --train_file")
+    steps = training.max_steps if training.max_steps > 0 else None
+
+    def built_for(words: Sequences) -> ModelSetup:
+        share = rare_share(words) if converges else None
+        return _made_ready(_new_model(options, corpus, steps, share), options, corpus, training)
+
+    setup = built_for(corpus.trees["train"].sentences)
+    if converges and options.max_train_samples and not setup.is_fitted:
+        # The dropout must suit the sentences that are trained on, and only the tokenizer of a
+        # built model can tell how many of them fill the blocks.
+        setup = built_for(setup.trained_words(corpus, options.max_train_samples))
+    return setup
+
+
+def _made_ready(
+    setup: ModelSetup, options: TrainOptions, corpus: TrainingCorpus, training: Any
+) -> ModelSetup:
+    """Check that a model suits the flags, and give it its block size and its labels."""
     if setup.tokenizer.eos_token_id is None:
         cause = "the tokenizer has no end token, which must mark where a sentence ends"
         raise InputError(f"{cause}; choose one with an eos_token")
@@ -282,15 +313,14 @@ def _overrides(options: TrainOptions) -> Fields:
 
 
 def _new_model(
-    options: TrainOptions, corpus: TrainingCorpus, steps: int | None, converges: bool
+    options: TrainOptions, corpus: TrainingCorpus, steps: int | None, rare: float | None
 ) -> ModelSetup:
-    if "train" not in corpus.splits:
-        raise InputError("a new model needs training data: give --train_file")
+    """Build or fit a model. The converging recipe needs the share of words that are `rare`."""
+    converges = rare is not None
     design = new_design(options, corpus.tokens.actions, papers_dropout=not converges)
     family = design.architecture
-    if converges and isinstance(family, Neural):
-        words = corpus.trees["train"].sentences
-        design = replace(design, fields=family.converging_fields(design.fields, rare_share(words)))
+    if rare is not None and isinstance(family, Neural):
+        design = replace(design, fields=family.converging_fields(design.fields, rare))
     asked = make_config(design.fields)
     if design.actions and corpus.tokens.mem:
         raise InputError(
