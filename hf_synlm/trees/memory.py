@@ -167,7 +167,8 @@ def _covers(
     largest = 1
     for tree in range(len(offsets) - 1):
         largest = max(largest, offsets[tree + 1] - offsets[tree])
-    open_node, cell_before = np.empty((2, largest), np.int64)
+    open_node = np.empty(largest, np.int64)
+    cell_before = np.empty(largest, np.int64)
     word = 0
     for tree in range(len(offsets) - 1):
         cell = depth = position = 0

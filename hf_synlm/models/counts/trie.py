@@ -226,9 +226,11 @@ def _distributions(
         contexts = [state]
         while contexts[-1] != ROOT:
             contexts.append(suffix[contexts[-1]])
-        for context in contexts[::-1]:
+        while contexts:
+            context = contexts.pop()
             if context != ROOT:
-                rows[row] *= backoff[context]
+                for token in range(vocabulary):
+                    rows[row, token] *= backoff[context]
             for node in range(first_child[context], first_child[context + 1]):
                 if key[node] & TOKEN_MASK < vocabulary:
                     rows[row, key[node] & TOKEN_MASK] = probability[node]

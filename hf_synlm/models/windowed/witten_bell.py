@@ -61,7 +61,9 @@ def _estimate(
     The ids from `first_memory` on are memory tokens. The empty context backs off to the
     probability `uniform`.
     """
-    tokens, types, best_count = np.zeros((3, len(key)), np.int64)
+    tokens = np.zeros(len(key), np.int64)
+    types = np.zeros(len(key), np.int64)
+    best_count = np.zeros(len(key), np.int64)
     choice = np.full(len(key), NO_CHOICE, np.int32)
     memories = 0
     for node in range(START_NODE + 1, len(key)):
