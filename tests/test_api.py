@@ -45,11 +45,8 @@ def test_sample(synlm, write):
 def test_suite(synlm, write, checkpoints):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    path, grammar, folder = (
-        write("s.json", suite_text()),
-        write("g.gr", GRAMMAR),
-        checkpoints("lstm"),
-    )
+    path, grammar = write("s.json", suite_text()), write("g.gr", GRAMMAR)
+    folder = checkpoints("lstm")
     printed = synlm("suite", path, "--model", folder, "--grammar", grammar, "--format", "csv")
     assert_printed(hf_synlm.suite(path, model=folder, grammar=[grammar]), printed)
     pair = AutoModelForCausalLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
@@ -79,18 +76,13 @@ def test_report(tmp_path, quick_pdfs):
 def test_a_study_is_a_function_a_command_and_a_config_file(synlm, write, tmp_path):
     text = write("text.txt", synlm("sample", "-n", 60))
     settings = {"models": "2gram", "languages": ["local-3"], "folds": 0, "curve": 1, "jobs": 1}
-    missing = hf_synlm.impossible(text, out=tmp_path / "python", dry_run=True, **settings)[
-        "missing"
-    ]
-    assert (missing.models.sum(), list(tmp_path.iterdir())) == (2, [text])
+    plan = hf_synlm.impossible(text, out=tmp_path / "python", dry_run=True, **settings)
+    assert (plan["missing"].models.sum(), list(tmp_path.iterdir())) == (2, [text])
     found = hf_synlm.impossible(text, out=tmp_path / "python", **settings)["perplexities"]
     flags = ["--models", "2gram", "--languages", "local-3", "--folds", 0, "--curve", 1, "--jobs", 1]
     config = write("c.yaml", json.dumps(settings | {"text": "text.txt"}))
-    for name, words in {
-        "a": [text, *flags],
-        "b": ["--text", text, *flags],
-        "c": ["--config", config],
-    }.items():
+    ways = {"a": [text, *flags], "b": ["--text", text, *flags], "c": ["--config", config]}
+    for name, words in ways.items():
         synlm("impossible", *words, "--out", tmp_path / name)
         assert hf_synlm.load_run(tmp_path / name)["perplexities"].equals(found)
     with pytest.raises(TypeError, match="modles"):
@@ -101,9 +93,8 @@ def test_export_and_train(synlm, tmp_path):
     folder = hf_synlm.export(
         "wordorder", tmp_path / "text", format="text", orders=["LLLLLL"], sentences=50
     )
-    assert (folder / "LLLLLL/train.txt").read_text().splitlines()[:5] == hf_synlm.sample(
-        5, order="LLLLLL"
-    )
+    lines = (folder / "LLLLLL/train.txt").read_text().splitlines()
+    assert lines[:5] == hf_synlm.sample(5, order="LLLLLL")
     found = hf_synlm.train(
         model_type="3gram",
         dataset_name="hf_synlm/wordorder",
@@ -121,21 +112,15 @@ def test_export_and_train(synlm, tmp_path):
 
 
 def test_check():
-    assert hf_synlm.check(device="cpu", models=["srn"])[
-        ["model", "path", "agrees"]
-    ].to_numpy().tolist() == [
-        ["srn", "loss", True],
-        ["srn", "gradients", True],
-    ]
+    found = hf_synlm.check(device="cpu", models=["srn"])
+    rows = found[["model", "path", "agrees"]].to_numpy().tolist()
+    assert rows == [["srn", "loss", True], ["srn", "gradients", True]]
 
 
 def test_describe_grammar(synlm):
     printed = json.loads(synlm("grammar", "sixorders", "--format", "json"))
-    assert (
-        hf_synlm.describe_grammar("sixorders")
-        == hf_synlm.describe_grammar(hf_synlm.load_grammar("sixorders"))
-        == printed
-    )
+    assert hf_synlm.describe_grammar("sixorders") == printed
+    assert hf_synlm.describe_grammar(hf_synlm.load_grammar("sixorders")) == printed
 
 
 def test_an_editor_completes_every_name_with_its_keywords(tmp_path):

@@ -1,5 +1,5 @@
 import json
-import subprocess
+import runpy
 import sys
 
 import datasets
@@ -16,6 +16,7 @@ from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.forest import Forest
 
 pytestmark = pytest.mark.usefixtures("datasets_cache")
+TEXT_EXPORT = ["export", "memory", "--sentences", 10, "--format", "text"]
 
 
 def load(order="LLLLLL", **options):
@@ -35,18 +36,12 @@ def test_the_default_dataset():
 
 def test_a_fold_is_train_then_test_then_validation(synlm):
     dataset = load("LRRRRL", fold=2, comp="L", actions="lc", mem=4, seed=5)
-    for column, flags in (
-        ("text", []),
-        ("actions", ["--as", "lc"]),
-        ("memory", ["--mem", 4]),
-        ("tree", ["--as", "tree"]),
-    ):
-        stream = synlm(
-            "sample", "-n", 300, "--order", "LRRRRL", "--comp", "L", "--seed", 5, *flags
-        ).splitlines()
-        assert [
-            line for split in ("train", "test", "validation") for line in dataset[split][column]
-        ] == stream[200:]
+    sample = ["sample", "-n", 300, "--order", "LRRRRL", "--comp", "L", "--seed", 5]
+    forms = {"text": "", "actions": "--as lc", "memory": "--mem 4", "tree": "--as tree"}
+    splits = [dataset[split] for split in ("train", "test", "validation")]
+    for column, flags in forms.items():
+        stream = synlm(*sample, *flags.split()).splitlines()
+        assert [line for split in splits for line in split[column]] == stream[200:]
 
 
 def test_comp_follows_the_vp_switch():
@@ -60,10 +55,8 @@ def test_streaming_slicing_and_the_public_loader_agree():
     rows = list(load(split="test"))
     assert list(load(split="test", streaming=True)) == rows
     assert list(load(split="test[2:5]")) == rows[2:5]
-    assert (
-        list(hf_synlm.load_dataset("wordorder", "llllll", sentences=100, num_proc=2)["test"])
-        == rows
-    )
+    public = hf_synlm.load_dataset("wordorder", "llllll", sentences=100, num_proc=2)
+    assert list(public["test"]) == rows
 
 
 def test_the_memory_dataset():
@@ -71,9 +64,8 @@ def test_the_memory_dataset():
     assert dataset.num_rows == {"train": 50, "validation": 5, "test": 5}
     tokens = dataset["train"][0]["memory"].split()
     assert [token for token in tokens if token[0] != "["] == dataset["train"][0]["text"].split()
-    assert [place for place, token in enumerate(tokens) if token.startswith("[B,")] == list(
-        range(4, 41, 4)
-    )
+    places = [place for place, token in enumerate(tokens) if token.startswith("[B,")]
+    assert places == list(range(4, 41, 4))
 
 
 def test_length_generalisation():
@@ -110,39 +102,14 @@ def test_wrong_options_are_refused(options, cause):
 
 
 def test_a_rewritten_export_gives_the_new_rows(synlm, tmp_path):
+    export = ["export", "wordorder", "--out", tmp_path / "hub", "--sentences", 100]
     for seed in (1, 2):
-        synlm(
-            "export",
-            "wordorder",
-            "--out",
-            tmp_path / "hub",
-            "--orders",
-            "LLLLLL,RRRRRR",
-            "--sentences",
-            100,
-            "--seed",
-            seed,
-        )
-        assert list(datasets.load_dataset(str(tmp_path / "hub"), "RRRRRR")["test"]) == list(
-            load("RRRRRR", seed=seed)["test"]
-        )
-    synlm(
-        "export",
-        "wordorder",
-        "--out",
-        tmp_path / "hub",
-        "--orders",
-        "LLLLLL",
-        "--sentences",
-        100,
-        "--format",
-        "text",
-        "--actions",
-        "td",
-    )
-    assert (tmp_path / "hub/LLLLLL/train.txt").read_text().splitlines() == list(
-        load(actions="td")["train"]["actions"]
-    )
+        synlm(*export, "--orders", "LLLLLL,RRRRRR", "--seed", seed)
+        exported = datasets.load_dataset(str(tmp_path / "hub"), "RRRRRR")
+        assert list(exported["test"]) == list(load("RRRRRR", seed=seed)["test"])
+    synlm(*export, "--orders", "LLLLLL", "--format", "text", "--actions", "td")
+    lines = (tmp_path / "hub/LLLLLL/train.txt").read_text().splitlines()
+    assert lines == list(load(actions="td")["train"]["actions"])
     assert not list(tmp_path.glob("hub/*/*.parquet"))
 
 
@@ -160,17 +127,7 @@ def test_an_export_keeps_what_the_user_changed_and_what_a_failed_one_would_repla
     def files():
         return {path: path.read_bytes() for path in (tmp_path / "hub").rglob("*") if path.is_file()}
 
-    export = [
-        "export",
-        "memory",
-        "--out",
-        tmp_path / "hub",
-        "--sentences",
-        10,
-        "--format",
-        "text",
-        "--orders",
-    ]
+    export = [*TEXT_EXPORT, "--out", tmp_path / "hub", "--orders"]
     synlm(*export, "111,000")
     mine = [write("hub/111/test.txt", "corrected"), write("hub/111/train.csv", "notes")]
     before = files()
@@ -187,17 +144,7 @@ def test_an_export_keeps_what_the_user_changed_and_what_a_failed_one_would_repla
 
 def test_a_card_says_whose_grammar_it_was(synlm, write, tmp_path):
     def card(*flags):
-        synlm(
-            "export",
-            "memory",
-            "--out",
-            tmp_path / "hub",
-            "--sentences",
-            10,
-            "--format",
-            "text",
-            *flags,
-        )
+        synlm(*TEXT_EXPORT, "--out", tmp_path / "hub", *flags)
         return (tmp_path / "hub/README.md").read_text()
 
     built_in, own = card("--orders", "111"), card("--grammar", write("mine.gr", "1 ROOT a b c"))
@@ -219,12 +166,9 @@ def test_no_option_is_taken_and_then_ignored(synlm, write, tmp_path):
     assert "--order" in synlm.refuses(
         "sample", "--treebank", write("a.mrg", "(S a b)"), "--order", "LLLLL"
     )
-    low = hf_synlm.load_dataset(
-        "memory", "111", grammar="memory", height=2, sentences=10, split="test"
-    )
-    assert len(low[0]["text"].split()) < len(
-        hf_synlm.load_dataset("memory", "111", sentences=10)["test"][0]["text"].split()
-    )
+    low = hf_synlm.load_dataset("memory", "111", grammar="memory", height=2, sentences=10)
+    usual = hf_synlm.load_dataset("memory", "111", sentences=10)
+    assert len(low["test"][0]["text"].split()) < len(usual["test"][0]["text"].split())
 
 
 def test_a_grammar_of_infinite_expected_length_is_sampled_up_to_a_length(synlm, write):
@@ -235,30 +179,23 @@ def test_a_grammar_of_infinite_expected_length_is_sampled_up_to_a_length(synlm, 
     assert lines.count("a") / 2_000 == pytest.approx(0.4 / (0.4 + 0.6 * 0.4**2), abs=0.03)
 
 
+def pieces_of(subwords, words):
+    return [[subwords.pieces[piece] for piece in row] for row in subwords.split(words)]
+
+
 def test_sentencepiece_learns_from_long_lines_and_from_words_as_they_are_spelt():
     subwords = train_subwords("sentencepiece", Forest.flat([["ﬁnal", "ｶｷ"] * 1_000]))
-    assert [
-        [subwords.pieces[piece] for piece in row] for row in subwords.split(("ﬁnal", "ｶｷ"))
-    ] == [["ﬁnal▁"], ["ｶｷ▁"]]
+    assert pieces_of(subwords, ("ﬁnal", "ｶｷ")) == [["ﬁnal▁"], ["ｶｷ▁"]]
 
 
-def test_the_dataset_script_writes_every_config(tmp_path):
-    subprocess.run(
-        [
-            sys.executable,
-            ROOT / "dataset_scripts/memory.py",
-            "--out",
-            tmp_path / "hub",
-            "--sentences",
-            "10",
-        ],
-        check=True,
-    )
-    assert len(datasets.get_dataset_config_names(str(tmp_path / "hub"))) == 8
-    assert (
-        json.loads((tmp_path / "hub/export.json").read_text())["grammar_digest"]
-        == load_grammar("memory").digest
-    )
+def test_the_dataset_script_writes_every_config(tmp_path, monkeypatch):
+    script, out = str(ROOT / "dataset_scripts/memory.py"), tmp_path / "hub"
+    monkeypatch.setattr(sys, "argv", [script, "--out", str(out), "--sentences", "10"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        runpy.run_path(script, run_name="__main__")
+    assert len(datasets.get_dataset_config_names(str(out))) == 8
+    record = json.loads((out / "export.json").read_text())
+    assert record["grammar_digest"] == load_grammar("memory").digest
 
 
 @pytest.mark.parametrize("kind", ["bpe", "sentencepiece", "word"])
@@ -269,10 +206,8 @@ def test_the_saved_tokenizer_gives_the_studys_ids(kind, strategy, tmp_path):
     fold = Fold(load_grammar(), sentences=500, tokenizer=kind)
     encoding, trees = fold.encoding(strategy), fold.trees("train").first(30)
     encoding.hf_tokenizer().save_pretrained(tmp_path / "tokenizer")
-    tokenizer, texts = (
-        AutoTokenizer.from_pretrained(tmp_path / "tokenizer"),
-        action_texts(trees, strategy),
-    )
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "tokenizer")
+    texts = action_texts(trees, strategy)
     ids = tokenizer(texts).input_ids
     assert ids == [[END, *row] for row in encoding.encode(trees)]
     assert tokenizer.batch_decode(ids, skip_special_tokens=True) == texts
@@ -290,13 +225,9 @@ def test_sentencepiece_splits_as_the_library_does():
         vocab_size=512, treat_whitespace_as_suffix=True, pad_id=0, unk_id=1, bos_id=2, eos_id=3,
         minloglevel=2,
     )  # fmt: skip
-    processor, words = (
-        sentencepiece.SentencePieceProcessor(model_proto=written.getvalue()),
-        fold.grammar.words,
-    )
-    assert [
-        [fold.subwords.pieces[piece] for piece in row] for row in fold.subwords.split(words)
-    ] == processor.encode(list(words), out_type=str)
+    processor = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue())
+    words = fold.grammar.words
+    assert pieces_of(fold.subwords, words) == processor.encode(list(words), out_type=str)
 
 
 @pytest.mark.parametrize("kind", ["bpe", "sentencepiece", "word"])

@@ -81,6 +81,7 @@ def lines_not_printed(examples):
         (METRIC_CARD, ["'top3': ['LLLLLL'"]),
     ],
 )
+@pytest.mark.usefixtures("short_checks")
 def test_examples_run(page, printed, run_examples):
     output = run_examples(page).printed
     assert [part for part in printed if part not in output] == []
@@ -177,20 +178,15 @@ def test_every_setting_is_a_flag_or_on_the_page_of_models(study):
 @pytest.mark.parametrize("name", ["neural", "gpu"])
 def test_a_stored_neural_run_has_the_scores_in_the_manual(name, tmp_path):
     stored = ROOT / "docs/runs" / name
-    assert {path.name for path in stored.iterdir()} == {
-        "run.json",
-        "results.jsonl",
-        "typology.json",
-    }
+    files = {path.name for path in stored.iterdir()}
+    assert files == {"run.json", "results.jsonl", "typology.json"}
     tables = hf_synlm.load_run(shutil.copytree(stored, tmp_path / "neural"))
     scores = tables["scores"].pivot(index="model", columns="metric", values="mean")
-    manual = (ROOT / "docs/findings/neural.md").read_text()
+    manual = (ROOT / "docs/findings/neural.md").read_text().replace("−", "-")
     assert len(scores)
     for model, values in scores[["global", "local", "mrr", "harmony", "left"]].iterrows():
-        assert (
-            f"| {model} | ours | {' | '.join(f'{score:.1f}' for score in values)} |"
-            in manual.replace("−", "-")
-        )
+        cells = " | ".join(f"{score:.1f}" for score in values)
+        assert f"| {model} | ours | {cells} |" in manual
 
 
 def test_the_matched_run_has_the_figures_in_the_manual(tmp_path):

@@ -8,20 +8,10 @@ import torch
 
 import hf_synlm
 from hf_synlm import InputError, Method, load_model
+from hf_synlm.search.beam import Beam
 
-FAMILIES = [
-    "3gram",
-    "4gram-lc",
-    "lstm",
-    "srn-td",
-    "transformer",
-    "gpt2",
-    "rnng-td",
-    "tg-td",
-    "windowed",
-    "pretrained",
-]
-FAMILIES += ["arpa", "neural_windowed"]
+FAMILIES = ["3gram", "4gram-lc", "arpa", "lstm", "srn-td", "transformer", "gpt2", "pretrained"]
+FAMILIES += ["rnng-td", "tg-td", "windowed", "neural_windowed"]
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 NARROW = {"beam_size": 4, "word_beam_size": 2}
 
@@ -44,22 +34,17 @@ def family(request, checkpoints, tiny_pretrained, tmp_path_factory):
 
 def test_tokens_cover_each_text_in_order_and_have_costs(family):
     model, sentences = family
-    scores = model.score(sentences)
+    scores = model.score(sentences, Method(beam=Beam(size=4, word_size=2)))
     spans, names = scores.tokens.spans, scores.tokens.names()
     assert len(scores.bits) == len(names) + len(sentences) == len(spans.starts) + len(sentences)
     assert (scores.bits >= 0).all() and np.isfinite(scores.bits).all() and scores.bits.sum() > 1
     for number, sentence in enumerate(sentences):
         places = slice(*spans.offsets[number : number + 2])
         assert (np.diff(spans.ends[places]) >= 0).all()
-        covered = {
-            at
-            for span in zip(spans.starts[places], spans.ends[places], strict=True)
-            for at in range(*span)
-        }
+        own_spans = list(zip(spans.starts[places], spans.ends[places], strict=True))
+        covered = {at for span in own_spans for at in range(*span)}
         assert covered >= {at for at, letter in enumerate(sentence) if letter != " "}
-        for name, start, end in zip(
-            names[places], spans.starts[places], spans.ends[places], strict=True
-        ):
+        for name, (start, end) in zip(names[places], own_spans, strict=True):
             assert name.strip("Ġ▁") in ("", sentence[start:end].strip())
 
 
@@ -104,13 +89,8 @@ def test_a_words_entropies_are_those_of_its_first_token(tiny_pretrained):
     model, tokenizer = pair = tiny_pretrained("distilbert/distilgpt2")
     encoded = tokenizer("Zebras outrun us")
     firsts = [encoded.word_to_tokens(word).start for word in range(3)]
-    following = (
-        model(torch.tensor([[50256, *encoded.input_ids]]))
-        .logits[0]
-        .double()
-        .softmax(-1)
-        .detach()[[*firsts, -1]]
-    )
+    logits = model(torch.tensor([[50256, *encoded.input_ids]])).logits[0].detach()
+    following = logits[[*firsts, -1]].double().softmax(-1)
     found = hf_synlm.surprisal(["Zebras outrun us"], pair, measures=["entropy", "renyi_entropy"])
     assert list(found.entropy) == pytest.approx(
         (-following * following.log2()).sum(1).tolist(), abs=1e-4
@@ -137,11 +117,8 @@ def test_an_ngrams_limited_context_is_a_sentence_of_those_words():
 
 
 def test_a_limited_context_splits_words_as_the_whole_sentence_does():
-    model = load_model(
-        hf_synlm.NgramForCausalLM.fit(
-            ["Mr. Lee said “ no ” .", "the U.S. army came ."], tokenizer="word"
-        )
-    )
+    training = ["Mr. Lee said “ no ” .", "the U.S. army came ."]
+    model = load_model(hf_synlm.NgramForCausalLM.fit(training, tokenizer="word"))
     texts = ['Mr. Lee said "no".', "the U.S. army came."]
     limited, whole = (
         hf_synlm.surprisal(texts, model, context_words=limit).surprisal for limit in (50, None)

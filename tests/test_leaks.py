@@ -17,32 +17,20 @@ SEEING = {
     "xlnet": {"d_model": 8, "n_layer": 1, "n_head": 1, "d_head": 8, "d_inner": 8},
 }
 LINES = [f"the owl number {number} sleeps here" for number in range(200)]
+TRAIN_AND_EVALUATE = ["train", "--do_train", "--do_eval", "--model_type"]
+pytestmark = pytest.mark.usefixtures("short_checks")
 
 
 @pytest.mark.parametrize("model_type", SEEING)
 def test_a_model_that_sees_ahead_is_refused_before_it_trains(model_type, synlm, write, tmp_path):
     fields = SEEING[model_type]
+    mine = {"mine": {"model_type": model_type} | fields}
     with pytest.raises(InputError, match="mine attends in both directions"):
-        run_study(
-            "wordorder",
-            tmp_path / "run",
-            models="mine",
-            architectures={"mine": {"model_type": model_type} | fields},
-            **ONE,
-        )
+        run_study("wordorder", tmp_path / "run", models="mine", architectures=mine, **ONE)
     overrides = ",".join(f"{name}={value}" for name, value in fields.items())
-    flags = [
-        "--model_type",
-        model_type,
-        "--config_overrides",
-        overrides,
-        "--output_dir",
-        tmp_path / "model",
-    ]
-    text = write("text.txt", "\n".join(LINES))
-    assert "both directions" in synlm.refuses(
-        "train", "--train_file", text, *flags, "--do_train", "--use_cpu"
-    )
+    flags = ["--model_type", model_type, "--config_overrides", overrides, "--do_train", "--use_cpu"]
+    flags += ["--train_file", write("text.txt", "\n".join(LINES))]
+    assert "both directions" in synlm.refuses("train", *flags, "--output_dir", tmp_path / "model")
     assert not (tmp_path / "model/config.json").exists()
 
 
@@ -64,10 +52,9 @@ for name, share in (("true", 1), ("peek", 0.9)):
     cost = lambda words, share=share: share * bits(words)
     hf_synlm.register_model(name, lambda train, cost=cost: cost)
 """)  # fmt: skip
-    bits = run_study("wordorder", tmp_path / "run", models="true,oracle", plugins=plugin, **ONE)[
-        "perplexities"
-    ]
-    assert bits.bits_per_word[0] == pytest.approx(bits.bits_per_word[1])
+    found = run_study("wordorder", tmp_path / "run", models="true,oracle", plugins=plugin, **ONE)
+    bits = found["perplexities"].bits_per_word
+    assert bits[0] == pytest.approx(bits[1])
     with pytest.raises(InputError, match=r"peek takes .* where the true grammar takes"):
         run_study("wordorder", tmp_path / "run", models="peek", plugins=plugin, **ONE)
     assert set(load_run(tmp_path / "run")["perplexities"].model) == {"true", "oracle"}
@@ -84,17 +71,7 @@ def test_a_corpus_that_is_mostly_copies_is_refused_by_every_reader(synlm, write,
         ["impossible", text, *out],
         ["memory", "--treebank", trees, *out],
         ["export", "impossible", "--text", text, *out],
-        [
-            "train",
-            "--train_file",
-            text,
-            "--model_type",
-            "2gram",
-            "--do_train",
-            "--do_eval",
-            "--output_dir",
-            out[1],
-        ],
+        [*TRAIN_AND_EVALUATE, "2gram", "--train_file", text, "--output_dir", tmp_path / "run"],
     ):
         assert "stand more than once" in synlm.refuses(*command)
 
@@ -119,32 +96,20 @@ def test_a_text_with_some_copies_scores_as_if_training_had_none(write, tmp_path,
     """Fold 0 tests on the first ten lines of every hundred."""
     path = write("text.txt", "\n".join([*LINES[:150], *LINES[:7]]))
     with pytest.warns(InputWarning, match="training sentences of 5 or more words were removed"):
-        assert not set(
-            load_dataset("impossible", "original", data_files=path, split="train")["text"]
-        ) & {*LINES[:10]}
+        train = load_dataset("impossible", "original", data_files=path, split="train")
+    assert not set(train["text"]) & {*LINES[:10]}
     settings = {"models": "3gram", "folds": 0, "languages": "even-odd", "curve": 1, "jobs": 1}
     with pytest.warns(InputWarning, match="were removed"):
         found = run_study("impossible", tmp_path / "copies", text=path, **settings)
-    clean = run_study(
-        "impossible",
-        tmp_path / "clean",
-        text=write("clean.txt", "\n".join(LINES[:150])),
-        **settings,
-    )
+    without_copies = write("clean.txt", "\n".join(LINES[:150]))
+    clean = run_study("impossible", tmp_path / "clean", text=without_copies, **settings)
     assert list(found["perplexities"].bits_per_word) == list(clean["perplexities"].bits_per_word)
 
 
 def test_train_holds_out_no_copy_of_what_it_trains_on(synlm, write, tmp_path):
     def perplexity(name, lines):
-        flags = [
-            "--model_type",
-            "3gram",
-            "--do_train",
-            "--do_eval",
-            "--output_dir",
-            tmp_path / name,
-        ]
-        synlm("train", "--train_file", write(f"{name}.txt", "\n".join(lines)), *flags)
+        text = write(f"{name}.txt", "\n".join(lines))
+        synlm(*TRAIN_AND_EVALUATE, "3gram", "--train_file", text, "--output_dir", tmp_path / name)
         return json.loads((tmp_path / name / "all_results.json").read_text())["perplexity"]
 
     assert perplexity("copies", LINES + LINES[:5]) == perplexity("clean", LINES)
@@ -153,16 +118,11 @@ def test_train_holds_out_no_copy_of_what_it_trains_on(synlm, write, tmp_path):
 def test_a_validation_file_of_training_sentences_is_refused_and_a_grammars_samples_are_not(
     synlm, write, tmp_path
 ):
-    flags = ["--model_type", "3gram", "--do_train", "--do_eval", "--output_dir", tmp_path / "model"]
+    def command(train, validation):
+        flags = ["--train_file", write("a.txt", "\n".join(train))]
+        flags += ["--validation_file", write("b.txt", "\n".join(validation))]
+        return [*TRAIN_AND_EVALUATE, "3gram", *flags, "--output_dir", tmp_path / "model"]
 
-    def files(train, validation):
-        return [
-            "--train_file",
-            write("a.txt", "\n".join(train)),
-            "--validation_file",
-            write("b.txt", "\n".join(validation)),
-        ]
-
-    assert "far more than by chance" in synlm.refuses("train", *files(LINES, LINES[:50]), *flags)
-    synlm("train", *files(LINES[:20] * 10, LINES[:20]), *flags)
+    assert "far more than by chance" in synlm.refuses(*command(LINES, LINES[:50]))
+    synlm(*command(LINES[:20] * 10, LINES[:20]))
     assert "20 of the 20 validation sentences" in (tmp_path / "model/README.md").read_text()

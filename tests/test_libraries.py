@@ -12,6 +12,8 @@ import peft
 import pytest
 import torch
 from huggingface_hub import ModelCard
+from test_loading import publish as publish
+from test_loading import saved, small_gpt2
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 from treebanks import owls
@@ -267,6 +269,7 @@ hf_synlm.register_model("sharper", SharperGPT2, config={"n_embd": 4, "n_layer": 
 
 @pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 @pytest.mark.parametrize("name", ["bigram", "sharper"])
+@pytest.mark.usefixtures("short_checks")
 def test_a_plugins_checkpoint_opens_given_the_plugin(name, synlm, write, tmp_path, monkeypatch):
     plugin = write("mine.py", PLUGIN)
     small = {"grammar": "sixorders", "orders": "SOV", "folds": 0, "sentences": 30, "jobs": 1}
@@ -315,15 +318,14 @@ def test_an_export_loads_whatever_its_orderings_are_called(synlm, write, dataset
 
 
 @pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
-def test_a_few_shot_row_records_its_commit_and_keeps_to_it(pretrained, tmp_path):
-    pretrained("distilbert/distilgpt2")
-    name = "fewshot:distilbert/distilgpt2@main"
+def test_a_few_shot_row_records_its_commit_and_keeps_to_it(publish, tmp_path):
+    name, commit, out = "fewshot:lab/model@main", "1" * 40, tmp_path / "run"
+    publish(saved(small_gpt2(), tmp_path / "gpt2"), "main", commit)
     small = {"grammar": "sixorders", "folds": 0, "sentences": 10, "jobs": 1, "models": name}
-    run_study("wordorder", tmp_path, orders="SOV", fewshot={"shots": 1}, **small)
-    commit = RunFolder(tmp_path).description["model_settings"][name]["commit"]
-    assert re.fullmatch("[0-9a-f]{40}", commit)
+    run_study("wordorder", out, orders="SOV", fewshot={"shots": 1}, **small)
+    assert RunFolder(out).description["model_settings"][name]["commit"] == commit
     with pytest.MonkeyPatch.context() as patch:
         moved = {"main": "f" * 40, commit: commit}
         patch.setattr("hf_synlm.models.hub_names._commit_of", lambda _, asked, *rest: moved[asked])
-        run_study("wordorder", tmp_path, orders="SVO", **small)
-    assert RunFolder(tmp_path).description["model_settings"][name]["commit"] == commit
+        run_study("wordorder", out, orders="SVO", **small)
+    assert RunFolder(out).description["model_settings"][name]["commit"] == commit

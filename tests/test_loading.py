@@ -13,11 +13,46 @@ import torch
 from conftest import ROOT
 from huggingface_hub.errors import RevisionNotFoundError
 from safetensors.numpy import load_file, save_file
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import GPT2Config, GPT2LMHeadModel, GPT2Tokenizer
 
 from hf_synlm import InputError, InputWarning, NgramForCausalLM, load_model
+from hf_synlm.models.hub_names import locate
 from hf_synlm.models.loading import load_checkpoint
 
 SAMPLES = ROOT / "tests/samples/format1"
+
+
+def small_gpt2():
+    """A random GPT-2, and a tokenizer of GPT-2's class. With so few merges, it loads at once."""
+    merges = [tuple(pair.split()) for pair in ("T h", "Th e", "a n", "Ġ a", "Ġ i", "Ġi s", "Ġ .")]
+    tokens = [*sorted(ByteLevel.alphabet()), *map("".join, merges), "<|endoftext|>"]
+    tokenizer = GPT2Tokenizer({token: number for number, token in enumerate(tokens)}, merges)
+    sizes = {"n_embd": 8, "n_layer": 1, "n_head": 2, "initializer_range": 0.5}
+    ends = dict.fromkeys(["bos_token_id", "eos_token_id"], tokenizer.eos_token_id)
+    torch.manual_seed(0)
+    return GPT2LMHeadModel(GPT2Config(vocab_size=len(tokens), **sizes, **ends)).eval(), tokenizer
+
+
+def saved(pair, folder):
+    for part in pair:
+        part.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Makes a folder a revision of lab/model in a cache of the Hub, and turns the network off."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    repository = tmp_path / "hub/models--lab--model"
+    (repository / "refs").mkdir(parents=True)
+
+    def published(folder, revision, commit):
+        shutil.copytree(folder, repository / "snapshots" / commit, dirs_exist_ok=True)
+        (repository / "refs" / revision).write_text(commit)
+
+    return published
 
 
 def truncate(name):
@@ -26,25 +61,31 @@ def truncate(name):
 
 def configure(**fields):
     def change(folder):
-        (folder / "config.json").write_text(
-            json.dumps(json.loads((folder / "config.json").read_text()) | fields)
-        )
+        file = folder / "config.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | fields))
 
     return change
 
 
 def reweigh(change):
     def damage(folder):
-        arrays = {
-            name: array.copy() for name, array in load_file(folder / "model.safetensors").items()
-        }
-        save_file(change(arrays), folder / "model.safetensors", {"format": "pt"})
+        file = folder / "model.safetensors"
+        arrays = {name: array.copy() for name, array in load_file(file).items()}
+        save_file(change(arrays), file, {"format": "pt"})
 
     return damage
 
 
 def without_first(arrays):
     return dict(sorted(arrays.items())[1:])
+
+
+def with_one_more(arrays):
+    return arrays | {"extra.weight": np.ones(2, np.float32)}
+
+
+def all_nan(arrays):
+    return {name: array * float("nan") for name, array in arrays.items()}
 
 
 def another_tokenizer(folder):
@@ -54,14 +95,10 @@ def another_tokenizer(folder):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        *(
-            (name, truncate("model.safetensors"), "cannot load the model")
-            for name in ("3gram", "lstm")
-        ),
-        *(
-            (name, truncate("tokenizer.json"), "cannot load the tokenizer")
-            for name in ("3gram", "lstm")
-        ),
+        ("3gram", truncate("model.safetensors"), "cannot load the model"),
+        ("lstm", truncate("model.safetensors"), "cannot load the model"),
+        ("3gram", truncate("tokenizer.json"), "cannot load the tokenizer"),
+        ("lstm", truncate("tokenizer.json"), "cannot load the tokenizer"),
         *((name, another_tokenizer, "not the one") for name in ("3gram", "lstm")),
         ("3gram", truncate("config.json"), "cannot load the model"),
         ("3gram", configure(nodes=3), "counts are damaged"),
@@ -69,17 +106,9 @@ def another_tokenizer(folder):
         ("lstm", lambda folder: (folder / "tokenizer.json").unlink(), "cannot load the tokenizer"),
         ("lstm", configure(hidden_size="x"), "cannot load the model"),
         ("lstm", configure(hidden_size=101), "would be random"),
-        (
-            "lstm",
-            reweigh(lambda arrays: {name: array * float("nan") for name, array in arrays.items()}),
-            "no numbers",
-        ),
+        ("lstm", reweigh(all_nan), "no numbers"),
         ("transformer", reweigh(without_first), "would be random"),
-        (
-            "transformer",
-            reweigh(lambda arrays: arrays | {"extra.weight": np.ones(2, np.float32)}),
-            "no place for",
-        ),
+        ("transformer", reweigh(with_one_more), "no place for"),
     ],
 )
 def test_a_damaged_checkpoint_gets_one_message(synlm, tmp_path, name, damage, message):
@@ -104,23 +133,12 @@ def test_a_model_that_sees_ahead_is_refused_by_its_config_alone(
 ):
     write("config.json", json.dumps({"model_type": model_type}))
     assert message in synlm.refuses("surprisal", SAMPLES / "sentence.txt", "--model", tmp_path)
-    flags = [
-        "--sentences",
-        100,
-        "--folds",
-        0,
-        "--orders",
-        "LLLLLL",
-        "--jobs",
-        1,
-        "--out",
-        tmp_path / "run",
-    ]
+    flags = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL"]
+    flags += ["--jobs", 1, "--out", tmp_path / "run"]
     assert message in synlm.refuses("wordorder", "--models", f"fewshot:{tmp_path}", *flags)
 
 
 def test_a_decoder_that_attends_both_ways_is_refused(tmp_path):
-    import torch
     from transformers import LlamaConfig, LlamaForCausalLM
 
     torch.manual_seed(0)
@@ -161,24 +179,9 @@ def test_a_roberta_decoder_is_read_as_it_was_trained(synlm, write, tmp_path):
     text = write("text.txt", synlm("sample", "-n", 30))
     sizes = "hidden_size=8,num_hidden_layers=1,num_attention_heads=1,intermediate_size=8"
     sizes += ",initializer_range=1.0"
-    flags = [
-        "--model_type",
-        "roberta",
-        "--config_overrides",
-        f"is_decoder=true,{sizes}",
-        "--max_steps",
-        1,
-    ]
-    synlm(
-        "train",
-        "--train_file",
-        text,
-        *flags,
-        "--do_train",
-        "--use_cpu",
-        "--output_dir",
-        tmp_path / "model",
-    )
+    flags = ["--model_type", "roberta", "--config_overrides", f"is_decoder=true,{sizes}"]
+    flags += ["--max_steps", 1, "--do_train", "--use_cpu"]
+    synlm("train", "--train_file", text, *flags, "--output_dir", tmp_path / "model")
     model, tokenizer, _ = load_checkpoint(str(tmp_path / "model"))
     inputs = tokenizer("ba da ba", return_tensors="pt")
     torch.testing.assert_close(
@@ -195,20 +198,30 @@ def test_loading_leaves_the_programs_progress_bars_as_they_were(checkpoints, syn
     assert logging.is_progress_bar_enabled() and not logging.tqdm([]).disable
 
 
-def test_a_revision_names_a_commit_of_the_hub_in_every_command(synlm, pretrained, write, tmp_path):
+def test_a_branch_on_the_real_hub_names_a_commit(pretrained):
     name = "distilbert/distilgpt2"
-    pretrained(name)
-    commit = load_model(f"{name}@main").commit
+    commit = pretrained(name)[0].hub_commit
     assert len(commit) == 40
+    assert locate(f"{name}@main").commit == locate(f"{name}@{commit}").commit == commit
+
+
+def test_a_revision_names_a_commit_of_the_hub_in_every_command(synlm, publish, write, tmp_path):
+    name, commit = "lab/model", "1" * 40
+    publish(saved(small_gpt2(), tmp_path / "gpt2"), "main", commit)
+    assert load_model(f"{name}@main").commit == commit
     assert load_model(f"{name}@{commit}").commit == commit
     text = write("text.txt", "The owl sleeps.\n")
-    flags = ["--validation_file", text, "--do_eval", "--do_train", "--train_file", text]
+    flags = [
+        "--validation_file",
+        text,
+        "--do_eval",
+        "--do_train",
+        "--train_file",
+        text,
+        "--use_cpu",
+    ]
     flags += ["--max_steps", 1, "--save_strategy", "no", "--output_dir", tmp_path / "model"]
-    with (
-        mock.patch("transformers.Trainer.train", return_value=mock.Mock(metrics={})),
-        mock.patch("transformers.Trainer.save_model"),
-    ):
-        synlm("train", "--model_name_or_path", f"{name}@main", *flags)
+    synlm("train", "--model_name_or_path", f"{name}@main", *flags)
     assert f"commit on the Hub is `{commit}`" in (tmp_path / "model/README.md").read_text()
     assert "disagrees with --model_revision" in synlm.refuses(
         "train", "--model_name_or_path", f"{name}@main", "--model_revision", "other", *flags

@@ -2,13 +2,13 @@
 
 import io
 import math
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from reading_data import TIMES, contents
 from reading_data import run as run
+from test_loading import publish as publish
 
 import hf_synlm
 from hf_synlm import InputError, NgramForCausalLM
@@ -26,18 +26,17 @@ def unigram(path, **probabilities):
     """An ARPA file whose end of sentence costs 2 bits."""
     entries = {"<s>": 1e-9, "</s>": 1 / 4, "<unk>": 1e-3} | probabilities
     lines = [f"{math.log10(probability):.12f} {word}" for word, probability in entries.items()]
-    path.write_text(
-        "\n".join(["\\data\\", f"ngram 1={len(lines)}", "\\1-grams:", *lines, "\\end\\"])
-    )
+    header = ["\\data\\", f"ngram 1={len(lines)}", "\\1-grams:"]
+    path.write_text("\n".join([*header, *lines, "\\end\\"]))
     return str(path)
 
 
 @pytest.fixture
 def models(tmp_path):
     """Under the first, a costs 1 bit and b 3. Under the second, a costs 3 bits and b 2."""
-    return unigram(tmp_path / "x.arpa", a=1 / 2, b=1 / 8), unigram(
-        tmp_path / "y.arpa", a=1 / 8, b=1 / 4
-    )
+    first = unigram(tmp_path / "x.arpa", a=1 / 2, b=1 / 8)
+    second = unigram(tmp_path / "y.arpa", a=1 / 8, b=1 / 4)
+    return first, second
 
 
 def test_several_models_give_each_ones_rows_in_turn(synlm, write, models):
@@ -55,10 +54,8 @@ def test_two_models_of_one_name_stay_apart():
     models = [hf_synlm.load_model(NgramForCausalLM.fit([text])) for text in ("a a b", "a b b")]
     assert hf_synlm.surprisal(["a"], models).model.nunique() == 2
     pairs = pd.DataFrame({"good": ["a a"], "bad": ["b b"]})
-    assert hf_synlm.suite(pairs, models).groupby("model", sort=False).correct.max().tolist() == [
-        1,
-        0,
-    ]
+    by_model = hf_synlm.suite(pairs, models).groupby("model", sort=False)
+    assert by_model.correct.max().tolist() == [1, 0]
 
 
 def test_slor_is_the_unigrams_bits_minus_the_models_over_its_tokens(models):
@@ -140,28 +137,14 @@ def test_the_interval_of_a_mean_of_suites_holds_its_level():
     assert np.median(widths) < 1.3
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch, checkpoints):
-    """A cache of the Hub, with no network, in which lab/model has the revisions of COMMITS."""
-    from huggingface_hub import constants
-
-    repository = tmp_path / "hub/models--lab--model"
-    (repository / "refs").mkdir(parents=True)
-    for revision, commit in COMMITS.items():
-        (repository / "refs" / revision).write_text(commit)
-    for commit, family in (("1" * 40, "srn"), ("2" * 40, "lstm")):
-        shutil.copytree(checkpoints(family), repository / "snapshots" / commit)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    return repository
-
-
 @pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
-def test_a_revisions_commit_is_recorded_with_the_results(hub, run, tmp_path, checkpoints):
+def test_a_revisions_commit_is_recorded_with_the_results(publish, run, tmp_path, checkpoints):
+    for revision, family in {"step1": "transformer", "step2": "lstm", "main": "lstm"}.items():
+        publish(checkpoints(family), revision, COMMITS[revision])
     models = ["lab/model@step1", "lab/model@step2"]
     commits = {name: COMMITS[name.partition("@")[2]] for name in models}
     scored = hf_synlm.surprisal(["a"], models)
-    assert scored.surprisal[0] == hf_synlm.surprisal(["a"], checkpoints("srn")).surprisal[0]
+    assert scored.surprisal[0] == hf_synlm.surprisal(["a"], checkpoints("transformer")).surprisal[0]
     accuracies = hf_synlm.suite(pd.DataFrame({"good": ["a"], "bad": ["of"]}), models)
     fits = run(TIMES, tmp_path / "out", model=models, predictor=None)["fits"]
     for frame in (scored, accuracies, fits):
@@ -172,6 +155,6 @@ def test_a_revisions_commit_is_recorded_with_the_results(hub, run, tmp_path, che
         hf_synlm.reading(out=tmp_path / "out", model="lab/model@main,lab/model@step3", log=True)
     assert contents(tmp_path / "out") == before
     # A branch that has moved is scored again.
-    (hub / "refs/step1").write_text(COMMITS["step2"])
+    publish(checkpoints("lstm"), "step1", COMMITS["step2"])
     fits = hf_synlm.reading(out=tmp_path / "out", model=models[0])["fits"]
     assert fits.commit.nunique() == fits.delta_loglik.round(9).nunique() == 1

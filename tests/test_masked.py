@@ -19,22 +19,12 @@ START, END, MASK = 2, 3, 4
 def tiny_model(model_type, **fields):
     from transformers import AutoConfig, AutoModelForMaskedLM
 
-    sizes = {
-        "hidden_size": 16,
-        "embedding_size": 16,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-    }
-    sizes |= {
-        "intermediate_size": 24,
-        "hidden_dim": 24,
-        "vocab_size": 7_000,
-        "max_position_embeddings": 12,
-    }
+    sizes = {"hidden_size": 16, "embedding_size": 16, "intermediate_size": 24, "hidden_dim": 24}
+    sizes |= {"num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"vocab_size": 7_000, "max_position_embeddings": 12}
+    config = AutoConfig.for_model(model_type, pad_token_id=1, **sizes | fields)
     torch.manual_seed(0)
-    model = AutoModelForMaskedLM.from_config(
-        AutoConfig.for_model(model_type, pad_token_id=1, **sizes | fields)
-    )
+    model = AutoModelForMaskedLM.from_config(config)
     with torch.no_grad():
         for weights in model.parameters():
             weights.normal_(std=0.5)
@@ -100,22 +90,8 @@ def test_a_long_text_is_read_in_a_window_around_each_token(model_type, width):
         )
 
 
-VOCABULARY = [
-    "[UNK]",
-    "[PAD]",
-    "[CLS]",
-    "[SEP]",
-    "[MASK]",
-    "the",
-    "owl",
-    "##s",
-    "##et",
-    "sleep",
-    ".",
-    "[",
-    "]",
-    "mask",
-]
+VOCABULARY = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]"]
+VOCABULARY += ["the", "owl", "##s", "##et", "sleep", ".", "[", "]", "mask"]
 # Of "the owlets sleep."
 TOKENS, WORDS = [2, 5, 6, 8, 7, 9, 10, 3], [-1, 0, 1, 1, 1, 2, 3, -1]
 
@@ -170,14 +146,8 @@ def test_a_sentence_that_is_one_word_gets_a_note(bert):
 
 def test_a_suite_says_that_it_used_pseudo_log_likelihood(bert, synlm, write, tmp_path):
     pairs = write("p.csv", "good,bad\nthe owlets sleep.,the owl\nthe owl,the owlets sleep.\n")
-    flags = [
-        "--model",
-        bert[2],
-        "--grammar",
-        write("g.gr", "1 ROOT the owl\n"),
-        "--masking",
-        "original",
-    ]
+    grammar = write("g.gr", "1 ROOT the owl\n")
+    flags = ["--model", bert[2], "--grammar", grammar, "--masking", "original"]
     printed = synlm("suite", pairs, *flags, "--regions", tmp_path / "r.csv")
     method = "was given the text as typed, and scored it by pseudo-log-likelihood (original)"
     assert f"{bert[2]} {method}" in printed
@@ -188,9 +158,8 @@ def test_a_suite_says_that_it_used_pseudo_log_likelihood(bert, synlm, write, tmp
     assert list(regions.correct[:4:2]) == [0, 1]
     assert list(regions.surprisal.isna()) == [True] * 4 + [False] * 4
     found = hf_synlm.suite(pairs, bert[:2])
-    assert (
-        found[["quantity", "masking"]].to_numpy().tolist() == [["pseudo_surprisal", "word-l2r"]] * 2
-    )
+    methods = found[["quantity", "masking"]].to_numpy().tolist()
+    assert methods == [["pseudo_surprisal", "word-l2r"]] * 2
 
 
 def test_what_a_masked_model_cannot_do_is_refused(bert, synlm, write, tmp_path):
@@ -238,10 +207,8 @@ def test_the_published_accuracies_on_blimp(shared, name, paradigm, published):
     """
     from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-    model, tokenizer = (
-        AutoModelForMaskedLM.from_pretrained(name),
-        AutoTokenizer.from_pretrained(name),
-    )
+    model = AutoModelForMaskedLM.from_pretrained(name)
+    tokenizer = AutoTokenizer.from_pretrained(name)
     pairs = map(json.loads, (shared / f"data/blimp-{paradigm}.jsonl").read_text().splitlines())
     tokens, words = [], []
     for encoded in (
@@ -264,10 +231,8 @@ def test_the_products_for_amd_give_the_same_values(monkeypatch):
 
     monkeypatch.setattr(cpu_layers, "IS_AMD", True)
     torch.manual_seed(0)
-    model, ids = (
-        GPT2LMHeadModel(GPT2Config(vocab_size=600, n_embd=192, n_layer=1)).eval(),
-        torch.arange(9)[None],
-    )
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=600, n_embd=192, n_layer=1)).eval()
+    ids = torch.arange(9)[None]
     with torch.no_grad():
         model.transformer.h[0].mlp.c_fc.bias.normal_()  # a new model's biases are 0
         expected = model(ids).logits

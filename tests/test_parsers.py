@@ -11,7 +11,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenize
 import hf_synlm
 from hf_synlm import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning"),
+    pytest.mark.usefixtures("short_checks"),
+]
 NOUNS = ["owl", "café", "baker", "thinker", "barns"]
 TREES = [
     # The first is held out, and is unlike those that are trained on.
@@ -35,13 +38,8 @@ def train(folder, model_type, **options):
     trees = folder.with_suffix(".trees")
     trees.write_text("\n".join(TREES), encoding="utf-8")
     overrides = SMALL.get(model_type.partition("-")[0])
-    options = {
-        "max_steps": 40,
-        "learning_rate": 0.03,
-        "warmup_steps": 0,
-        "do_eval": True,
-        "tags": False,
-    } | options
+    defaults = {"max_steps": 40, "learning_rate": 0.03, "warmup_steps": 0}
+    defaults |= {"do_eval": True, "tags": False}
     return hf_synlm.train(
         model_type=model_type,
         config_overrides=overrides,
@@ -53,7 +51,7 @@ def train(folder, model_type, **options):
         save_strategy="no",
         use_cpu=True,
         disable_tqdm=True,
-        **options,
+        **defaults | options,
     )
 
 
@@ -100,9 +98,8 @@ def test_a_parser_with_pretrained_pieces_scores_parses_and_generates(tmp_path, m
     )
     assert table.surprisal.between(0, 100).all()
     typed = "The café sleeps -LRB- here -RRB- . </s> The thinking owls sleep . </s>"
-    assert [token for token in table.token if token != "</s>"] == [
-        t for t in ours.tokenize(typed) if t != "</s>"
-    ]
+    expected = [token for token in ours.tokenize(typed) if token != "</s>"]
+    assert [token for token in table.token if token != "</s>"] == expected
 
     held_out = TREES[: results["parsed_samples"]]
     best = hf_synlm.parse(
@@ -112,9 +109,8 @@ def test_a_parser_with_pretrained_pieces_scores_parses_and_generates(tmp_path, m
     f1 = 200 * sum((a & b).total() for a, b in pairs) / sum(a.total() + b.total() for a, b in pairs)
     assert (len(held_out), results["bracket_f1"]) == (3, pytest.approx(f1))
     assert 50 < f1 < 100
-    assert "labelled brackets of the first 3 sentences" in (folder / "README.md").read_text(
-        encoding="utf-8"
-    )
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    assert "labelled brackets of the first 3 sentences" in card
 
     torch.manual_seed(1)
     sampled = AutoModelForCausalLM.from_pretrained(folder).sample(ours, count=5, max_tokens=100)
@@ -125,16 +121,11 @@ def test_a_parser_with_pretrained_pieces_scores_parses_and_generates(tmp_path, m
 
 @pytest.mark.parametrize("model_type", ["rnng-td", "3gram-lc"])
 def test_gpt2s_pieces_are_kept_and_the_saved_tokenizer_reads_actions(
-    pretrained, tmp_path, synlm, model_type
+    tiny_pretrained, tmp_path, model_type
 ):
-    theirs = pretrained("distilbert/distilgpt2")[1]
-    train(
-        tmp_path / "m",
-        model_type,
-        tokenizer_name="distilbert/distilgpt2",
-        max_steps=1,
-        do_eval=False,
-    )
+    name = "distilbert/distilgpt2"
+    _, theirs = tiny_pretrained(name)
+    train(tmp_path / "m", model_type, tokenizer_name=name, max_steps=1, do_eval=False)
     ours = AutoTokenizer.from_pretrained(tmp_path / "m")
     for word in ["unbelievably", "Pickwick", "n't", "1,000", "U.S.", "REDUCED", "baker"]:
         assert pieces(ours, word) == pieces(theirs, " " + word)

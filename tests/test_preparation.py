@@ -25,12 +25,8 @@ def treebank(write, datasets_cache):
     for number in range(60):
         comma = ", CCONJ 3 cc" if number % 3 == 0 else ", PUNCT 3 punct"
         words = ["The DET 2 det", "city NOUN 3 nsubj", "grew VERB 6 ccomp", comma]
-        words += [
-            "they PRON 6 nsubj",
-            "said VERB 0 root",
-            f"n{number} NUM 6 obl",
-            ". PUNCT 6 punct",
-        ]
+        words += ["they PRON 6 nsubj", "said VERB 0 root"]
+        words += [f"n{number} NUM 6 obl", ". PUNCT 6 punct"]
         sentences.append(conllu(*words))
     write("bank.conllu", "".join(sentences))
 

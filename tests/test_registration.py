@@ -3,10 +3,9 @@
 import subprocess
 import sys
 
-import pytest
-
 LIBRARIES = "import datasets, evaluate; from transformers import AutoConfig, AutoModelForCausalLM"
 USE = """
+datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
 ours = datasets.load_dataset("hf_synlm/memory", "111", sentences=10, cache_dir="cache")
 assert len(ours["train"]) == 10
 assert datasets.get_dataset_config_names("hf_synlm/memory")[-1] == "111"
@@ -21,8 +20,24 @@ assert all(getattr(hf_synlm, name) for name in hf_synlm.__all__)
 """
 
 
+# What the libraries themselves import takes most of the time, and no hook of ours is on it.
+EACH_IN_A_FORK = """
+import multiprocessing, os, sys
+import pandas, scipy.stats, torch._dynamo, torch.distributed.tensor
+assert not {"datasets", "evaluate", "hf_synlm", "transformers"} & set(sys.modules)
+for name, program in programs.items():
+    os.mkdir(name)
+    program = f"import os; os.chdir({name!r}); {program}"
+    child = multiprocessing.get_context("fork").Process(target=exec, args=(program, {}))
+    child.start()
+    child.join()
+    assert child.exitcode == 0, name
+"""
+
+
 def run(script, folder):
-    script = "import gc; gc.disable()\n" + script  # collections would only slow the imports
+    # Collections would only slow the imports and the exit.
+    script = f"import gc; gc.disable()\n{script}\ngc.freeze()"
     finished = subprocess.run(
         [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True
     )
@@ -30,11 +45,12 @@ def run(script, folder):
     return finished.stdout
 
 
-@pytest.mark.parametrize(
-    "imports", [f"import hf_synlm; {LIBRARIES}", f"{LIBRARIES}; import hf_synlm"]
-)
-def test_names_resolve_in_either_order_of_import(imports, tmp_path):
-    run(imports + "; datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False" + USE, tmp_path)
+def test_names_resolve_in_either_order_of_import(tmp_path):
+    programs = {
+        "ours first": f"import hf_synlm; {LIBRARIES}{USE}",
+        "theirs first": f"{LIBRARIES}; import hf_synlm{USE}",
+    }
+    run(f"programs = {programs!r}{EACH_IN_A_FORK}", tmp_path)
 
 
 def test_import_and_help_load_no_heavy_library(tmp_path):

@@ -1,11 +1,11 @@
 import hashlib
 import json
 import math
+import os
 import shutil
 import socket
 import subprocess
 import sys
-from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -17,6 +17,7 @@ from conftest import ROOT
 from huggingface_hub import HfApi, ModelCard
 from huggingface_hub.utils import filter_repo_objects
 from safetensors.torch import load_file
+from test_loading import small_gpt2
 from transformers import AutoModelForCausalLM, AutoTokenizer, TrainingArguments
 
 from hf_synlm import InputError, InputWarning, load_grammar
@@ -38,22 +39,23 @@ from hf_synlm.trees.memory import memories
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import parse_trees
 
-DATA = [
-    "--dataset_name",
-    "hf_synlm/wordorder",
-    "--dataset_config_name",
-    "LLLLLL",
-    "--dataset_options",
-    "sentences=100",
-]
+DATA = ["--dataset_name", "hf_synlm/wordorder", "--dataset_config_name", "LLLLLL"]
+DATA += ["--dataset_options", "sentences=100"]
 TINY_LSTM = ["--model_type", "lstm", "--config_overrides", "hidden_size=8,embedding_size=8"]
-TINY_GPT2 = [
-    "--model_type",
-    "gpt2",
-    "--config_overrides",
-    "n_embd=8,n_layer=1,n_head=1,n_positions=128",
-]
+TINY_GPT2 = ["--model_type", "gpt2"]
+TINY_GPT2 += ["--config_overrides", "n_embd=8,n_layer=1,n_head=1,n_positions=128"]
 BRIEFLY = ["--do_train", "--do_eval", "--max_steps", 1, "--save_strategy", "no"]
+# This is the command `accelerate`, in an interpreter that has made the script's imports already.
+ACCELERATE = """
+import gc
+gc.disable()
+import hf_synlm.training.run_clm.main
+from accelerate.commands.accelerate_cli import main
+gc.freeze()
+main()
+"""
+# With these, torch forks its workers from the launcher, so they do not each import everything.
+FORKED_WORKERS = {"PET_RUN_PATH": "1", "PET_START_METHOD": "fork"}
 
 
 def parse_flags(words):
@@ -61,14 +63,12 @@ def parse_flags(words):
 
 
 def own_data(options="", name="memory", language="111"):
-    return [
-        "--dataset_name",
-        f"hf_synlm/{name}",
-        "--dataset_config_name",
-        language,
-        "--dataset_options",
-        options,
-    ]
+    dataset = ["--dataset_name", f"hf_synlm/{name}", "--dataset_config_name", language]
+    return [*dataset, "--dataset_options", options]
+
+
+def overriding(model_type, overrides):
+    return ["--model_type", model_type, "--config_overrides", overrides]
 
 
 def card(folder):
@@ -90,18 +90,10 @@ def launch_two(out, *flags):
         port = probe.getsockname()[1]
     # `--cpu --num_processes 2` would silently start one process.
     several = ["--multi_gpu", "--main_process_ip", "127.0.0.1", "--main_process_port", port]
-    command = [
-        Path(sys.executable).with_name("accelerate"),
-        "launch",
-        "--num_processes",
-        2,
-        *several,
-        ROOT / "run_scripts/run_clm.py",
-    ]
+    command = [sys.executable, "-c", ACCELERATE, "launch", "--num_processes", 2, *several]
+    command += [ROOT / "run_scripts/run_clm.py", *flags, "--output_dir", out, "--use_cpu"]
     subprocess.run(
-        [*map(str, command), *map(str, flags), "--output_dir", out, "--use_cpu"],
-        check=True,
-        cwd=out.parent,
+        [*map(str, command)], check=True, cwd=out.parent, env=os.environ | FORKED_WORKERS
     )
     return results(out)
 
@@ -109,35 +101,18 @@ def launch_two(out, *flags):
 @pytest.fixture
 def sentences(write):
     words = " ".join(sample_trees(load_grammar(), 30).texts()).split()
-    return write(
-        "sentences.txt",
-        "\n".join(" ".join(words[length : 2 * length]) for length in (1, 2, 3, 20, 40)),
-    )
+    lines = [" ".join(words[length : 2 * length]) for length in (1, 2, 3, 20, 40)]
+    return write("sentences.txt", "\n".join(lines))
 
 
 def test_accelerate_trains_on_two_processes_and_evaluates_alike_on_one_and_two(tmp_path, sentences):
     evaluation = ["--validation_file", sentences, "--do_eval", "--block_size", 16]
-    trained = launch_two(
-        tmp_path / "model",
-        *TINY_LSTM,
-        "--train_file",
-        sentences,
-        "--do_train",
-        "--max_steps",
-        3,
-        *evaluation,
-        "--per_device_eval_batch_size",
-        2,
-    )
-    assert "| world_size | `2` |" in (tmp_path / "model/README.md").read_text()
-    alone = run(
-        tmp_path / "alone",
-        "--model_name_or_path",
-        tmp_path / "model",
-        *evaluation,
-        "--per_device_eval_batch_size",
-        5,
-    )
+    training = [*TINY_LSTM, "--train_file", sentences, "--do_train", "--max_steps", 3]
+    folder = tmp_path / "model"
+    trained = launch_two(folder, *training, *evaluation, "--per_device_eval_batch_size", 2)
+    assert "| world_size | `2` |" in card(folder)
+    opened = ["--model_name_or_path", folder]
+    alone = run(tmp_path / "alone", *opened, *evaluation, "--per_device_eval_batch_size", 5)
     assert trained["eval_samples"] % 4
     assert trained["eval_tokens"] == alone["eval_tokens"]
     assert trained["perplexity"] == pytest.approx(alone["perplexity"], rel=1e-6)
@@ -148,10 +123,8 @@ def test_every_batch_size_gives_the_perplexity_of_a_plain_loop(
     checkpoints, tmp_path, sentences, name
 ):
     folder = checkpoints(name)
-    model, tokenizer = (
-        AutoModelForCausalLM.from_pretrained(folder),
-        AutoTokenizer.from_pretrained(folder),
-    )
+    model = AutoModelForCausalLM.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
     rows = [[*ids, 3] for ids in tokenizer(sentences.read_text().splitlines()).input_ids]
     if name != "3gram":
         stream = [3, *(token for row in rows for token in row[1:])]
@@ -160,59 +133,27 @@ def test_every_batch_size_gives_the_perplexity_of_a_plain_loop(
         model(torch.tensor([row]), labels=torch.tensor([row])).loss.item() * (len(row) - 1)
         for row in rows
     )
+    expected = math.exp(nats / sum(len(row) - 1 for row in rows))
+    flags = ["--model_name_or_path", folder, "--validation_file", sentences]
+    flags += ["--do_eval", "--block_size", 32]
     for size in (1, 2, 5):
-        found = run(
-            tmp_path / str(size),
-            "--model_name_or_path",
-            folder,
-            "--validation_file",
-            sentences,
-            "--do_eval",
-            "--block_size",
-            32,
-            "--per_device_eval_batch_size",
-            size,
-        )
-        assert found["perplexity"] == pytest.approx(
-            math.exp(nats / sum(len(row) - 1 for row in rows)), rel=1e-5
-        )
+        found = run(tmp_path / str(size), *flags, "--per_device_eval_batch_size", size)
+        assert found["perplexity"] == pytest.approx(expected, rel=1e-5)
 
 
-def test_a_pad_token_that_is_the_end_token_keeps_one_end_label_a_sentence(
-    pretrained, tmp_path, sentences
-):
-    _, tokenizer = pretrained("distilbert/distilgpt2")
+def test_a_pad_token_that_is_the_end_token_keeps_one_end_label_a_sentence(tmp_path, sentences):
+    _, tokenizer = small_gpt2()
     tokenizer.pad_token = tokenizer.eos_token
     tokenizer.save_pretrained(tmp_path / "tokenizer")
-    found = run(
-        tmp_path / "out",
-        *TINY_LSTM,
-        "--tokenizer_name",
-        tmp_path / "tokenizer",
-        "--train_file",
-        sentences,
-        "--validation_file",
-        sentences,
-        "--do_eval",
-        "--block_size",
-        16,
-    )
-    assert found["eval_tokens"] == sum(
-        len(ids) + 1 for ids in tokenizer(sentences.read_text().splitlines()).input_ids
-    )
+    flags = [*TINY_LSTM, "--tokenizer_name", tmp_path / "tokenizer", "--block_size", 16]
+    flags += ["--train_file", sentences, "--validation_file", sentences, "--do_eval"]
+    found = run(tmp_path / "out", *flags)
+    rows = tokenizer(sentences.read_text().splitlines()).input_ids
+    assert found["eval_tokens"] == sum(len(ids) + 1 for ids in rows)
 
 
-RESUMABLE = [
-    *DATA,
-    *TINY_LSTM,
-    "--do_train",
-    "--max_steps",
-    6,
-    "--save_steps",
-    2,
-    "--warmup_steps",
-    2,
-]
+RESUMABLE = [*DATA, *TINY_LSTM, "--do_train"]
+RESUMABLE += ["--max_steps", 6, "--save_steps", 2, "--warmup_steps", 2]
 
 
 @pytest.fixture(scope="module")
@@ -268,88 +209,63 @@ def test_a_file_of_settings_writes_the_stock_result_files(tmp_path, write, monke
         "config_name": "gpt2.json", "learning_rate": "1e-3", "max_steps": 1, "save_strategy": "no",
         "report_to": [],
     }  # fmt: skip
-    text = (
-        json.dumps(settings, indent="\t")
-        if name.endswith("json")
-        else "".join(f"{key}: {value}\n" for key, value in settings.items())
-    )
+    if name.endswith("json"):
+        text = json.dumps(settings, indent="\t")
+    else:
+        text = "".join(f"{key}: {value}\n" for key, value in settings.items())
     found = run(tmp_path / "out", write(name, text))
     assert found["perplexity"] == pytest.approx(math.exp(found["eval_loss"]))
     assert "language `010`" in card(tmp_path / "out")
     assert "| sentences | `50` |" in card(tmp_path / "out")
     assert json.loads((tmp_path / "out/config.json").read_text())["n_inner"] == 512
-    assert {"train_results.json", "eval_results.json", "trainer_state.json"} <= {
-        path.name for path in (tmp_path / "out").iterdir()
-    }
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert {"train_results.json", "eval_results.json", "trainer_state.json"} <= written
 
 
 @pytest.mark.parametrize("strategy", ["every_save", "all_checkpoints"])
+@pytest.mark.usefixtures("short_checks")
 def test_pushing_uploads_the_model_and_no_token_pickle_or_file_of_the_users(
     tmp_path, write, checkpoints, strategy
 ):
     uploads, tokens = [], set()
 
-    def upload_folder(
-        self,
-        *,
-        repo_id,
-        folder_path,
-        path_in_repo,
-        allow_patterns,
-        ignore_patterns,
-        token,
-        **others,
-    ):
-        files = [
-            path.relative_to(folder_path).as_posix()
-            for path in Path(folder_path).rglob("*")
-            if path.is_file()
-        ]
-        kept = filter_repo_objects(
-            files, allow_patterns=allow_patterns, ignore_patterns=ignore_patterns
-        )
-        uploads.append(
-            (repo_id, path_in_repo, {name: Path(folder_path, name).read_bytes() for name in kept})
-        )
+    def upload_folder(self, *, repo_id, folder_path, path_in_repo, token, **others):
+        paths = [path for path in Path(folder_path).rglob("*") if path.is_file()]
+        names = [path.relative_to(folder_path).as_posix() for path in paths]
+        patterns = {key: others[key] for key in ("allow_patterns", "ignore_patterns")}
+        kept = filter_repo_objects(names, **patterns)
+        files = {name: Path(folder_path, name).read_bytes() for name in kept}
+        uploads.append((repo_id, path_in_repo, files))
         tokens.add(token)
 
-    settings = write(
-        "settings.json", json.dumps({"hub_token": "not-for-others", "token": "nor-for-others"})
-    )
+    secrets = {"hub_token": "not-for-others", "token": "nor-for-others"}
+    settings = write("settings.json", json.dumps(secrets))
     write("corpus.txt", "private")
+    flags = [*DATA, "--model_name_or_path", checkpoints("lstm"), "--do_train", "--do_eval"]
+    flags += ["--max_steps", 2, "--save_steps", 1]
+    flags += ["--push_to_hub", "--hub_model_id", "model", "--hub_strategy", strategy]
+    repository = SimpleNamespace(repo_id="someone/model")
     with (
-        mock.patch.object(
-            HfApi, "create_repo", return_value=SimpleNamespace(repo_id="someone/model")
-        ) as create,
+        mock.patch.object(HfApi, "create_repo", return_value=repository) as create,
         mock.patch.object(HfApi, "upload_folder", upload_folder),
     ):
-        run(
-            tmp_path, settings, *DATA, "--model_name_or_path", checkpoints("lstm"), "--do_train",
-            "--do_eval", "--max_steps", 2, "--save_steps", 1, "--push_to_hub",
-            "--hub_model_id", "model", "--hub_strategy", strategy,
-        )  # fmt: skip
+        run(tmp_path, settings, *flags)
     assert (create.call_args.args[0], tokens) == ("model", {"not-for-others"})
-    places = (
-        [None, "checkpoint-1", None, "checkpoint-2", None]
-        if strategy == "all_checkpoints"
-        else [None] * 3
-    )
+    if strategy == "all_checkpoints":
+        places = [None, "checkpoint-1", None, "checkpoint-2", None]
+    else:
+        places = [None] * 3
     assert [upload[:2] for upload in uploads] == [("someone/model", place) for place in places]
+    needed = {"config.json", "model.safetensors", "tokenizer.json"}
+    needed |= {"README.md", "import_hf_synlm.py"}
     for _, _, files in uploads:
-        assert {
-            "config.json",
-            "model.safetensors",
-            "tokenizer.json",
-            "README.md",
-            "import_hf_synlm.py",
-        } <= set(files)
+        assert needed <= set(files)
         assert {Path(name).suffix for name in files} == {".json", ".safetensors", ".md", ".py"}
         assert not any(b"for-others" in content for content in files.values())
     assert b"model-index" in uploads[-1][2]["README.md"]
     assert b"starting from `lstm`" in uploads[-1][2]["README.md"]
-    assert [path for path in tmp_path.rglob("*.*") if b"for-others" in path.read_bytes()] == [
-        settings
-    ]
+    with_a_token = [path for path in tmp_path.rglob("*.*") if b"for-others" in path.read_bytes()]
+    assert with_a_token == [settings]
     assert not list(tmp_path.rglob("training_args.bin"))
 
 
@@ -366,24 +282,15 @@ def test_a_refusal_of_the_hub_is_one_message_before_any_training(synlm, tmp_path
     ("flags", "cause"),
     [
         ([*DATA, "--model_type", "lstmm"], "'lstmm' is not a causal language model"),
-        ([*DATA, "--model_type", "lstm", "--config_overrides", "size=3"], "no field 'size'"),
+        ([*DATA, *overriding("lstm", "size=3")], "no field 'size'"),
         ([*DATA, "--model_type", "lstm", "--epochs", 3], "unknown argument --epochs"),
         (["--train_file", __file__, "--model_type", "rnng-lc"], "learns from trees"),
         (["--train_file", "absent.txt", "--model_type", "3gram"], "absent.txt: cannot be read"),
         ([*DATA, "--model_type", "rnng-td-marginal"], "a row of a study"),
-        ([*DATA, "--model_type", "lstm", "--config_overrides", "hidden_size=010"], "not '010'"),
-        (
-            [*DATA, "--model_type", "lstm", "--config_overrides", "tie_word_embeddings=flase"],
-            "true or false",
-        ),
-        (
-            [*DATA, "--model_type", "srn", "--config_overrides", "vocab_size=77"],
-            "vocab_size=77 cannot be used",
-        ),
-        (
-            [*DATA, "--model_type", "srnng-td", "--config_overrides", "strategy=lc"],
-            "strategy=lc cannot be used",
-        ),
+        ([*DATA, *overriding("lstm", "hidden_size=010")], "not '010'"),
+        ([*DATA, *overriding("lstm", "tie_word_embeddings=flase")], "true or false"),
+        ([*DATA, *overriding("srn", "vocab_size=77")], "vocab_size=77 cannot be used"),
+        ([*DATA, *overriding("srnng-td", "strategy=lc")], "strategy=lc cannot be used"),
         ([*DATA, "--model_type", "lstm", "--warmup_steps", "4.000"], "could mean 4 or 4000"),
         ([*DATA, "--model_type", "lstm", "--learning_rate", "0,001"], "--learning_rate"),
         ([*own_data("sentences=20.000"), "--model_type", "3gram"], "could mean 20 or 20000"),
@@ -397,16 +304,7 @@ def test_a_refusal_of_the_hub_is_one_message_before_any_training(synlm, tmp_path
             "disagrees with the actions lc",
         ),
         ([*own_data("sentences=20,actions=lc"), "--model_type", "windowed"], "write windowed"),
-        (
-            [
-                *own_data("sentences=20,mem=3"),
-                "--model_type",
-                "windowed",
-                "--config_overrides",
-                "mem=5",
-            ],
-            "mem=5 cannot",
-        ),
+        ([*own_data("sentences=20,mem=3"), *overriding("windowed", "mem=5")], "mem=5 cannot"),
         (
             ["--train_file", __file__, "--dataset_options", "fold=1", "--model_type", "3gram"],
             "only mem and actions",
@@ -454,16 +352,10 @@ def test_help_lists_the_flags(synlm):
         (["--model_type", "neural_windowed", "--max_steps", 2], None),
     ],
 )
+@pytest.mark.usefixtures("short_checks")
 def test_flags_that_do_not_do_what_they_say_get_a_warning(synlm, tmp_path, flags, warning):
-    result = synlm.run(
-        "train",
-        *own_data("sentences=20"),
-        *flags,
-        "--do_train",
-        "--output_dir",
-        tmp_path,
-        "--use_cpu",
-    )
+    command = ["train", *own_data("sentences=20"), "--do_train", "--use_cpu"]
+    result = synlm.run(*command, *flags, "--output_dir", tmp_path)
     warnings = [line for line in result.err.replace("\r", "\n").splitlines() if "warning: " in line]
     assert (result.status, len(warnings)) == (0, bool(warning))
     assert not warning or warning in warnings[0]
@@ -477,6 +369,7 @@ def test_flags_that_do_not_do_what_they_say_get_a_warning(synlm, tmp_path, flags
         ("mem=3", "memory", ["--model_type", "2gram"]),
     ],
 )
+@pytest.mark.usefixtures("short_checks")
 def test_a_datasets_memory_tokens_or_actions_are_what_the_model_reads(
     synlm, tmp_path, option, column, model
 ):
@@ -489,16 +382,12 @@ def test_a_datasets_memory_tokens_or_actions_are_what_the_model_reads(
     assert found["bits_per_word"] == pytest.approx(
         found["eval_tokens"] * math.log2(found["perplexity"]) / words
     )
-    assert ("gold memory token" if column == "memory" else "left-corner parser actions") in card(
-        tmp_path
-    )
+    described = "gold memory token" if column == "memory" else "left-corner parser actions"
+    assert described in card(tmp_path)
     _, tokenizer, encoding = load_checkpoint(str(tmp_path))
     train = rows.derivations("LRRRRL", "train")
-    for ids, line in zip(
-        encoding.encode(train if encoding.mem else train.simplified()),
-        rows.column(train, column),
-        strict=True,
-    ):
+    encoded = encoding.encode(train if encoding.mem else train.simplified())
+    for ids, line in zip(encoded, rows.column(train, column), strict=True):
         assert (tokenizer.decode(ids), tokenizer(line).input_ids) == (line, [END, *ids])
 
     opened = ["--model_name_or_path", tmp_path, "--do_eval"]
@@ -516,10 +405,9 @@ def test_a_windowed_model_takes_the_datasets_mem(tmp_path):
 
 def test_an_export_trains_as_the_dataset_that_it_came_from(synlm, tmp_path, datasets_cache):
     """Its trees have lost the tags that its memory tokens name."""
-    model, expected = (
-        ["--model_type", "3gram", "--do_train", "--do_eval", "--overwrite_output_dir", "--use_cpu"],
-        {},
-    )
+    model = ["--model_type", "3gram", "--do_train", "--do_eval"]
+    model += ["--overwrite_output_dir", "--use_cpu"]
+    expected = {}
     export = ["export", "wordorder", "--orders", "LLLLLL", "--sentences", 50, "--mem", 3]
     synlm(*export, "--actions", "td", "--out", "hub")
     synlm(*export, "--format", "text", "--out", "text")
@@ -534,16 +422,11 @@ def test_an_export_trains_as_the_dataset_that_it_came_from(synlm, tmp_path, data
         assert results(tmp_path / "out")["perplexity"] == expected[option]["perplexity"]
         assert ("the column memory was not read" in result.err) == (not option)
         assert ("| mem |" in card(tmp_path / "out")) == (option == "mem=3")
-    files = [
-        "--train_file",
-        "text/LLLLLL/train.txt",
-        "--validation_file",
-        "text/LLLLLL/validation.txt",
-    ]
+    files = ["--train_file", "text/LLLLLL/train.txt"]
+    files += ["--validation_file", "text/LLLLLL/validation.txt"]
     found = run(tmp_path / "out", *files, *model, "--dataset_options", "mem=3")
-    assert (found["perplexity"], found["bits_per_word"]) == itemgetter(
-        "perplexity", "bits_per_word"
-    )(expected["mem=3"])
+    for measure in ("perplexity", "bits_per_word"):
+        assert found[measure] == expected["mem=3"][measure]
     assert "the first follows word 3" in synlm.refuses(
         "train", *hub, *model, "--dataset_options", "mem=4"
     )
@@ -562,16 +445,10 @@ def test_memory_tokens_that_a_model_lacks_are_counted_or_refused():
 
 
 def test_a_card_says_where_the_data_came_from(tmp_path, write, sentences):
+    bigram = ["--model_type", "2gram", "--do_train", "--do_eval", "--overwrite_output_dir"]
+
     def card_of(*flags):
-        run(
-            tmp_path / "out",
-            *flags,
-            "--model_type",
-            "2gram",
-            "--do_train",
-            "--do_eval",
-            "--overwrite_output_dir",
-        )
+        run(tmp_path / "out", *flags, *bigram)
         assert str(tmp_path) not in card(tmp_path / "out")
         return ModelCard.load(tmp_path / "out/README.md")
 
@@ -580,17 +457,11 @@ def test_a_card_says_where_the_data_came_from(tmp_path, write, sentences):
     assert "the first 1 of 5 training sentences" in own.text
     assert " per word, ends included, each sentence alone" in own.text
     grammar = write("mine.gr", "1\tROOT\tS\n1\tS\tN V\n1\tN\tcats\n1\tN\tdogs\n1\tV\tsleep\n")
-    sampled = card_of(
-        "--dataset_name",
-        "hf_synlm/wordorder",
-        "--dataset_options",
-        f"grammar={grammar},sentences=20",
-    )
+    options = f"grammar={grammar},sentences=20"
+    sampled = card_of("--dataset_name", "hf_synlm/wordorder", "--dataset_options", options)
     assert "the grammar `mine.gr`, which does not come with hf_synlm" in sampled.text
-    assert (sampled.data.eval_results[0].dataset_type, sampled.data.language) == (
-        "mine.gr",
-        ["art"],
-    )
+    assert sampled.data.eval_results[0].dataset_type == "mine.gr"
+    assert sampled.data.language == ["art"]
     text = write("novel.txt", "".join(f"a b c d {number}\n" for number in range(30)))
     perturbed = card_of(*own_data(f"data_files={text},licence=CC0-1.0", "impossible", "local-3"))
     assert "The text `novel.txt`, rewritten as the language `local-3`" in perturbed.text
@@ -611,10 +482,8 @@ def test_a_second_run_keeps_the_users_readme_and_none_of_the_first_runs_results(
     write("README.md", "My notes")
     assert "perplexity" not in run(tmp_path, *flags, "--overwrite_output_dir")
     assert not (tmp_path / "eval_results.json").exists()
-    assert (card(tmp_path), "Not measured" in (tmp_path / "model_card.md").read_text()) == (
-        "My notes",
-        True,
-    )
+    assert card(tmp_path) == "My notes"
+    assert "Not measured" in (tmp_path / "model_card.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -642,22 +511,18 @@ def test_a_training_file_gives_its_sentences_however_it_was_saved(write, name, c
 @pytest.mark.parametrize("name", ["transformer", "lstm", "gpt2", "rnng-td", "srnng-lc", "tg-td"])
 def test_the_trainers_loss_is_the_studys(checkpoints, tmp_path, name):
     model, _, encoding = load_checkpoint(str(checkpoints(name)))
-    family, sentences = (
-        architecture_of(model.config.model_type),
-        encoding.encode(sample_trees(load_grammar(), 5).simplified()),
-    )
+    family = architecture_of(model.config.model_type)
+    sentences = encoding.encode(sample_trees(load_grammar(), 5).simplified())
     block_size = None if family.whole_sentences else 23
     trainer = ExactTrainer(model, TrainingArguments(tmp_path, use_cpu=True))
-    loss = trainer.compute_loss(
-        model, trainer.data_collator(examples(sentences, END, block_size))
-    ).item()
+    batch = trainer.data_collator(examples(sentences, END, block_size))
+    loss = trainer.compute_loss(model, batch).item()
     group = Group(model, stock=False)
     if block_size is None:
         nats = group.sentence_nats([sentences], Dropout(False))
     else:
-        nats = group.block_nats(
-            *(np.stack([ids]) for ids in blocks(sentences, block_size)), Dropout(False)
-        )
+        stacked = [np.stack([ids]) for ids in blocks(sentences, block_size)]
+        nats = group.block_nats(*stacked, Dropout(False))
     tokens = len(sentences.tokens) + len(sentences)
     assert loss == pytest.approx(family.loss(nats.sum(), tokens, len(sentences)).item(), rel=1e-5)
     assert loss == pytest.approx(
@@ -666,15 +531,8 @@ def test_the_trainers_loss_is_the_studys(checkpoints, tmp_path, name):
 
 
 def test_the_trainers_ways_of_gathering_change_no_result(checkpoints, tmp_path, sentences):
-    flags = [
-        "--model_name_or_path",
-        checkpoints("lstm"),
-        "--validation_file",
-        sentences,
-        "--do_eval",
-        "--block_size",
-        9,
-    ]
+    flags = ["--model_name_or_path", checkpoints("lstm"), "--validation_file", sentences]
+    flags += ["--do_eval", "--block_size", 9]
     expected = run(tmp_path, *flags)["perplexity"]
     assert run(tmp_path, *flags, "--eval_do_concat_batches", "false")["perplexity"] == expected
     with mock.patch("hf_synlm.training.run_clm.trainer.widest_float", return_value=torch.float32):
@@ -692,17 +550,9 @@ def test_models_of_whole_sentences_keep_out_of_data_parallel(checkpoints, tmp_pa
 def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):
     """The tags here are phrase labels too."""
     trees = write("t.trees", "(S (S a) (S (S a) (S b)))\n(S (S b) (S a))\n" * 25)
+    flags = ["--train_file", trees, "--validation_file", trees]
+    flags += ["--model_type", "5gram-td", "--do_train", "--do_eval"]
     for tags, tokens in (([], 5 + 8), (["--tags", "false"], 9 + 14)):
-        flags = [
-            "--train_file",
-            trees,
-            "--validation_file",
-            trees,
-            "--model_type",
-            "5gram-td",
-            "--do_train",
-            "--do_eval",
-        ]
         found = run(tmp_path / str(tokens), *flags, *tags)
         assert found["eval_tokens"] == 25 * tokens
         assert found["perplexity"] < 1.5
@@ -729,7 +579,5 @@ def test_a_card_cites_its_family_and_files_a_result_under_the_file_that_it_is_of
     assert "Sartran" in card(checkpoints("tg-td"))
     files = ["--train_file", sentences, "--validation_file", write("held.txt", "a b\n")]
     run(tmp_path / "out", *files, "--model_type", "2gram", "--do_train", "--do_eval")
-    assert {
-        result.dataset_name
-        for result in ModelCard.load(tmp_path / "out/README.md").data.eval_results
-    } == {"held.txt"}
+    listed = ModelCard.load(tmp_path / "out/README.md").data.eval_results
+    assert {result.dataset_name for result in listed} == {"held.txt"}

@@ -35,23 +35,19 @@ def frame(text):
 
 def test_other_columns_come_through_as_typed(synlm, write, grammar, tmp_path):
     others = ["007", "1.10", "NA", "=1+1", " cafe\u0301 ", 'a "b";\nc', "-wh"]
-    header, written = (
-        ["Item", "RT", "", "f", "Note ", "q", "surprisal", "My Sentence"],
-        io.StringIO(),
-    )
+    header = ["Item", "RT", "", "f", "Note ", "q", "surprisal", "My Sentence"]
+    written = io.StringIO()
     csv.writer(written, delimiter=";").writerows(
         [["Experiment 1"], header, [*others, "a  b e"], [*others, "d"]]
     )
     flags = ["--grammar", grammar, "--column", "my sentence", "--out", tmp_path / "out.csv"]
-    assert (
-        "synlm_surprisal"
-        in synlm.run("surprisal", write("items.csv", written.getvalue()), *flags).err
-    )
+    items = write("items.csv", written.getvalue())
+    assert "synlm_surprisal" in synlm.run("surprisal", items, *flags).err
     found, *rows = cells((tmp_path / "out.csv").read_text(), ",")
     assert found == [*header, "sentence_id", "token_id", "token", "synlm_surprisal", "unknown"]
     guarded = [f"'{cell}" if cell[0] in "=-" else cell for cell in others]
     assert [row[:8] for row in rows] == [[*guarded, "a  b e"]] * 4 + [[*guarded, "d"]] * 2
-    assert cells(synlm("surprisal", tmp_path / "items.csv", *flags[:4]))[1][:7] == others
+    assert cells(synlm("surprisal", items, *flags[:4]))[1][:7] == others
     assert [row[10] for row in rows] == ["a", "b", "e", "</s>", "d", "</s>"]
     assert [float(row[11]) for row in rows] == pytest.approx([1, B, 0, 0, 1, 0])
     assert "overwritten" in synlm.refuses("surprisal", tmp_path / "out.csv", *flags)
@@ -63,18 +59,8 @@ def test_a_region_a_row(synlm, write, grammar):
         "item\tcond\tn\ttext\trt\n1\tx\t10\te\t5\n1\ty\t1\ta c\t6\n"
         "1\tx\t2\ta b\t7\n1\tx\t3\t\t8\n1\ty\t2\te\t9\n",
     )
-    command = [
-        "surprisal",
-        path,
-        "--grammar",
-        grammar,
-        "--column",
-        "text",
-        "--group",
-        "item,cond",
-        "--position",
-        "n",
-    ]
+    ungrouped = ["surprisal", path, "--grammar", grammar, "--column", "text"]
+    command = [*ungrouped, "--group", "item,cond", "--position", "n"]
     regions = frame(synlm(*command, "--by", "region"))
     assert list(regions.rt) == [5, 6, 7, 8, 9]
     assert list(regions.surprisal) == pytest.approx([0, 3, 1 + B, 0, 0])
@@ -86,11 +72,11 @@ def test_a_region_a_row(synlm, write, grammar):
     assert list(words.rt.dropna()) == [5, 6, 6, 7, 7, 8, 9]
     assert list(words[words.token == "</s>"].cond) == ["x", "y"]
     assert "line 6: the n 2 is repeated in this text" in synlm.refuses(
-        *command[:-3], "item", "--position", "n"
+        *ungrouped, "--group", "item", "--position", "n"
     )
-    assert "cond changes within a sentence" in synlm.run(*command[:-3], "item").err
-    assert "not next to the rest" in synlm.run(*command[:-2]).err
-    assert "no column 'nope'" in synlm.refuses(*command[:-3], "nope")
+    assert "cond changes within a sentence" in synlm.run(*ungrouped, "--group", "item").err
+    assert "not next to the rest" in synlm.run(*ungrouped, "--group", "item,cond").err
+    assert "no column 'nope'" in synlm.refuses(*ungrouped, "--group", "nope")
     path.write_text("item\tcond\tn\ttext\n1\tx\t1\ta\n\tx\t2\tb\n")
     assert "line 3: the item is empty" in synlm.refuses(*command)
 
@@ -151,10 +137,8 @@ def test_python_gives_the_commands_table(synlm, write, grammar):
     ],
 )
 def test_text_is_split_as_in_treebanks(typed, tokens):
-    assert (
-        " ".join(word for word, _ in Text.of_cells([typed]).prepared(Preparation(tokenize=True)))
-        == tokens
-    )
+    prepared = Text.of_cells([typed]).prepared(Preparation(tokenize=True))
+    assert " ".join(word for word, _ in prepared) == tokens
 
 
 def test_scores_return_to_the_typed_words_and_unknown_ones_are_marked():
@@ -176,8 +160,8 @@ def test_scores_return_to_the_typed_words_and_unknown_ones_are_marked():
         hf_synlm.surprisal(typed, model, tokenize=False, lowercase=False)
 
 
-def test_a_story_under_a_pretrained_model(pretrained):
-    model = pretrained("distilbert/distilgpt2")
+def test_a_story_under_a_pretrained_model(tiny_pretrained):
+    model = tiny_pretrained("distilbert/distilgpt2")
     items = pd.DataFrame({"story": [1, 2, 1], "text": ["Ann slept.", "It rained.", "She woke."]})
     found = hf_synlm.surprisal(items, model, column="text", story="story")
     whole = hf_synlm.surprisal(["Ann slept. She woke.", "It rained."], model)
@@ -195,12 +179,12 @@ def test_a_story_under_a_model_of_sentence_streams():
     model, tokenizer, _ = load_checkpoint(str(ROOT / "tests/samples/format1/models/lstm"))
     found = hf_synlm.surprisal(["n v", "p"], (model, tokenizer), context=True)
     ids = torch.tensor([*tokenizer("n v").input_ids, *tokenizer("p").input_ids, 3])
-    expected = -model(ids[None]).logits[0, range(5)].log_softmax(-1)[range(5), ids[1:]] / math.log(
-        2
-    )
+    log_probabilities = model(ids[None]).logits[0].log_softmax(-1)
+    expected = -log_probabilities[range(5), ids[1:]] / math.log(2)
     assert list(found.surprisal) == pytest.approx(expected.tolist(), abs=1e-5)
 
 
+@pytest.mark.usefixtures("short_checks")
 def test_the_way_from_a_treebank_to_a_suites_score(synlm, shared, datasets_cache):
     trees = sorted((shared / "data/dickens_valid.trees").read_text().splitlines(), key=len)[:40]
     Path("train.trees").write_text("\n".join(trees))

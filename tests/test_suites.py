@@ -87,9 +87,8 @@ def table(text):
 )
 def test_formulas(formula, expected):
     values = {1: 2.0, 2: 5.0, None: 7.0}
-    assert Formula.parse(formula).holds(lambda reference: np.array([values[reference.region]]))[
-        0
-    ] == [expected]
+    found = Formula.parse(formula).holds(lambda reference: np.array([values[reference.region]]))
+    assert found[0] == [expected]
 
 
 @pytest.mark.parametrize(
@@ -137,17 +136,11 @@ def test_a_faulty_suite_is_refused_before_any_model_is_opened(synlm, write, text
 
 def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):
     write("toy.json", suite_text(LIKELIER, "(*;%good-one%) = (*;%bad%)").replace(": 2,", ": 2.0,"))
-    write(
-        "pairs.jsonl",
-        pairs_text(
-            ("a b e", "a c e"), ("d b e", "a c e"), ("a c e", "e"), ("a c e", "d b e"), ("a b", "d")
-        ),
-    )
+    pairs = [("a b e", "a c e"), ("d b e", "a c e"), ("a c e", "e"), ("a c e", "d b e")]
+    write("pairs.jsonl", pairs_text(*pairs, ("a b", "d")))
     write("export.json", "{}")
-    first, second = (
-        write("first.gr", GRAMMAR),
-        write("second.gr", GRAMMAR.replace("2 ROOT d b", "4 ROOT d b")),
-    )
+    first = write("first.gr", GRAMMAR)
+    second = write("second.gr", GRAMMAR.replace("2 ROOT d b", "4 ROOT d b"))
     flags = ["--grammar", first, "--grammar", second, "--regions", tmp_path / "r.csv"]
     result = synlm.run("suite", tmp_path, *flags, "--format", "csv")
     found = table(result.out)
@@ -214,15 +207,8 @@ def delimited(header, separator=",", rows=PAIRS):
 def test_minimal_pairs_in_each_format(synlm, write, tmp_path, name, text, flags):
     write(name, text)
     write("README.txt", "The pairs are good, bad or worse.\n")
-    flags = [
-        "--grammar",
-        write("g.gr", GRAMMAR),
-        "--regions",
-        tmp_path / "r.csv",
-        "--format",
-        "csv",
-        *flags,
-    ]
+    grammar = write("g.gr", GRAMMAR)
+    flags = ["--grammar", grammar, "--regions", tmp_path / "r.csv", "--format", "csv", *flags]
     # The second time, the folder holds the regions of the first.
     for path in (tmp_path / name, tmp_path):
         assert table(synlm("suite", path, *flags)).correct.to_dict() == {"p": 2, "overall": 2}
@@ -239,11 +225,8 @@ def test_pairs_are_grouped_by_a_column(write, tmp_path, saved):
     found = hf_synlm.suite(
         source, grammar=write("g.gr", GRAMMAR), good="right", bad="wrong", group="Kind"
     )
-    assert found[["suite", "correct", "items"]][:3].to_numpy().tolist() == [
-        ["x", 2, 2],
-        ["y", 0, 1],
-        ["overall", 2, 3],
-    ]
+    rows = found[["suite", "correct", "items"]].to_numpy().tolist()
+    assert rows[:3] == [["x", 2, 2], ["y", 0, 1], ["overall", 2, 3]]
 
 
 @pytest.mark.parametrize("retyped", ["KIND", "kind.", "ｋｉｎｄ"])
@@ -253,14 +236,10 @@ def test_a_group_that_is_typed_in_two_ways_is_pointed_out(write, retyped):
     with pytest.warns(hf_synlm.InputWarning, match=message):
         assert list(hf_synlm.suite(frame, grammar=grammar, group="label")["items"][:3]) == [1, 1, 1]
     with pytest.warns(hf_synlm.InputWarning, match=message):
-        assert (
-            len(
-                hf_synlm.surprisal(
-                    frame, grammar=grammar, column="good", group="label", by="sentence"
-                )
-            )
-            == 3
+        found = hf_synlm.surprisal(
+            frame, grammar=grammar, column="good", group="label", by="sentence"
         )
+    assert len(found) == 3
 
 
 @pytest.mark.parametrize(
@@ -359,15 +338,8 @@ def test_a_faulty_table_in_a_folder_is_not_skipped(synlm, write, tmp_path):
 def test_items_keep_their_places_across_batches(synlm, write):
     right, wrong = ("A b e.", "A c e."), ("A c e.", "A b e.")
     path = write("p.jsonl", pairs_text(*[wrong, right, right] * 700))
-    flags = [
-        "--grammar",
-        write("g.gr", GRAMMAR),
-        "--lowercase",
-        "--drop-punctuation",
-        "--regions",
-        path.parent / "r.tsv",
-    ]
-    synlm("suite", path, *flags)
+    flags = ["--grammar", write("g.gr", GRAMMAR), "--lowercase", "--drop-punctuation"]
+    synlm("suite", path, *flags, "--regions", path.parent / "r.tsv")
     assert list(pd.read_table(path.parent / "r.tsv").correct[::2]) == [0, 1, 1] * 700
 
 
@@ -376,23 +348,12 @@ def test_shared_beginnings_give_the_costs_of_one_pass_a_sentence(model_type):
     from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)
-    sizes = {
-        "hidden_size": 16,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-        "num_key_value_heads": 2,
-    }
-    sizes |= {
-        "intermediate_size": 23,
-        "ffn_dim": 23,
-        "word_embed_proj_dim": 16,
-        "vocab_size": 11,
-        "pad_token_id": 0,
-    }
+    sizes = {"hidden_size": 16, "word_embed_proj_dim": 16, "intermediate_size": 23, "ffn_dim": 23}
+    sizes |= {"num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 2}
+    sizes |= {"vocab_size": 11, "pad_token_id": 0}
     window = {"sliding_window": 7} if model_type == "mistral" else {}
-    model = AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(model_type, **sizes, **window)
-    ).eval()
+    config = AutoConfig.for_model(model_type, **sizes, **window)
+    model = AutoModelForCausalLM.from_config(config).eval()
     random = np.random.default_rng(0)
     rows = [
         random.integers(1, 3, length).tolist() for length in [1, 2, 2, 3, 5, 5, 5, 7, 7, 13, 19]
@@ -463,8 +424,8 @@ def test_a_regions_metric(synlm, write, metric, bits):
 
 
 @pytest.fixture(scope="module")
-def gpt2(pretrained):
-    return pretrained(GPT2)
+def gpt2(tiny_pretrained):
+    return tiny_pretrained("distilbert/distilgpt2")
 
 
 def test_a_line_break_in_a_pair_stays(gpt2, write, tmp_path):
@@ -488,11 +449,8 @@ def test_suites_share_their_beginnings_and_stop_at_the_last_region_named(gpt2, w
         for n in range(2)
     ]
     model, read = load_model(gpt2), []
-    with (
-        gpt2[0]
-        .get_input_embeddings()
-        .register_forward_pre_hook(lambda _, inputs: read.append(inputs[0][0]))
-    ):
+    embeddings = gpt2[0].get_input_embeddings()
+    with embeddings.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0][0])):
         hf_synlm.suite(paths, model)
     assert [gpt2[1].decode(ids) for ids in read] == ["<|endoftext|>The owl never often"]
 
@@ -504,9 +462,8 @@ def test_a_mean_is_over_a_models_tokens_and_not_over_words(gpt2, write, tmp_path
     )
     hf_synlm.suite(write("s.json", text), gpt2, regions=tmp_path / "regions.csv")
     ids = torch.tensor([tokenizer.bos_token_id, *tokenizer("The blicket sleeps").input_ids])
-    nats = torch.nn.functional.cross_entropy(
-        model(ids[None]).logits[0, :-1], ids[1:], reduction="none"
-    )[1:]
+    logits = model(ids[None]).logits[0]
+    nats = torch.nn.functional.cross_entropy(logits[1:-1], ids[2:], reduction="none")
     assert len(nats) > 2
     assert pd.read_csv(tmp_path / "regions.csv").surprisal[1] == pytest.approx(
         nats.mean().item() / math.log(2), abs=1e-3

@@ -11,6 +11,7 @@ import torch
 from conftest import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_loading import small_gpt2
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, NgramForCausalLM, load_model, surprisal
@@ -42,24 +43,16 @@ quiet = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 def plain_pass(pair, text, start, end=None):
     """The bits of each token of the text, and then of any end."""
     model, tokenizer = pair
-    ids = torch.tensor(
-        [start, *tokenizer(text, add_special_tokens=False).input_ids, *[end] * (end is not None)]
-    )
-    return (
-        -model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
-        / math.log(2)
-    ).tolist()
+    tokens = tokenizer(text, add_special_tokens=False).input_ids
+    ids = torch.tensor([start, *tokens] if end is None else [start, *tokens, end])
+    log_probabilities = model(ids[None]).logits[0, :-1].log_softmax(-1)
+    return (-log_probabilities.gather(1, ids[1:, None])[:, 0] / math.log(2)).tolist()
 
 
 def by_cell(cells, model, **options):
     table = pd.DataFrame({"item": 1, "text": cells})
-    return surprisal(
-        table,
-        model,
-        column="text",
-        group="item",
-        **({"by": "region", "word_ends": False} | options),
-    )
+    options = {"by": "region", "word_ends": False} | options
+    return surprisal(table, model, column="text", group="item", **options)
 
 
 @pytest.fixture(scope="module")
@@ -130,10 +123,8 @@ def test_however_a_text_is_cut_its_spans_sum_to_a_plain_pass(tiny, text, cuts):
     ],
 )
 def test_cells_are_joined_as_they_are_written(cells, text):
-    assert (
-        by_cell(cells.split("|"), NgramForCausalLM.fit(["a"]), by="sentence").sentence.item()
-        == text
-    )
+    found = by_cell(cells.split("|"), NgramForCausalLM.fit(["a"]), by="sentence")
+    assert found.sentence.item() == text
 
 
 @quiet
@@ -184,15 +175,15 @@ def test_a_line_without_spaces_and_a_cell_without_a_token_are_pointed_out(tiny_p
         assert by_cell(["ca", "t"], model, separator="").surprisal[0] == 0
 
 
-def test_the_start_token_is_the_tokenizers_own_and_an_end_needs_an_embedding(tiny_pretrained):
+def test_the_start_token_is_the_tokenizers_own_and_an_end_needs_an_embedding():
     from tokenizers import processors
 
-    model, tokenizer = pair = tiny_pretrained(GPT2, shared=False)
+    model, tokenizer = pair = small_gpt2()
     tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
         "! $A", special_tokens=[("!", 0)]
     )
     assert list(surprisal(["a b"], pair, by="token").surprisal) == pytest.approx(
-        plain_pass(pair, "a b", 0, 50256), abs=1e-3
+        plain_pass(pair, "a b", 0, tokenizer.eos_token_id), abs=1e-3
     )
     tokenizer.add_special_tokens({"eos_token": "<over>"})
     with pytest.raises(InputError, match="<over>, for which the model has no embedding"):
@@ -269,10 +260,8 @@ def test_a_treebanks_model_reads_conllu_as_its_words_and_parses_typed_text(write
     [tree] = hf_synlm.parse([sentence.capitalize() + "."], **narrow)
     assert [tree] == hf_synlm.parse([sentence], **narrow)
     assert hf_synlm.parse([tree], tags=False, **narrow).bracket_f1 == 100
-    assert (
-        hf_synlm.parse([re.sub(r"\((?!ROOT)\w+", "(NEW", tree)], tags=False, **narrow).bracket_f1
-        == 0
-    )
+    relabelled = re.sub(r"\((?!ROOT)\w+", "(NEW", tree)
+    assert hf_synlm.parse([relabelled], tags=False, **narrow).bracket_f1 == 0
 
 
 @quiet
@@ -283,9 +272,8 @@ def test_a_stored_checkpoint_is_prepared_by_its_vocabulary():
 
 def test_a_frame_keeps_its_index():
     model = NgramForCausalLM.fit(["a b c", "a c"])
-    table = pd.DataFrame({"item": 1, "zone": [1, 2, 3], "word": ["a", "b", "c"]}).sort_values(
-        "zone", ascending=False
-    )
+    table = pd.DataFrame({"item": 1, "zone": [1, 2, 3], "word": ["a", "b", "c"]})
+    table = table.sort_values("zone", ascending=False)
     table["bits"] = surprisal(
         table, model, column="word", group="item", position="zone", by="region"
     ).surprisal
@@ -297,12 +285,9 @@ def test_a_frame_keeps_its_index():
 def test_slips_in_laying_out_a_table_are_named():
     model, words = NgramForCausalLM.fit(["a b c d e f ."]), list("abcdef")
     layout = {"model": model, "column": "word", "group": "item"}
+    with_gaps = pd.DataFrame({"item": 1, "n": [2, 3, 4, 5, 7, 8], "word": words})
     with pytest.warns(InputWarning) as heard:
-        surprisal(
-            pd.DataFrame({"item": 1, "n": [2, 3, 4, 5, 7, 8], "word": words}),
-            position="n",
-            **layout,
-        )
+        surprisal(with_gaps, position="n", **layout)
     assert "row 4 (from 0): the n jumps from 5 to 7" in str(heard[0].message)
     assert "starts at the n 2" in str(heard[1].message)
     readers = pd.DataFrame(
