@@ -1,5 +1,6 @@
 import gc
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from hf_synlm.grammar import loading
 from hf_synlm.grammar.pseudowords import LexiconChanges
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.reporting import figure_files
-from hf_synlm.reporting.page import Section
+from hf_synlm.reporting.page import Page
 from hf_synlm.studies import runner
 from hf_synlm.typology import sources
 
@@ -149,7 +150,13 @@ def empty_images():
 @pytest.fixture
 def no_figures(monkeypatch):
     """For a test of a run's files or numbers: its report's figures are not even made."""
-    monkeypatch.setattr(Section, "figure", lambda self, name, width=None: None)
+    html = Page.html
+
+    def without_figures(page):
+        sections = [replace(section, figures={}) for section in page.sections]
+        return html(replace(page, sections=sections))
+
+    monkeypatch.setattr(Page, "html", without_figures)
 
 
 @pytest.fixture
