@@ -1,6 +1,7 @@
 """The command `synlm sample`, which prints sentences or trees."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from hf_synlm.api import options
@@ -10,10 +11,49 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 
 if TYPE_CHECKING:
+    from hf_synlm.data.perturbations import Line, Perturbation
+    from hf_synlm.data.selection import Selection
     from hf_synlm.data.sources.base import TreeSource
+    from hf_synlm.trees.forest import Forest
 
 _USUAL_COUNT = 10
 _Form = Literal["text", "tree", "derivation", "td", "lc", "bu"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Request:
+    """The arguments of `sample` that its steps share. A flag that was not given is None."""
+
+    count: int | None
+    order: str | None
+    comp: options.Comp
+    seed: int | None
+    form: _Form
+    has_patterns: bool
+    mem: options.Memory
+    grammar: options.GrammarName
+    max_length: int | None
+    relations: options.Relations
+    ordering: File | None
+    tags: options.Tags
+    text: options.Text
+    perturb: str | None
+    tokens: options.Tokens
+    plugins: options.Plugins
+
+    @property
+    def is_derivation(self) -> bool:
+        return self.form == "derivation"
+
+    @property
+    def chosen_seed(self) -> int:
+        return 1 if self.seed is None else self.seed
+
+    def refuse(self, cause: str, *flags: str) -> None:
+        """Refuse the first of these `flags` that was given."""
+        for name in flags:
+            if getattr(self, name) is not None:
+                raise InputError(f"--{name.replace('_', '-')} does not apply: {cause}")
 
 
 @command
@@ -98,113 +138,164 @@ def sample(
     >>> sample(n=3, order="LRRRRL", form="tree")
     >>> sample(n=3, grammar="roles", matching="/^NP_Subj/ << PP", form="derivation")
     """
-    from hf_synlm.data import printing
-    from hf_synlm.data.perturbations import HOPS, ORIGINAL, Line, perturbation_named
     from hf_synlm.data.selection import Selection
-    from hf_synlm.data.sources.files import CorpusFiles
-    from hf_synlm.data.sources.loading import open_source
-    from hf_synlm.data.sources.sentences import NO_VERBS
-    from hf_synlm.grammar.loading import split_order
-    from hf_synlm.trees.forest import Forest
 
-    if form not in get_args(_Form) or tokens not in (None, "words", "subwords"):
-        cause = "form is text, tree, derivation, td, lc or bu"
-        raise InputError(f"{cause}, and tokens is words or subwords")
-    if mem is not None and form != "text":
-        raise InputError("memory tokens go among plain words: give --mem or --as, not both")
-    if n is not None and n < 1:
-        raise InputError(f"the number of sentences must be at least 1, not {n}")
+    request = _Request(
+        count=n,
+        order=order,
+        comp=comp,
+        seed=seed,
+        form=form,
+        has_patterns=matching is not None,
+        mem=mem,
+        grammar=grammar,
+        max_length=max_length,
+        relations=relations,
+        ordering=ordering,
+        tags=tags,
+        text=text,
+        perturb=perturb,
+        tokens=tokens,
+        plugins=plugins,
+    )
+    _require_valid(request)
     selection = Selection(matching)
-    is_derivation = form == "derivation"
-    if is_derivation and (order or comp or ordering):
+    if request.is_derivation and (order or comp or ordering):
         cause = "a pattern sees the written order, and --as derivation prints that"
         note(f"the order changes nothing here: {cause}")
-
-    def result(lines: Iterable[str]) -> Result[list[str]]:
-        """Give Python a list. The shell prints lines as they come, so a text may have any size."""
-        return Result(lambda: list(lines), lambda style: selection.announced(lines))
-
     if treebank:
-        _refuse("a treebank is not sampled", grammar=grammar, seed=seed, max_length=max_length)
-        cause = "a treebank is reordered; to perturb its words, give it as --text"
-        _refuse(cause, text=text, perturb=perturb, tokens=tokens, plugins=plugins)
-        if ordering:
-            _refuse("--ordering gives the order", order=order, comp=comp)
-        paths = file_names(treebank)
-        source = open_source("trees", treebank=paths, relations=relations, ordering=ordering)
-        language = _language_of_treebank(source, order, comp, relations, tags)
-        trees = selection.of_treebank(source, n, as_seen=is_derivation)
-        if is_derivation:
-            return result(printing.tree_lines(trees, form, mem))
-        trees = source.arranged(trees, *language)
-        return result(printing.tree_lines(trees, form, mem, has_tags=_has_tags(source, tags)))
-
-    _refuse("it is for --treebank", relations=relations, ordering=ordering, tags=tags)
-    chosen_seed = 1 if seed is None else seed
-    if text:
-        cause = "a text is neither sampled nor reordered"
-        _refuse(cause, grammar=grammar, order=order, comp=comp, max_length=max_length)
+        lines = _treebank_lines(treebank, request, selection)
     else:
-        name, order_in_name = split_order(str(grammar)) if grammar else (None, None)
-        if order and order_in_name:
-            raise InputError(f"give the order after {name}: or in --order, not in both")
-        source = open_source("trees", grammar=name, max_length=max_length)
-        language = source.language(order or order_in_name or source.default_order, comp)
-        trees = selection.of_grammar(source, n or _USUAL_COUNT, chosen_seed)
-        if not is_derivation:
-            trees = source.arranged(trees, *language)
-        if not perturb:
-            _refuse("it is for --perturb", tokens=tokens, plugins=plugins)
-            return result(printing.tree_lines(trees, form, mem))
+        request.refuse("it is for --treebank", "relations", "ordering", "tags")
+        lines = _text_lines(request, selection) if text else _grammar_lines(request, selection)
+    # Python gets a list. The shell prints lines as they come, so a text may have any size.
+    return Result(lambda: list(lines), lambda style: selection.announced(lines))
 
-    # What remains is a text, or a grammar's sample that is to be perturbed. A text's derivation
-    # is one flat phrase, which shows what --matching searches.
-    forms = ("text",) if perturb else ("text", "derivation")
-    if mem is not None or form not in forms:
-        raise InputError("perturbed text has no trees, so --as and --mem do not apply")
-    options.load_plugins(plugins)
-    perturbation = perturbation_named(perturb or ORIGINAL)
-    moved = tokens or "words"
-    if text and seed is not None and not perturbation.is_random:
+
+def _require_valid(request: _Request) -> None:
+    """Refuse what is wrong whatever the sentences come from."""
+    if request.form not in get_args(_Form) or request.tokens not in (None, "words", "subwords"):
+        cause = "form is text, tree, derivation, td, lc or bu"
+        raise InputError(f"{cause}, and tokens is words or subwords")
+    if request.mem is not None and request.form != "text":
+        raise InputError("memory tokens go among plain words: give --mem or --as, not both")
+    if request.count is not None and request.count < 1:
+        raise InputError(f"the number of sentences must be at least 1, not {request.count}")
+
+
+def _treebank_lines(treebank: Files, request: _Request, selection: "Selection") -> Iterable[str]:
+    """Return the lines of a treebank's selected trees, in the order that was asked for."""
+    from hf_synlm.data.printing import tree_lines
+    from hf_synlm.data.sources.loading import open_source
+
+    request.refuse("a treebank is not sampled", "grammar", "seed", "max_length")
+    cause = "a treebank is reordered; to perturb its words, give it as --text"
+    request.refuse(cause, "text", "perturb", "tokens", "plugins")
+    if request.ordering:
+        request.refuse("--ordering gives the order", "order", "comp")
+    paths = file_names(treebank)
+    source = open_source(
+        "trees", treebank=paths, relations=request.relations, ordering=request.ordering
+    )
+    language = _language_of_treebank(source, request)
+    trees = selection.of_treebank(source, request.count, as_seen=request.is_derivation)
+    if request.is_derivation:
+        return tree_lines(trees, request.form, request.mem)
+    trees = source.arranged(trees, *language)
+    return tree_lines(trees, request.form, request.mem, has_tags=_has_tags(source, request.tags))
+
+
+def _grammar_lines(request: _Request, selection: "Selection") -> Iterable[str]:
+    """Return the lines of a grammar's sample, which may be perturbed."""
+    from hf_synlm.data.perturbations import HOPS, Line
+    from hf_synlm.data.printing import tree_lines
+    from hf_synlm.data.sources.sentences import NO_VERBS
+
+    trees = _sampled_trees(request, selection)
+    if not request.perturb:
+        request.refuse("it is for --perturb", "tokens", "plugins")
+        return tree_lines(trees, request.form, request.mem)
+    perturbation = _perturbation(request)
+    if perturbation.name in HOPS:
+        raise InputError(NO_VERBS)
+    return _perturbed([Line(words) for words in trees.word_lists()], perturbation, request)
+
+
+def _sampled_trees(request: _Request, selection: "Selection") -> "Forest":
+    """Sample the selected trees of a grammar. Only derivations stay in the written order."""
+    from hf_synlm.data.sources.loading import open_source
+    from hf_synlm.grammar.loading import split_order
+
+    name, order_in_name = split_order(str(request.grammar)) if request.grammar else (None, None)
+    if request.order and order_in_name:
+        raise InputError(f"give the order after {name}: or in --order, not in both")
+    source = open_source("trees", grammar=name, max_length=request.max_length)
+    language = source.language(request.order or order_in_name or source.default_order, request.comp)
+    trees = selection.of_grammar(source, request.count or _USUAL_COUNT, request.chosen_seed)
+    return trees if request.is_derivation else source.arranged(trees, *language)
+
+
+def _text_lines(request: _Request, selection: "Selection") -> Iterable[str]:
+    """Return the selected lines of a text. It is held in memory only if its trees are needed."""
+    from hf_synlm.data import printing
+    from hf_synlm.data.sources.files import CorpusFiles
+    from hf_synlm.trees.forest import Forest
+
+    cause = "a text is neither sampled nor reordered"
+    request.refuse(cause, "grammar", "order", "comp", "max_length")
+    perturbation = _perturbation(request)
+    if request.seed is not None and not perturbation.is_random:
         note(f"{perturbation.name} draws nothing at random, so --seed changes nothing")
-    if not text:
-        if perturbation.name in HOPS:
-            raise InputError(NO_VERBS)
-        lines = [Line(words) for words in trees.word_lists()]
-    elif matching is not None or is_derivation:
-        lines = list(printing.text_lines(CorpusFiles.at(file_names(text)), perturbation))
-        flat = Forest.flat(line.words for line in lines)
-        rows = selection.rows(flat)
-        if is_derivation:
-            return result(printing.tree_lines(flat.take(rows[:n]), form, mem))
-        lines = [lines[row] for row in rows]
-    else:
-        paths = file_names(text)
-        return result(printing.perturbed_text(paths, perturbation, n, chosen_seed, moved))
-    return result(printing.perturbed_lines(lines, perturbation, n, chosen_seed, moved))
+    paths = file_names(request.text)
+    if not (request.has_patterns or request.is_derivation):
+        tokens = request.tokens or "words"
+        seed = request.chosen_seed
+        return printing.perturbed_text(paths, perturbation, request.count, seed, tokens)
+
+    lines = list(printing.text_lines(CorpusFiles.at(paths), perturbation))
+    # A text's derivation is one flat phrase, which shows what --matching searches.
+    flat = Forest.flat(line.words for line in lines)
+    rows = selection.rows(flat)
+    if request.is_derivation:
+        return printing.tree_lines(flat.take(rows[: request.count]), request.form, request.mem)
+    return _perturbed([lines[row] for row in rows], perturbation, request)
 
 
-def _language_of_treebank(
-    source: "TreeSource",
-    order: str | None,
-    comp: str | None,
-    relations: File | None,
-    tags: bool | None,
-) -> tuple[str, str]:
+def _perturbation(request: _Request) -> "Perturbation":
+    """Return the language to turn the sentences into, and refuse the flags that need trees."""
+    from hf_synlm.data.perturbations import ORIGINAL, perturbation_named
+
+    forms = ("text",) if request.perturb else ("text", "derivation")
+    if request.mem is not None or request.form not in forms:
+        raise InputError("perturbed text has no trees, so --as and --mem do not apply")
+    options.load_plugins(request.plugins)
+    return perturbation_named(request.perturb or ORIGINAL)
+
+
+def _perturbed(
+    lines: "list[Line]", perturbation: "Perturbation", request: _Request
+) -> Iterable[str]:
+    from hf_synlm.data.printing import perturbed_lines
+
+    tokens = request.tokens or "words"
+    return perturbed_lines(lines, perturbation, request.count, request.chosen_seed, tokens)
+
+
+def _language_of_treebank(source: "TreeSource", request: _Request) -> tuple[str, str]:
     """Return the order and the variant to print, and refuse the flags that do not apply."""
     from hf_synlm.data.sources.orderings import OrderingSource
     from hf_synlm.data.sources.treebank import BracketedSource
 
     if isinstance(source, BracketedSource):
         cause = f"{source.name} is not CoNLL-U, and bracketed trees are printed as they are"
-        _refuse(cause, order=order, comp=comp)
+        request.refuse(cause, "order", "comp")
     elif isinstance(source, OrderingSource) and len(source.grammars) > 1:
         raise InputError("sample takes one ordering; export writes several")
-    elif tags is False:
+    elif request.tags is False:
         raise InputError("--no-tags is for bracketed trees; CoNLL-U always has a column of tags")
-    name, variant = source.language(order or source.default_order, comp)
-    if name in source.references and (comp or relations):
-        flag = "--comp" if comp else "--relations"
+    name, variant = source.language(request.order or source.default_order, request.comp)
+    if name in source.references and (request.comp or request.relations):
+        flag = "--comp" if request.comp else "--relations"
         note(f"{name} keeps every dependent on its side, so {flag} changes nothing")
     return name, variant
 
@@ -216,10 +307,3 @@ def _has_tags(source: "TreeSource", said: bool | None) -> bool:
     if said is not None:
         return said
     return source.has_tags if isinstance(source, BracketedSource) else True
-
-
-def _refuse(cause: str, **flags: object) -> None:
-    """Refuse the first of these flags that was given."""
-    for name, value in flags.items():
-        if value is not None:
-            raise InputError(f"--{name.replace('_', '-')} does not apply: {cause}")
