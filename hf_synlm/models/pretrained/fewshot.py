@@ -60,7 +60,9 @@ def tokenise(
     """
     prompt = prompt_text(shots)
     texts = [prompt, *(prompt + as_line(sentence) for sentence in sentences)]
-    alone, *joined = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+    # A word that is spelt like a special token is text, as it is where the tokens get their spans.
+    encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
+    alone, *joined = encoded["input_ids"]
     columns = zip(alone, *joined, strict=False)
     shared = len(list(takewhile(lambda ids: len(set(ids)) == 1, columns)))
     return added_start(tokenizer) + alone[:shared], Sequences.of(ids[shared:] for ids in joined)
