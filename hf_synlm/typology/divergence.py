@@ -1,8 +1,8 @@
 """Find the runs whose training diverged.
 
-There is one rule: a run has diverged if its perplexity is not finite, or is above twice the median
-of its model's fold. An order that is as high in most other folds too is simply hard, and its runs
-have not diverged. A run is one model trained on one language in one fold.
+A run has diverged if its perplexity is not finite, or is above twice the median of its model's
+fold. An order that is as high in most other folds too is simply hard, and its runs have not
+diverged. A run is one model trained on one language in one fold.
 """
 
 from collections import defaultdict
@@ -30,6 +30,17 @@ def has_diverged(runs: pd.DataFrame) -> pd.Series:
     folds = _rows_of_folds(runs)
     perplexities = _comparable_perplexities(runs, folds)
     return _diverged(runs, perplexities, _fold_medians(perplexities, folds))
+
+
+def is_far_above_replicates(perplexities: pd.Series, keys: list[pd.Series]) -> pd.Series:
+    """Return whether each of the `perplexities` is over twice the median of its replicates.
+
+    Replicates are the runs that agree in all the `keys`. This takes the place of `has_diverged`
+    where languages may differ manyfold, so that a fold's median says nothing of a single run.
+    """
+    # This is the lower median, or else one of two replicates could never stand out.
+    medians = perplexities.groupby(keys).transform("quantile", 0.5, interpolation="lower")
+    return perplexities > DIVERGED_FACTOR * medians
 
 
 def _diverged(runs: pd.DataFrame, perplexities: Floats, medians: Floats) -> pd.Series:

@@ -21,11 +21,12 @@ from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.folder import RunFolder
-from hf_synlm.typology.divergence import DIVERGED_FACTOR
+from hf_synlm.typology.divergence import has_diverged, is_far_above_replicates
+from hf_synlm.typology.perplexities import BITS_PER_SENTENCE
 
 _STORED_FOR_LEARNING = ["learning_curve", "trigram_bits_per_word"]
 _KEY = ["model", "fold", "order", "comp"]
-_COSTS = ["perplexity", "bits_per_word", "trigram"]
+_COSTS = ["perplexity", "bits_per_word", BITS_PER_SENTENCE, "trigram"]
 _CURVE_NUMBERS = ["epochs", "bits_per_word", "trigram", "oracle"]
 
 
@@ -36,15 +37,20 @@ class Learning:
         folder: A folder of a `ComparisonStudy`.
         by_comp: Whether each value of the results' last key is judged by itself. In the study of
             many languages, that key names the treebank.
+        by_replicates: Whether the study finds diverged runs by comparing each with the same
+            language in other folds, and not with the other languages of its fold.
 
     Attributes:
         runs: A row for each neural model, fold and language.
     """
 
-    def __init__(self, folder: RunFolder, by_comp: bool = False) -> None:
+    def __init__(
+        self, folder: RunFolder, by_comp: bool = False, by_replicates: bool = False
+    ) -> None:
         self._folder = folder
         self._keys = ["model", "fold", "comp"] if by_comp else ["model", "fold"]
         self._by_comp = by_comp
+        self._by_replicates = by_replicates
         rows = []
         for model, settings in folder.stored_settings().items():
             if is_neural(settings):
@@ -61,7 +67,7 @@ class Learning:
             # the model scored only some of the test sentences.
             of_trigram = self._final_line(self._trigram_of(model), fold, order, comp)
             trigram = of_trigram.get("bits_per_word")
-        costs = line["perplexity"], line["bits_per_word"], trigram
+        costs = line["perplexity"], line["bits_per_word"], line.get(BITS_PER_SENTENCE), trigram
         return model, fold, order, comp, *costs, line.get("learning_curve")
 
     def _final_line(self, model: str, *place: Any) -> dict[str, Any]:
@@ -85,12 +91,24 @@ class Learning:
         if self.runs.empty:
             return pd.DataFrame(columns=[*self._keys, "bits_per_word", "trigram", "learnt"])
         runs = self.runs.dropna(subset="trigram")
-        median = runs.groupby(self._keys)["perplexity"].transform("median")
-        is_near_median = runs["perplexity"] <= DIVERGED_FACTOR * median
-        is_sound = np.isfinite(runs["bits_per_word"]) & is_near_median
+        is_sound = np.isfinite(runs["bits_per_word"]) & ~self._has_diverged().loc[runs.index]
         costs = runs[["bits_per_word", "trigram"]].where(is_sound)
         means = costs.groupby([runs[key] for key in self._keys], sort=False).mean().reset_index()
         return means.assign(learnt=means["bits_per_word"] <= means["trigram"])
+
+    def _has_diverged(self) -> pd.Series:
+        """Return whether each of the `runs` has diverged, by the rule of the folder's study."""
+        runs = self.runs
+        if self._by_replicates:
+            perplexities = runs["perplexity"].where(np.isfinite(runs["bits_per_word"]))
+            keys = [runs["model"], runs["order"], runs["comp"]]
+            return is_far_above_replicates(perplexities, keys)
+        if self._by_comp:
+            # `has_diverged` compares a model's runs, so each model and treebank poses as one model.
+            posing = runs.assign(model=runs.groupby(["model", "comp"]).ngroup())
+            return has_diverged(posing.drop(columns=BITS_PER_SENTENCE))
+        is_lacking = runs[BITS_PER_SENTENCE].isna() & runs["bits_per_word"].notna()
+        return has_diverged(runs.drop(columns=BITS_PER_SENTENCE) if is_lacking.any() else runs)
 
     def added_to(self, runs: pd.DataFrame, fold: str = "fold", comp: str = "comp") -> pd.DataFrame:
         """Return a table of results with the column `learnt`, if any model can be judged.

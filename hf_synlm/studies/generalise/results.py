@@ -44,7 +44,7 @@ class GeneraliseRun:
 
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
-        self.learning = Learning(folder)
+        self.learning = Learning(folder, by_replicates=True)
         models = list(self.description["model_settings"])
         orders = self.description["orders"]
 

@@ -14,7 +14,7 @@ from hf_synlm.data.perturbations import PUBLISHED
 from hf_synlm.intervals import student_mean
 from hf_synlm.studies.comparison.learning import Learning
 from hf_synlm.studies.folder import Key, RunFolder
-from hf_synlm.typology.divergence import DIVERGED_FACTOR
+from hf_synlm.typology.divergence import is_far_above_replicates
 
 _NUMBERS = ["stage", "perplexity", "bits_per_word"]
 _COLUMNS = ["model", "fold", "replicate", "language", "control", *_NUMBERS]
@@ -55,7 +55,7 @@ class ImpossibleRun:
         rows = [self._row(key, line) for key in keys for line in folder.results[key]]
         columns = dict.fromkeys([*_COLUMNS, *(name for row in rows for name in row)])
         frame = pd.DataFrame(rows, columns=list(columns)).astype(dict.fromkeys(_NUMBERS, float))
-        self.learning = Learning(folder)
+        self.learning = Learning(folder, by_replicates=True)
         self.rows = self.learning.added_to(frame, fold="replicate")
 
     def _row(self, key: Key, line: dict[str, Any]) -> dict[str, Any]:
@@ -81,9 +81,7 @@ class ImpossibleRun:
         if self.description["config"]["keep_diverged"]:
             return perplexity.isna()
         keys = [self.rows[name] for name in ("model", "language", "stage")]
-        # This is the lower median, or else one of two replicates could never stand out.
-        medians = perplexity.groupby(keys).transform("quantile", 0.5, interpolation="lower")
-        return perplexity.isna() | (perplexity > DIVERGED_FACTOR * medians)
+        return perplexity.isna() | is_far_above_replicates(perplexity, keys)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
