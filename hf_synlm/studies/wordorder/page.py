@@ -5,10 +5,11 @@ replicate is one fold of one pooled folder. A comp is the value of a switch, suc
 order's name leaves out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
 from hf_synlm.arrays import Floats
@@ -29,6 +30,7 @@ from hf_synlm.studies.wordorder.pairs import pairs_section
 from hf_synlm.studies.wordorder.published import published_section
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.summary import findings, warnings
+from hf_synlm.typology.assessment import mean_over_folds
 from hf_synlm.typology.perplexities import (
     CORPUS_COLUMNS,
     RUN_COLUMNS,
@@ -39,6 +41,7 @@ from hf_synlm.typology.perplexities import (
 from hf_synlm.typology.tables import family_table, score_table, spread_table
 
 _LONGEST_IN_A_FILE_NAME = 200
+_LEVELLED = " Where a fold lacks a run, the folds are first shifted to one level."
 
 
 def wordorder_page(run: WordOrderRun) -> Page:
@@ -93,17 +96,41 @@ def _mean(values: pd.Series) -> float:
     return float(values.mean(skipna=False))
 
 
+def _mean_of_corpora(values: pd.Series) -> float:
+    """Return the mean of one model's `values`, which are indexed by fold, order and comp.
+
+    A missing run does not shift it towards the other folds or the other orders.
+    """
+    if not (_has_gaps(values) and np.isfinite(values.astype(float)).all()):
+        return _mean(values)
+    by_fold = values.astype(float).unstack("fold").T
+    return float(mean_over_folds(by_fold).mean())
+
+
+def _has_gaps(values: pd.Series | pd.DataFrame) -> bool:
+    """Return whether some fold of a model's `values` lacks a corpus that another fold has."""
+    folds = values.index.unique("fold")
+    corpora = values.index.droplevel("fold").unique()
+    return len(values) < len(folds) * len(corpora)
+
+
 def mean_table(runs: pd.DataFrame) -> TextTable:
     """Return each model's number of `runs`, and the means of their numeric columns."""
-    numbers = runs.drop(columns=[*CORPUS_COLUMNS, "learnt"], errors="ignore")
-    means = numbers.groupby("model", sort=False).agg(_mean)
+    numbers = runs.drop(columns="learnt", errors="ignore").set_index(CORPUS_COLUMNS)
+    by_model = numbers.groupby("model", sort=False)
+    means = by_model.agg(_mean_of_corpora)
     means.insert(0, "runs", runs.groupby("model").size())
     shown = means.rename(columns=lambda name: name.replace("_", " "))
-    table = TextTable.of(shown, ".5g", "Means over runs.")
+    table = TextTable.of(shown, ".5g", "Means over runs." + _about_gaps(by_model))
     if "parameters" in means:
         for row, count in zip(table.rows, means["parameters"], strict=True):
             row[table.header.index("parameters")] = number(count, ",.0f")
     return table
+
+
+def _about_gaps(groups: Iterable[tuple[object, pd.DataFrame]]) -> str:
+    """Return what a caption must add if some of these groups of runs have gaps."""
+    return _LEVELLED if any(_has_gaps(runs) for _, runs in groups) else ""
 
 
 def _scores(run: WordOrderRun, table: TextTable) -> Section:
@@ -329,8 +356,10 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
 def _during_training(run: WordOrderRun) -> Section:
     curves, cost = run.frames["curves"], run.assessment.column
     stages = [run.without_diverged(stage) for _, stage in by_replicate(curves).groupby("stage")]
-    means = pd.concat(stages).groupby(["model", "stage"], sort=False)[cost].agg(_mean)
-    table = TextTable.of(stage_grid(means.reset_index(), cost), ".4g", f"Mean {cost_name(cost)}.")
+    by_stage = pd.concat(stages).set_index(CORPUS_COLUMNS).groupby(["model", "stage"], sort=False)
+    means = by_stage[cost].agg(_mean_of_corpora)
+    caption = f"Mean {cost_name(cost)}." + _about_gaps(by_stage)
+    table = TextTable.of(stage_grid(means.reset_index(), cost), ".4g", caption)
     text = what_a_stage_is(run.model_settings, curves["model"].unique())
     section = Section("Scores during training", text, [table])
     if "curve_scores" in run.frames:
