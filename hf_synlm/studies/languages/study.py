@@ -40,6 +40,7 @@ from hf_synlm.studies.languages.treebanks import (
     named_treebanks,
     read_language,
     require_usable,
+    treebanks_at,
 )
 from hf_synlm.studies.study import Job, Outcome, Results, counted
 from hf_synlm.trees.dependencies import as_written, dependency_length
@@ -153,14 +154,14 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         return languages
 
     def _treebank_paths(self, stored: dict[str, dict[str, Any]]) -> dict[str, Path]:
-        of_folder = [f"{name}={facts['path']}" for name, facts in stored.items()]
-        arguments = self.config.treebanks or of_folder
-        if not arguments:
+        if self.config.treebanks:
+            return named_treebanks(self.config.treebanks)
+        if not stored:
             raise InputError(
                 "name at least one treebank: a CoNLL-U file, a UD folder, or the folder of a "
                 "release"
             )
-        return named_treebanks(arguments)
+        return treebanks_at((name, facts["path"]) for name, facts in stored.items())
 
     def _add_shared_grammars(self, folder: RunFolder) -> None:
         """Store the files of the random grammars and the user's, which all languages share."""

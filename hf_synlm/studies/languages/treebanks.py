@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,16 @@ def named_treebanks(arguments: Iterable[str]) -> dict[str, Path]:
     Returns:
         Each language's file or folder, by the language's name.
     """
+    return treebanks_at(map(name_and_path, arguments))
+
+
+def treebanks_at(places: Iterable[tuple[str, str]]) -> dict[str, Path]:
+    """Find and check the treebanks at some `places`, each of which is a name and a path.
+
+    An empty name stands for the usual one. The result is as for `named_treebanks`.
+    """
     named: dict[str, Path] = {}
-    for name, path in chain.from_iterable(map(_treebanks_at, arguments)):
+    for name, path in chain.from_iterable(starmap(_treebanks_of_place, places)):
         if not _LANGUAGE_NAME.fullmatch(name):
             cause = f"{name!r} cannot be a language's name, which is part of its files' names"
             raise error_at(path, None, cause)
@@ -57,9 +65,8 @@ def named_treebanks(arguments: Iterable[str]) -> dict[str, Path]:
     return named
 
 
-def _treebanks_at(argument: str) -> list[tuple[str, Path]]:
-    """Return the name and path of each treebank that one argument stands for."""
-    name, typed = name_and_path(argument)
+def _treebanks_of_place(name: str, typed: str) -> list[tuple[str, Path]]:
+    """Return the name and path of each treebank that one `typed` path stands for."""
     path = Path(typed)
     if not path.exists():
         raise error_at(path, None, "there is no such file or folder")
