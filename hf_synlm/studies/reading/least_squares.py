@@ -104,6 +104,19 @@ class LeastSquares:
         errors = self._response - _times(self._parts, self.coefficients)
         return errors - errors.mean()
 
+    def varies_outside_each(self, folds: Ints) -> bool:
+        """Return whether the response still varies when any one of the `folds` is held out.
+
+        `held_out_densities` needs that. One huge value can also make it false, as the differences
+        between the others are then lost in rounding.
+        """
+        for fold in np.unique(folds):
+            training = self._response[folds != fold]
+            # The factor 2 keeps clear of the limit at which `correlations` sees a constant.
+            if training.var() <= 2 * _NOTHING_LEFT * np.mean(training**2):
+                return False
+        return True
+
     def held_out_densities(self, folds: Ints) -> Floats:
         """Return each row's log density under a fit to the rows of the other `folds`.
 

@@ -124,6 +124,13 @@ class Regression:
         if self._baseline_fit.fits_exactly:
             cause = "is constant, or follows exactly from the baseline"
             raise InputError(f"the response {self.response} {cause}")
+        if not self._baseline_fit.varies_outside_each(self._folds):
+            extreme = self.times[np.abs(self.times - np.median(self.times)).argmax()]
+            raise InputError(
+                f"the response {self.response} varies only in one fold of the cross-validation: "
+                f"beside its value {extreme:g}, those of the other folds are as good as constant. "
+                "If that value is a mistake, leave it out with --range or --missing"
+            )
         for name in names:
             values = self.predictors[name][self.word_of]
             if np.ptp(values) == 0:
