@@ -166,10 +166,14 @@ def register_perturbation(
         raise InputError(f"{name!r} cannot name a language: use letters, digits and dashes")
     if name in _BUILT_IN or _NUMBERED.fullmatch(name):
         raise InputError(f"{name} is a built-in language; choose another name")
-    is_random = _takes_generator(function)
+    by_keyword = _takes_generator_by_keyword(function)
+    is_random = by_keyword or _takes_generator_second(function)
 
     def change(tokens: list[str], random: Generator) -> list[str]:
-        result = function(tokens, random) if is_random else function(tokens)
+        if by_keyword:
+            result = function(tokens, random=random)
+        else:
+            result = function(tokens, random) if is_random else function(tokens)
         is_collection = isinstance(result, Iterable) and not isinstance(result, str)
         changed = list(result) if is_collection else []
         are_tokens = all(isinstance(token, str) and token.split() == [token] for token in changed)
@@ -181,7 +185,13 @@ def register_perturbation(
     registered[name] = Perturbation(name, _spelt(control), change, is_random)
 
 
-def _takes_generator(function: Callable[..., Iterable[str]]) -> bool:
+def _takes_generator_by_keyword(function: Callable[..., Iterable[str]]) -> bool:
+    """Return whether a function has a keyword-only parameter that is called `random`."""
+    parameter = inspect.signature(function).parameters.get("random")
+    return parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
+
+
+def _takes_generator_second(function: Callable[..., Iterable[str]]) -> bool:
     """Return whether a function has a second parameter that is required, or is called `random`."""
     parameters = list(inspect.signature(function).parameters.values())
     if len(parameters) < 2:

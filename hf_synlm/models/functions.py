@@ -7,7 +7,7 @@ sentences' ends.
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -31,6 +31,9 @@ class FunctionLearner(Learner):
     def reads(self) -> set[str]:
         return super().reads() | {"training_seed"}
 
+    def check(self) -> None:
+        self.require_no_fields()
+
     def fit(self, work: Workload) -> Stages:
         [corpus] = work.corpora
         [seed] = work.seeds
@@ -38,6 +41,9 @@ class FunctionLearner(Learner):
         for stage in self.stages:
             train = training_share(corpus.train, stage)
             bits = _seeded(seed, partial(_fit_to, train, fit))
+            if not callable(bits):
+                cause = f"{self.name} must return a function that scores a sentence"
+                raise InputError(f"{cause}, not {bits!r:.80}")
             yield Fitted(stage, [Line(self.name, FunctionModel(self.name, bits, seed))])
 
 
@@ -59,15 +65,23 @@ class FunctionModel(WordModel):
     def pieces_needed(self, words: Sequence[str]) -> Floats:
         return np.ones(len(words))
 
-    def _answers(self, sentences: Forest) -> list[Any]:
-        return [self._bits(words) for words in sentences.word_lists()]
+    def _answers(self, sentences: Forest) -> list[Floats]:
+        return [self._as_costs(self._bits(words)) for words in sentences.word_lists()]
+
+    def _as_costs(self, answer: Any) -> Floats:
+        """Return what the function gave for one sentence as an array. None becomes NaN."""
+        if isinstance(answer, Iterator):
+            answer = list(answer)
+        try:
+            return np.array(answer, np.float64).ravel()
+        except (TypeError, ValueError) as error:
+            cause = f"{self.name} must give its costs as numbers"
+            raise InputError(f"{cause}, not {answer!r:.80}") from error
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         words = self.words_of(texts, method)
         scoring_seed = self._seed ^ 1  # so that scoring does not repeat the draws of training
-        answers = _seeded(scoring_seed, partial(self._answers, words.forest))
-        answers = [np.nan if answer is None else answer for answer in answers]
-        bits = [np.array(answer, np.float64).ravel() for answer in answers]
+        bits = _seeded(scoring_seed, partial(self._answers, words.forest))
         negative = [costs.min() for costs in bits if costs.size and costs.sum() < -1e-9]
         if negative:
             raise InputError(

@@ -13,6 +13,7 @@ from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.texts import Text, Texts, word_spans
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
+from hf_synlm.models.measures import measures_named
 from hf_synlm.models.scores import Scores
 from hf_synlm.search.beam import Beam, WideningBeam
 
@@ -64,6 +65,8 @@ class Method:
     batch_size: int = 32
 
     def __post_init__(self) -> None:
+        if isinstance(self.measures, str):  # or else each letter would be taken for a name
+            object.__setattr__(self, "measures", measures_named(self.measures))
         if self.batch_size < 1:
             raise InputError("--batch-size must be at least 1")
         if self.start_with is not None and not self.start_token:

@@ -265,6 +265,13 @@ class Learner:
     def check(self) -> None:
         """Refuse wrong settings before any work is done."""
 
+    def require_no_fields(self) -> None:
+        """Refuse config fields, for a model that has no config and so would ignore them."""
+        stem = self.design.stem
+        if self.design.architecture.preset(stem) != (stem, self.design.fields):
+            cure = "take it out of the setting architectures"
+            raise InputError(f"{stem} has no config fields; {cure}")
+
     def fitting(self) -> Hashable:
         """Return a key such that learners with equal keys can be fitted in one workload."""
         return self.name

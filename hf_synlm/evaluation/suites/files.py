@@ -12,6 +12,7 @@ import pandas as pd
 from hf_synlm.evaluation.model_list import distinct_names
 from hf_synlm.evaluation.suites.items import Suite
 from hf_synlm.evaluation.suites.pairs import PairLayout, pair_suites
+from hf_synlm.evaluation.suites.results import MEAN, OVERALL
 from hf_synlm.evaluation.suites.syntaxgym import syntaxgym_suite
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.files import read_text
@@ -73,8 +74,11 @@ def read_suites(
 
 
 def _named_apart(found: list[tuple[object, Suite]]) -> list[Suite]:
-    """Add its source to a name that several suites have, and a number if they share that too."""
-    counts = Counter(suite.name for _, suite in found)
+    """Add its source to a name that several suites have, and a number if they share that too.
+
+    The names of the rows of totals count as taken.
+    """
+    counts = Counter([OVERALL, MEAN, *(suite.name for _, suite in found)])
     names = []
     for source, suite in found:
         names.append(suite.name if counts[suite.name] == 1 else f"{suite.name} ({source})")

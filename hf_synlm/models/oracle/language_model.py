@@ -86,6 +86,9 @@ class OracleLearner(Learner):
     def reads(self) -> set[str]:
         return {"pairs"}
 
+    def check(self) -> None:
+        self.require_no_fields()
+
     def fit(self, work: Workload) -> Stages:
         model = GrammarModel(self.name, cast(Grammar, work.corpora[0].grammar))
         yield Fitted(1.0, [Line(self.name, model)])
