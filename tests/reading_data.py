@@ -1,5 +1,7 @@
 """Made-up reading times, and the regression as statsmodels computes it."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,15 +60,27 @@ def changed(column, rows, value, table=TIMES):
     return table
 
 
+def study(table, out, **settings):
+    """Run the study on the made-up columns, with an empty report.html."""
+    given = COLUMNS | {"predictor": "signal,noise"} | settings
+    with mock.patch("hf_synlm.reporting.page.Page.html", lambda page: ""):
+        return hf_synlm.reading(table, out=out, **given)
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """The study in a new folder, without the report, which takes most of a run's time."""
+    """The study, without the report's HTML, which takes most of a run's time.
+
+    A test that gives no `out` reads only the returned frames, so these are not written as files.
+    """
     monkeypatch.setattr("hf_synlm.reporting.page.Page.html", lambda page: "")
     folders = (tmp_path / f"run{number}" for number in range(100))
 
     def ran(table=TIMES, out=None, **settings):
-        given = COLUMNS | {"predictor": "signal,noise"} | settings
-        return hf_synlm.reading(table, out=out or next(folders), **given)
+        if out:
+            return study(table, out, **settings)
+        with mock.patch("hf_synlm.studies.outputs.write_atomically", lambda path, content: None):
+            return study(table, next(folders), **settings)
 
     return ran
 
@@ -78,9 +92,8 @@ def with_lags(table, predictor, spillover=2, item="text"):
     texts = table.groupby(["text", "reader"] if "reader" in table else "text")
     lags = range(spillover + 1)
     names = ("length", "freq", "x")
-    return table.assign(
-        **{f"{name}{lag}": texts[name].shift(lag) for name in names for lag in lags}
-    )
+    lagged = {f"{name}{lag}": texts[name].shift(lag) for name in names for lag in lags}
+    return pd.concat([table, pd.DataFrame(lagged)], axis=1)
 
 
 def ols_models(table, predictor, spillover=2, more="", item="text", punctuation=False):

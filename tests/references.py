@@ -52,9 +52,8 @@ class DictionaryWindowed:
         for size in range(len(window) + 1):
             counts = self.tokens.get(window[len(window) - size :])
             if counts:
-                probability = (counts[token] + len(counts) * probability) / (
-                    counts.total() + len(counts)
-                )
+                weighted = counts[token] + len(counts) * probability
+                probability = weighted / (counts.total() + len(counts))
         return probability
 
     def choice(self, window):
@@ -108,18 +107,23 @@ class DictionaryKneserNey:
                     for count in (1, 2, 3)
                 ]
             self.discounts[size] = [0, *(found if min(found) > 1e-12 else (0.5, 1, 1.5))]
+        # For each context, the sum of its counts and the part of it that the discounts free.
+        self.totals, self.spare = {}, {}
+        for context, counts in self.after.items():
+            discount = self.discounts[len(context)]
+            self.totals[context] = sum(counts.values())
+            self.spare[context] = sum(discount[min(count, 3)] for count in counts.values())
 
     def probability(self, history, word):
         probability = 1 / (len(self.after[()]) + 1)
         history = ("<s>", *history)
         for size in range(min(self.order - 1, len(history)) + 1):
-            counts = self.after.get(history[len(history) - size :])
+            context = history[len(history) - size :]
+            counts = self.after.get(context)
             if counts:
-                discount, own = self.discounts[size], counts.get(word, 0)
-                spare = sum(discount[min(count, 3)] for count in counts.values())
-                probability = (own - discount[min(own, 3)] + spare * probability) / sum(
-                    counts.values()
-                )
+                own = counts.get(word, 0)
+                kept = own - self.discounts[size][min(own, 3)]
+                probability = (kept + self.spare[context] * probability) / self.totals[context]
         return probability
 
 

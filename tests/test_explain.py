@@ -1,6 +1,7 @@
 """Word surprisals, and the explanations that are made of them."""
 
 import io
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -46,21 +47,9 @@ def toy(tmp_path_factory):
     root = tmp_path_factory.mktemp("toy")
     (root / "toy.yaml").write_text(TOY)
     (root / "common.csv").write_text("order,frequency\nLL,7\nLR,4\nRL,2\nRR,0\n")
-    settings = {
-        "grammar": root / "toy.yaml",
-        "frequencies": root / "common.csv",
-        "tokenizer": "word",
-        "jobs": 1,
-    }
-    run_study(
-        "wordorder",
-        root / "run",
-        models="2gram",
-        sentences=400,
-        folds=[0, 1],
-        words=True,
-        **settings,
-    )
+    settings = {"grammar": root / "toy.yaml", "frequencies": root / "common.csv", "jobs": 1}
+    settings |= {"tokenizer": "word", "sentences": 400, "folds": [0, 1], "words": True}
+    run_study("wordorder", root / "run", models="2gram", **settings)
     return root / "run"
 
 
@@ -98,32 +87,26 @@ def runs(every_kind):
     return load_run(every_kind)["perplexities"]
 
 
+def bits_per_word(words):
+    return words.surprisal.sum() / (words.token != "</s>").sum()
+
+
 def test_the_words_of_every_kind_of_model_sum_to_its_bits(every_kind, runs):
     assert runs.model.nunique() == 12
     for run in runs.query("comp == 'R'").itertuples():
         words = load_words(every_kind, run.model, run.order, run.comp)
-        assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(
-            run.bits_per_word, rel=1e-6
-        )
+        assert bits_per_word(words) == pytest.approx(run.bits_per_word, rel=1e-6)
 
 
-def test_a_prompted_models_words_sum_to_its_bits(pretrained, tmp_path):
-    pretrained("distilbert/distilgpt2")
-    settings = {
-        "sentences": 70,
-        "folds": 0,
-        "orders": "LLLLLL",
-        "comp": "L",
-        "fewshot": {"shots": 2, "prompts": 2},
-        "words": True,
-    }
-    sample = run_study("wordorder", tmp_path, models="fewshot:distilbert/distilgpt2", **settings)[
-        "perplexities"
-    ].iloc[0]
-    words = load_words(tmp_path, sample.model, "LLLLLL")
-    assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(
-        sample.bits_per_word, rel=1e-5
-    )
+@pytest.mark.usefixtures("no_figures")
+def test_a_prompted_models_words_sum_to_its_bits(tiny_pretrained, tmp_path):
+    for part in tiny_pretrained("distilbert/distilgpt2"):
+        part.save_pretrained(tmp_path / "tiny")
+    settings = {"sentences": 70, "folds": 0, "orders": "LLLLLL", "comp": "L", "words": True}
+    settings |= {"models": f"fewshot:{tmp_path / 'tiny'}", "fewshot": {"shots": 2, "prompts": 2}}
+    row = run_study("wordorder", tmp_path / "run", **settings)["perplexities"].iloc[0]
+    words = load_words(tmp_path / "run", row.model, "LLLLLL")
+    assert bits_per_word(words) == pytest.approx(row.bits_per_word, rel=1e-5)
 
 
 def test_each_surprisal_stands_beside_its_own_word(every_kind):
@@ -175,20 +158,17 @@ def test_the_one_harder_category_is_named(toy, contrast, synlm):
 def test_the_parts_sum_to_the_difference(every_kind, runs, by):
     bits = runs.groupby(["model", "order"]).bits_per_sentence.mean()
     parts = explain(every_kind, "LLLLLL", "RLRRRL", model="3gram-bu", by=by)
-    assert [parts.bits_a.sum(), parts.bits_b.sum()] == pytest.approx(
-        bits["3gram-bu"].tolist(), rel=1e-6
-    )
+    found = [parts.bits_a.sum(), parts.bits_b.sum()]
+    assert found == pytest.approx(bits["3gram-bu"].tolist(), rel=1e-6)
     assert parts.difference.sum() == pytest.approx(bits["3gram-bu"].diff().iloc[1], abs=1e-6)
-    assert parts.excess_difference.sum() == pytest.approx(
-        (bits["3gram-bu"] - bits["oracle"]).diff().iloc[1], abs=1e-6
-    )
+    expected = (bits["3gram-bu"] - bits["oracle"]).diff().iloc[1]
+    assert parts.excess_difference.sum() == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_switch_outside_the_name_and_a_score_are_split_too(every_kind, runs, toy):
     bits = runs.query("model == '3gram'").groupby("comp").bits_per_sentence.mean()
-    assert explain(every_kind, switch="Comp", model="3gram").difference.sum() == pytest.approx(
-        bits.R - bits.L, abs=1e-6
-    )
+    found = explain(every_kind, switch="Comp", model="3gram").difference.sum()
+    assert found == pytest.approx(bits.R - bits.L, abs=1e-6)
     folds = load_run(toy)["perplexities"].groupby("fold").bits_per_sentence
     expected = np.mean([-100 * np.corrcoef(bits, [7, 4, 2, 0])[0, 1] for _, bits in folds])
     assert explain(toy, score="global").score.sum() == pytest.approx(expected, rel=1e-5)
@@ -213,53 +193,33 @@ def test_a_split_score_averages_over_a_switch_that_the_frequencies_lack(write, t
     assert explain(run, score="global").score.sum() == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_switch_outside_the_name_can_follow_another(write, synlm, tmp_path):
-    grammar = write(
-        "g.yaml",
-        TOY.replace("Mark: {}}", "Mark: {}, Hint: {in_name: false, follows: Link}}").replace(
-            "Hint_{n} Rest_{n}", "Hint_{n} Rest_{n} @Hint"
-        ),
-    )
+    text = TOY.replace("Mark: {}}", "Mark: {}, Hint: {in_name: false, follows: Link}}")
+    grammar = write("g.yaml", text.replace("Hint_{n} Rest_{n}", "Hint_{n} Rest_{n} @Hint"))
     common = write("common.csv", "order,frequency\nLL,7\nLR,4\nRL,2\nRR,0\n")
-    flags = [
-        "--grammar",
-        grammar,
-        "--frequencies",
-        common,
-        "--tokenizer",
-        "word",
-        "--sentences",
-        400,
-        "--folds",
-        0,
-    ]
+    flags = ["--grammar", grammar, "--frequencies", common]
+    flags += shlex.split("--tokenizer word --sentences 400 --folds 0")
     flags += ["--models", "2gram", "--words", "--jobs", 1, "--out", tmp_path / "run"]
     planned = synlm.run("wordorder", *flags, "--dry-run").err
-    assert (
-        "1 model on 8 languages" in planned
-        and "4 orders is the mean of 2 languages, which differ in Hint" in planned
-    )
-    assert synlm.run("wordorder", *flags, "--comp", "follows").err.startswith(
-        "This run trains 1 model on 4 languages"
-    )
+    assert "1 model on 8 languages" in planned
+    assert "4 orders is the mean of 2 languages, which differ in Hint" in planned
+    said = synlm.run("wordorder", *flags, "--comp", "follows").err
+    assert said.startswith("This run trains 1 model on 4 languages")
     frames = load_run(tmp_path / "run")
     runs = frames["perplexities"].set_index("order")
     assert runs.comp.to_dict() == {"LL": "L", "LR": "L", "RL": "R", "RR": "R"}
-    assert frames["scores"]["mean"][0] == pytest.approx(
-        -100 * np.corrcoef(runs.bits_per_sentence, [7, 4, 2, 0])[0, 1]
-    )
+    wanted = -100 * np.corrcoef(runs.bits_per_sentence, [7, 4, 2, 0])[0, 1]
+    assert frames["scores"]["mean"][0] == pytest.approx(wanted)
     bits = runs.bits_per_sentence
-    assert explain(tmp_path / "run", "LL", "RL").difference.sum() == pytest.approx(
-        bits.RL - bits.LL, abs=1e-6
-    )
+    found = explain(tmp_path / "run", "LL", "RL").difference.sum()
+    assert found == pytest.approx(bits.RL - bits.LL, abs=1e-6)
     across = (bits.RL + bits.RR - bits.LL - bits.LR) / 2
-    assert explain(tmp_path / "run", switch="Link").difference.sum() == pytest.approx(
-        across, abs=1e-6
-    )
+    found = explain(tmp_path / "run", switch="Link").difference.sum()
+    assert found == pytest.approx(across, abs=1e-6)
     expected = -100 * np.corrcoef(bits, [7, 4, 2, 0])[0, 1]
-    assert explain(tmp_path / "run", score="global").score.sum() == pytest.approx(
-        expected, rel=1e-5
-    )
+    found = explain(tmp_path / "run", score="global").score.sum()
+    assert found == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_figure_and_the_reports_section(toy, synlm, tmp_path):
@@ -270,6 +230,7 @@ def test_the_figure_and_the_reports_section(toy, synlm, tmp_path):
     assert "Where the bits go" in (toy / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_what_is_missing_is_named(every_kind, tmp_path):
     run_study("wordorder", tmp_path, models="2gram", sentences=20, folds=0, orders="LLLLLL", jobs=1)
     for call, cause in [

@@ -59,6 +59,11 @@ def run(grammar):
     return out
 
 
+@pytest.fixture(scope="module")
+def frames(run):
+    return load_run(run)
+
+
 def test_without_has_no_match_and_the_control_loses_as_much(grammar):
     whole = Fold(load_grammar(grammar), sentences=1_000)
     without, control = (
@@ -91,8 +96,8 @@ def test_the_control_keeps_the_construction_where_its_length_gives_it_away():
     assert np.bincount(lengths[is_lost])[2::2].tolist() == [25, 50, 25]
 
 
-def test_planted_learners_have_the_known_gaps(run):
-    gaps = load_run(run)["gaps"].set_index("model")
+def test_planted_learners_have_the_known_gaps(frames):
+    gaps = frames["gaps"].set_index("model")
     assert gaps.loc["oracle", ["gap", "low", "high", "p_value"]].tolist() == [0, 0, 0, 1]
     assert -0.05 < gaps.low["rule"] < 0 < gaps.high["rule"] < 0.05
     # A shape that it saw about 40 times, or never, costs log2(40 / 0.01) more, over five words.
@@ -103,8 +108,8 @@ def test_planted_learners_have_the_known_gaps(run):
     assert np.isnan(gaps.p_corrected["oracle"])
 
 
-def test_withheld_pairs_show_which_rule_was_learnt(run):
-    accuracies = load_run(run)["accuracies"].query("condition == 'agreement'")
+def test_withheld_pairs_show_which_rule_was_learnt(frames):
+    accuracies = frames["accuracies"].query("condition == 'agreement'")
     found = accuracies.set_index(["test", "model"])["without"]
     assert found["withheld"][["oracle", "rule", "nearest"]].tolist() == [1, 1, 0]
     assert found["withheld", "memory"] == pytest.approx(0.5, abs=0.15)
@@ -112,8 +117,7 @@ def test_withheld_pairs_show_which_rule_was_learnt(run):
     assert found["other", "nearest"] == 1
 
 
-def test_the_gap_is_a_paired_t_test_of_the_costs(run):
-    frames = load_run(run)
+def test_the_gap_is_a_paired_t_test_of_the_costs(frames):
     costs = frames["costs"].query("model == '2gram'")
     bits = costs.pivot(index="fold", columns=["test", "training"], values="bits_per_word")
     extra = {test: bits[test, "without"] - bits[test, "control"] for test in ("withheld", "other")}
@@ -123,7 +127,7 @@ def test_the_gap_is_a_paired_t_test_of_the_costs(run):
     assert sorted(frames["curves"].query("model == '2gram'")["stage"]) == [0.5, 1]
 
 
-def test_the_report_opens_with_the_answer_and_shows_what_was_withheld(run):
+def test_the_report_opens_with_the_answer_and_shows_what_was_withheld(run, frames):
     page = (run / "report.html").read_text()
     answer = page.index("makes it harder for memory")
     assert answer < page.index("<h2>The gap") < page.index("<h2>What was withheld")
@@ -132,13 +136,14 @@ def test_the_report_opens_with_the_answer_and_shows_what_was_withheld(run):
         assert has_attractor(example["sentence"].split())
         assert example["match"].startswith("(NP_")
         assert example["sentence"] in page
-    tested = load_run(run)["costs"].query("test == 'withheld'")["sentences"].mean()
+    tested = frames["costs"].query("test == 'withheld'")["sentences"].mean()
     assert f"A fold has {tested:,.0f} withheld test sentences" in page
     assert shlex.split(description["commands"][0])[2:6] == WITHHOLD
 
 
 def test_the_interval_holds_its_level(grammar):
-    estimates = planted.simulated_gaps(load_grammar(grammar), 80, is_real=False, shares_text=False)
+    design = {"is_real": False, "shares_text": False, "sentences": 400}
+    estimates = planted.simulated_gaps(load_grammar(grammar), 80, **design)
     assert 0.9 <= planted.coverage(estimates, 0) < 1
 
 
@@ -152,10 +157,8 @@ def test_a_run_grows_and_searches_each_fold_once(grammar, synlm, write, quick, m
     assert "takes two folds" in Path("grown/report.html").read_text()
     write("mine.csv", "good,bad\nn1 v1 a1,n1 vs1 a1\nn1 p1 ns1 v1 a1,n1 p1 ns1 vs1 a1\n")
     more = "--models", "3gram,3gram-td", "--folds", "0,1", "--suite", "mine.csv", "--jobs", 1
-    assert (
-        "3gram-td has no result on the suites"
-        in synlm.run("generalise", *more, "--out", "grown").err
-    )
+    said = synlm.run("generalise", *more, "--out", "grown").err
+    assert "3gram-td has no result on the suites" in said
     assert len(searched) == 3
     assert "lacks 0 results" in synlm.run("generalise", *more[:4], "--out", "grown").err
     assert len(searched) == 3
@@ -178,13 +181,8 @@ def test_both_trainings_start_alike_and_workers_need_not_search(grammar, tmp_pat
     from hf_synlm.studies.runner import Runner
 
     orders = ["SVO-none-NRel-Prep", "SOV-case-RelN-Post"]
-    settings = {
-        "grammar": "roles",
-        "withhold": "PP",
-        "orders": orders,
-        "sentences": 1_000,
-        "folds": 0,
-    }
+    settings = {"grammar": "roles", "withhold": "PP", "orders": orders}
+    settings |= {"sentences": 1_000, "folds": 0}
     runner = Runner(GeneraliseStudy, tmp_path, None, settings)
     jobs = list(runner.study.jobs(runner.folder, lambda key: False))
     monkeypatch.delattr(Construction, "matches")
@@ -240,6 +238,7 @@ def test_files_of_every_kind_get_an_interval_that_is_widened(kind, grammar, writ
     assert gaps[["low", "high"]].to_numpy() == pytest.approx(expected[["low", "high"]].to_numpy())
 
 
+@pytest.mark.usefixtures("short_checks")
 def test_a_model_that_has_not_learnt_is_marked(grammar, synlm, quick):
     model = "--models", "srn", "--set", "architectures={srn: {hidden_size: 4, embedding_size: 4}}"
     untrained = "--training", "paper", "--epochs", 1, "--device", "cpu", "--save-models"
@@ -247,8 +246,9 @@ def test_a_model_that_has_not_learnt_is_marked(grammar, synlm, quick):
     printed = synlm("generalise", "--grammar", grammar, *WITHHOLD, *model, *untrained, *flags)
     assert printed.count("srn ‡") == 3
     assert Path("run/report.html").read_text().startswith("srn has not learnt")
+    frames = load_run("run")
     for name in ("costs", "gaps", "pairs", "accuracies"):
-        assert set(load_run("run")[name].query("model == 'srn'")["learnt"]) == {False}
+        assert set(frames[name].query("model == 'srn'")["learnt"]) == {False}
     assert ATTRACTORS[0] in Path("run/models/srn/fold0/default-control/README.md").read_text()
 
 

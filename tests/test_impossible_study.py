@@ -1,5 +1,6 @@
 import json
 import math
+import shlex
 
 import numpy as np
 import pytest
@@ -26,28 +27,16 @@ def run(out, **settings):
 def test_each_language_is_measured_as_printed_and_compared_with_its_own_control(
     synlm, text, tmp_path, real_images
 ):
-    flags = [
-        "--languages",
-        "shuffle,full-reverse",
-        "--models",
-        "2gram",
-        "--tokenizer",
-        "word",
-        "--seed",
-        3,
-    ]
+    flags = shlex.split("--languages shuffle,full-reverse --models 2gram --tokenizer word --seed 3")
     printed = synlm("impossible", text, *flags, "--jobs", 1, "--out", tmp_path / "run")
     bits = {}
     for name in ("original", "shuffle", "no-reverse", "full-reverse"):
-        lines = [
-            line.split()
-            for line in synlm("sample", "--text", text, "--perturb", name, "--seed", 3).splitlines()
-        ]
+        sampled = synlm("sample", "--text", text, "--perturb", name, "--seed", 3)
+        lines = [line.split() for line in sampled.splitlines()]
         for fold in range(5):
             test = [words for row, words in enumerate(lines) if row // 10 % 10 == 2 * fold]
-            model = DictionaryKneserNey(
-                [words for row, words in enumerate(lines) if row // 20 % 5 != fold], 2
-            )
+            train = [words for row, words in enumerate(lines) if row // 20 % 5 != fold]
+            model = DictionaryKneserNey(train, 2)
             steps = [
                 (words[:place], word)
                 for words in test
@@ -56,21 +45,16 @@ def test_each_language_is_measured_as_printed_and_compared_with_its_own_control(
             total = -sum(math.log2(model.probability(*step)) for step in steps)
             bits.setdefault(name, []).append(total / sum(map(len, test)))
     frames = hf_synlm.load_run(tmp_path / "run")
-    assert list(frames["perplexities"]["bits_per_word"]) == pytest.approx(
-        np.concatenate(list(bits.values()))
-    )
+    ours = list(frames["perplexities"]["bits_per_word"])
+    assert ours == pytest.approx(np.concatenate(list(bits.values())))
     differences = frames["differences"].set_index("language")
     for name, control in (("shuffle", "original"), ("full-reverse", "no-reverse")):
-        gaps, tested = (
-            np.subtract(bits[name], bits[control]),
-            sum(row // 10 % 2 == 0 for row in range(113)),
-        )
-        low, high = stats.t.interval(
-            0.95, 4, gaps.mean(), np.sqrt(gaps.var(ddof=1) * (1 / 5 + tested / (4 * 113)))
-        )
-        assert list(
-            differences.loc[name, ["control", "low", "high", "replicates"]]
-        ) == pytest.approx([control, low, high, 5])
+        gaps = np.subtract(bits[name], bits[control])
+        tested = sum(row // 10 % 2 == 0 for row in range(113))
+        error = np.sqrt(gaps.var(ddof=1) * (1 / 5 + tested / (4 * 113)))
+        low, high = stats.t.interval(0.95, 4, gaps.mean(), error)
+        found = differences.loc[name, ["control", "low", "high", "replicates"]]
+        assert list(found) == pytest.approx([control, low, high, 5])
         assert f"{(low + high) / 2:+.3f} ± {(high - low) / 2:.3f}" in printed
     assert sorted(set(frames["curves"]["stage"])) == [0.1, 0.25, 0.5, 1]
     assert (tmp_path / "run/report.html").read_text().count("<img") == 2
@@ -89,29 +73,18 @@ def test_conllu_adds_the_hops_and_the_report_counts_what_they_leave_out(write, t
     assert "Licence: &lt;CC0&gt;" in report
 
 
+@pytest.mark.usefixtures("short_checks")
 def test_seeds_repeat_the_training_on_one_split_and_a_folder_grows(text, tmp_path):
-    settings = {
-        "architectures": TINY,
-        "epochs": 1,
-        "curve": 1,
-        "languages": "even-odd",
-        "models": "2gram,srn",
-    }
-    one_fold = run(tmp_path / "fold", text=text, folds=1, curve=1, languages="even-odd")[
-        "perplexities"
-    ]
-    run(tmp_path / "seeds", text=text, folds=1, seeds=2, **settings)
+    settings = {"text": text, "folds": 1, "curve": 1, "languages": "even-odd"}
+    one_fold = run(tmp_path / "fold", **settings)["perplexities"]
+    run(tmp_path / "seeds", seeds=2, models="2gram,srn", architectures=TINY, epochs=1, **settings)
     frames = run(tmp_path / "seeds", languages="local-2")
     rows = frames["perplexities"].query("language != 'local-2'").set_index("model")
     assert set(frames["perplexities"]["fold"]) == {1}
     assert list(rows.loc["2gram", "bits_per_word"]) == list(one_fold["bits_per_word"].repeat(2))
     assert rows.loc["srn", "bits_per_word"].nunique() == 4
-    intervals = (
-        frames["differences"]
-        .query("language != control")
-        .set_index(["model", "language"])["low"]
-        .notna()
-    )
+    perturbed = frames["differences"].query("language != control")
+    intervals = perturbed.set_index(["model", "language"])["low"].notna()
     assert intervals.to_dict() == {
         ("2gram", "local-2"): False,
         ("2gram", "even-odd"): False,
@@ -121,20 +94,14 @@ def test_seeds_repeat_the_training_on_one_split_and_a_folder_grows(text, tmp_pat
         run(tmp_path / "seeds", seed=2, languages="shuffle")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_plugins_language_is_its_studys_alone_and_cannot_change_under_its_name(write, tmp_path):
     def plugin(step):
-        return write(
-            "mine.py",
-            f"import hf_synlm\nhf_synlm.register_perturbation('mine', lambda x: x[::{step}])",
-        )
+        code = f"import hf_synlm\nhf_synlm.register_perturbation('mine', lambda x: x[::{step}])"
+        return write("mine.py", code)
 
-    settings = {
-        "grammar": "wordorder:LRRRRL",
-        "sentences": 50,
-        "folds": 0,
-        "curve": 1,
-        "languages": "mine",
-    }
+    settings = {"grammar": "wordorder:LRRRRL", "sentences": 50, "languages": "mine"}
+    settings |= {"folds": 0, "curve": 1}
     frames = run(tmp_path / "run", plugins=plugin(1), **settings)
     assert list(frames["differences"]["difference"]) == [0, 0]
     assert registered_names() == []
@@ -142,38 +109,19 @@ def test_a_plugins_language_is_its_studys_alone_and_cannot_change_under_its_name
         run(tmp_path / "run", plugins=plugin(-1), **settings)
 
 
+@pytest.mark.usefixtures("short_checks")
 def test_the_stock_gpt2_on_subwords_and_rows_that_need_trees_or_a_grammar(synlm, text, tmp_path):
-    result = synlm.run(
-        "impossible",
-        text,
-        "--models",
-        "gpt2,2gram-td,oracle",
-        "--languages",
-        "original",
-        "--tokens",
-        "subwords",
-        "--folds",
-        0,
-        "--epochs",
-        1,
-        "--curve",
-        1,
-        "--set",
-        "architectures.gpt2.n_layer=1",
-        "--jobs",
-        1,
-        "--out",
-        tmp_path / "run",
-    )
+    flags = shlex.split("--models gpt2,2gram-td,oracle --languages original --tokens subwords")
+    flags += shlex.split("--folds 0 --epochs 1 --curve 1 --jobs 1")
+    for size in ("n_layer=1", "n_embd=16", "n_head=2"):
+        flags += ["--set", f"architectures.gpt2.{size}"]
+    result = synlm.run("impossible", text, *flags, "--out", tmp_path / "run")
     assert result.out.split()[:4] == ["language", "gpt2", "‡", "2gram-td"]
-    assert all(
-        fact in result.out + result.err
-        for fact in ("No row for oracle", "one flat phrase", "bits per subword")
-    )
+    for fact in ("No row for oracle", "one flat phrase", "bits per subword"):
+        assert fact in result.out + result.err
     description = json.loads((tmp_path / "run/run.json").read_text())
-    assert {"model_type": "gpt2", "n_layer": 1}.items() <= description["model_settings"]["gpt2"][
-        "architecture"
-    ].items()
+    architecture = description["model_settings"]["gpt2"]["architecture"]
+    assert {"model_type": "gpt2", "n_layer": 1}.items() <= architecture.items()
     pieces = synlm("sample", "--text", text, "--tokens", "subwords").split()
     assert (
         description["languages"]["original"]["words"] == len(pieces) > len(text.read_text().split())
@@ -196,14 +144,13 @@ def test_wrong_settings_are_refused_before_anything_is_written(synlm, text, tmp_
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_diverged_run_is_left_out_even_of_two_folds(text, tmp_path):
     run(tmp_path / "run", text=text, folds="0,1", curve=1, languages="even-odd")
     journal = tmp_path / "run/results.jsonl"
     lines = [json.loads(line) for line in journal.read_text().splitlines()]
-    next(line for line in lines if "even-odd" in line["key"])["result"][0] |= {
-        "perplexity": 5e4,
-        "bits_per_word": 30,
-    }
+    perturbed = next(line for line in lines if "even-odd" in line["key"])
+    perturbed["result"][0] |= {"perplexity": 5e4, "bits_per_word": 30}
     journal.write_text("".join(json.dumps(line) + "\n" for line in lines))
     found = hf_synlm.load_run(tmp_path / "run")["differences"].set_index("language").loc["even-odd"]
     assert found.replicates == 1 and abs(found.difference) < 5

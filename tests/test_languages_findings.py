@@ -75,6 +75,7 @@ def test_a_treebank_without_lemmas_is_refused(write, tmp_path):
         languages(write("t.conllu", planted(SVO, 60)), out=tmp_path / "run", forms="lemma", **QUICK)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_context_is_given_in_words(write, tmp_path):
     """Each word is four letters of an alphabet that leaves no room for merges, and its end."""
     words = (f"{chr(0x4E00 + number % 600) * 4}" for number in range(2_000))
@@ -96,14 +97,10 @@ def test_the_findings_give_the_attested_order_and_the_mirror_image(tmp_path):
     model, _, _, language = line["key"]
     bits = {f"random-{number}": 10 + number / 100 for number in range(1, 21)}
     bits |= {"fitted": 9.9, "reversed": 9.95, "attested": 10.195}
-    lines = [
-        line
-        | {
-            "key": [model, 0, grammar, language],
-            "result": [line["result"][0] | {"bits_per_word": value}],
-        }
-        for grammar, value in bits.items()
-    ]
+    lines = []
+    for grammar, value in bits.items():
+        result = line["result"][0] | {"bits_per_word": value}
+        lines.append(line | {"key": [model, 0, grammar, language], "result": [result]})
     (run / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     opened = LanguagesRun(RunFolder(run))
     rank = opened.ranks.iloc[0]

@@ -39,12 +39,12 @@ hf_synlm.register_model("counted", fit)
 def bigram(train):
     pairs = Counter(pair for words in train for pair in pairwise(["<s>", *words]))
     firsts = Counter(word for words in train for word in ["<s>", *words])
-    return lambda words: (
-        -sum(
-            math.log2((pairs[pair] + 1) / (firsts[pair[0]] + 99))
-            for pair in pairwise(["<s>", *words])
-        )
-    )
+
+    def bits(words):
+        steps = pairwise(["<s>", *words])
+        return -sum(math.log2((pairs[pair] + 1) / (firsts[pair[0]] + 99)) for pair in steps)
+
+    return bits
 
 
 @pytest.fixture(scope="module")
@@ -55,19 +55,18 @@ def home(tmp_path_factory):
         (home / f"{name}.conllu").write_text(planted(positions, 100, seed, name))
     (home / "plugin.py").write_text(PLUGIN.format(log=str(home / "log")))
     treebanks = sorted(home.glob("*.conllu"))
-    languages(
-        treebanks,
-        out=home / "run",
-        models="counted",
-        plugins=home / "plugin.py",
-        folds=[0, 2],
-        jobs=1,
-    )
+    settings = {"models": "counted", "plugins": home / "plugin.py", "folds": [0, 2], "jobs": 1}
+    languages(treebanks, out=home / "run", **settings)
     return home
 
 
-def test_each_saved_grammar_gives_the_corpus_that_was_scored(home):
-    rows = load_run(home / "run")["perplexities"].set_index(["language", "grammar", "fold"])
+@pytest.fixture(scope="module")
+def frames(home):
+    return load_run(home / "run")
+
+
+def test_each_saved_grammar_gives_the_corpus_that_was_scored(home, frames):
+    rows = frames["perplexities"].set_index(["language", "grammar", "fold"])
     assert len(rows) == 3 * 25 * 2
     files = {name: f"sov/{name}-sov-fold2.csv" for name in ("fitted", "reversed", "shortest")}
     for grammar, file in (files | {"random-7": "random-7.csv", "attested": None}).items():
@@ -82,14 +81,11 @@ def test_each_saved_grammar_gives_the_corpus_that_was_scored(home):
     trees = (home / "sov.conllu").read_text().split("\n\n")[40:50]
     words = [line.split("\t") for tree in trees for line in tree.splitlines()]
     length = sum(abs(int(word[0]) - int(word[6])) for word in words if word[6] != "0")
-    assert (
-        list(rows.loc["sov", :, 2].dependency_length[["attested", "fitted", "reversed"]])
-        == [length] * 3
-    )
+    lengths = rows.loc["sov", :, 2].dependency_length
+    assert list(lengths[["attested", "fitted", "reversed"]]) == [length] * 3
 
 
-def test_the_tables_equal_plain_statistics(home):
-    frames = load_run(home / "run")
+def test_the_tables_equal_plain_statistics(home, frames):
     runs = frames["perplexities"].assign(length=lambda rows: rows.dependency_length / rows.words)
     random = [f"random-{number}" for number in range(1, 21)]
     for measure, column in (("counted", "bits_per_word"), ("dependency_length", "length")):
@@ -104,12 +100,10 @@ def test_the_tables_equal_plain_statistics(home):
         mean_ranks = stats.rankdata(means[["fitted", *random]], axis=1).mean(0)
         assert overall.p_value.item() == pytest.approx(np.mean(mean_ranks <= mean_ranks[0]))
         assert overall.wins.item() == (beaten == 20).sum()
-        assert overall.agreement_p_value.item() == pytest.approx(
-            stats.friedmanchisquare(*means[random].T.values).pvalue
-        )
-        assert agreement.correlation.iloc[0] == pytest.approx(
-            stats.spearmanr(*means[random].values[:2])[0]
-        )
+        expected = stats.friedmanchisquare(*means[random].T.values).pvalue
+        assert overall.agreement_p_value.item() == pytest.approx(expected)
+        expected = stats.spearmanr(*means[random].values[:2])[0]
+        assert agreement.correlation.iloc[0] == pytest.approx(expected)
         hardness = stats.zscore(means[random].to_numpy(), axis=1, ddof=1).mean(0)
         grammars = [
             pd.read_csv(home / f"run/orderings/{name}.csv", index_col=0).position for name in random
@@ -119,9 +113,8 @@ def test_the_tables_equal_plain_statistics(home):
             together = np.array(
                 [grammar[row.relation] * grammar[row.other] > 0 for grammar in grammars]
             )
-            assert row.difference == pytest.approx(
-                hardness[together].mean() - hardness[~together].mean()
-            )
+            expected = hardness[together].mean() - hardness[~together].mean()
+            assert row.difference == pytest.approx(expected)
             assert row.p_value == pytest.approx(stats.pearsonr(together, hardness).pvalue, abs=0.05)
             assert row.p_corrected >= row.p_value
             memberships.append(together)
@@ -134,17 +127,15 @@ def test_the_tables_equal_plain_statistics(home):
     assert sides.languages_together[frozenset({"det", "obj"})] == 1
 
 
-def test_the_report_leads_with_the_count_and_its_figures_fit_a_column(home):
-    wins = load_run(home / "run")["overall"].wins[0]
+def test_the_report_leads_with_the_count_and_its_figures_fit_a_column(home, frames):
+    wins = frames["overall"].wins[0]
     findings = (home / "run/report.html").read_text().partition('class="findings">')[2]
     assert findings.startswith(
         f"In {wins} of 3 languages, the fitted grammar is easier for counted than all 20 random"
     )
     figure = plot(home / "run", "bits_against_length_counted", figure_width=3.3)
-    assert (figure.get_figwidth(), [axes.get_title() for axes in figure.axes]) == (
-        3.3,
-        ["sov", "svo", "third"],
-    )
+    assert figure.get_figwidth() == 3.3
+    assert [axes.get_title() for axes in figure.axes] == ["sov", "svo", "third"]
 
 
 def test_a_diverged_run_is_left_out_and_a_missing_fold_gives_no_advantage(home, tmp_path):
@@ -163,10 +154,8 @@ def test_a_diverged_run_is_left_out_and_a_missing_fold_gives_no_advantage(home, 
 
 def test_a_planted_pair_of_relations_stands_out_among_hundreds(home, tmp_path):
     run = shutil.copytree(home / "run", tmp_path / "run")
-    description, relations = (
-        json.loads((run / "run.json").read_text()),
-        [f"r{number}" for number in range(26)],
-    )
+    description = json.loads((run / "run.json").read_text())
+    relations = [f"r{number}" for number in range(26)]
     for facts in description["languages"].values():
         facts["sides"] = {relation: [1, 2] for relation in relations}
     (run / "run.json").write_text(json.dumps(description))
@@ -178,13 +167,12 @@ def test_a_planted_pair_of_relations_stands_out_among_hundreds(home, tmp_path):
         )
     (run / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     found = load_run(run)["sides"].query("measure == 'counted' and p_corrected < 0.02")
-    assert (
-        found[["relation", "other"]].to_numpy().tolist() == [["r1", "r2"]]
-        and found.difference.item() < 0
-    )
+    assert found[["relation", "other"]].to_numpy().tolist() == [["r1", "r2"]]
+    assert found.difference.item() < 0
 
 
-def test_a_folder_grows_without_computing_anything_twice(home, synlm, tmp_path, write):
+@pytest.mark.usefixtures("no_figures")
+def test_a_folder_grows_without_computing_anything_twice(home, frames, synlm, tmp_path, write):
     flags = ["--out", tmp_path / "run", "--plugins", home / "plugin.py", "--jobs", 1]
 
     def trainings(*arguments):
@@ -200,16 +188,14 @@ def test_a_folder_grows_without_computing_anything_twice(home, synlm, tmp_path, 
     assert edited.read_text() == "relation,position\n*,0.5\n"
     grown = load_run(tmp_path / "run")["perplexities"]
     assert grown.groupby(["model", "language"]).size().tolist() == [8] * 4
-    whole = load_run(home / "run")["perplexities"].replace({"sov": "Other"})
+    whole = frames["perplexities"].replace({"sov": "Other"})
     assert len(grown.merge(whole)) == 2 * 7
     assert "words_each was None" in synlm.refuses("languages", "--words-each", 400, *flags)
-    assert "the language svo has changed" in synlm.refuses(
-        "languages", write("svo.conllu", planted(SVO, 60)), *flags
-    )
+    refusal = synlm.refuses("languages", write("svo.conllu", planted(SVO, 60)), *flags)
+    assert "the language svo has changed" in refusal
     edited.write_text("relation,position\n*,-0.5\n")
-    assert "grammar fitted-svo-fold0 has changed" in synlm.refuses(
-        "languages", "--ordering", edited, *flags
-    )
+    refusal = synlm.refuses("languages", "--ordering", edited, *flags)
+    assert "grammar fitted-svo-fold0 has changed" in refusal
 
 
 def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
@@ -235,18 +221,8 @@ def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
     for prefix in ("en_ewt", "ga_idt"):
         write(f"ud/UD_Mixed/{prefix}-ud-dev.conllu", planted(SVO, 9, letter=prefix))
     write("ud/UD_Cut/cut-ud-dev.conllu.gz", gzip.compress(good.encode())[:200])
-    flags = [
-        "--words-each",
-        650,
-        "--random",
-        1,
-        "--folds",
-        0,
-        "--jobs",
-        1,
-        "--out",
-        tmp_path / "run",
-    ]
+    flags = ["--words-each", 650, "--random", 1, "--folds", 0, "--jobs", 1]
+    flags += ["--out", tmp_path / "run"]
     result = synlm.run("languages", tmp_path / "ud", *flags)
     report = (tmp_path / "run/report.html").read_text()
     assert result.status == 0 and "<b>" not in report
@@ -258,34 +234,29 @@ def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
     assert used.words.between(650 - 12, 650).all()
     assert "no treebank can be used" in synlm.refuses("languages", tmp_path / "ud/UD_Small", *flags)
     assert "no such file" in synlm.refuses("languages", tmp_path / "ud", tmp_path / "typo", *flags)
-    assert "would be overwritten" in synlm.refuses(
-        "languages", tmp_path / "ud", "--out", tmp_path / "ud/UD_Longer"
-    )
+    refusal = synlm.refuses("languages", tmp_path / "ud", "--out", tmp_path / "ud/UD_Longer")
+    assert "would be overwritten" in refusal
     with pytest.raises(InputError, match="is called x-ud-test too"):
         languages(sorted(tmp_path.glob("ud/*/*.gz")), out=tmp_path / "other")
 
 
 def test_a_treebank_that_changes_during_the_run_is_refused(synlm, write):
-    first, second = (
-        write("first.conllu", planted(SVO, 60)),
-        write("second.conllu", planted(SOV, 60)),
-    )
-    plugin = write(
-        "plugin.py",
-        PLUGIN.format(log=str(second)).replace("print(", f"print({planted(SOV, 1)!r}, "),
-    )
+    first = write("first.conllu", planted(SVO, 60))
+    second = write("second.conllu", planted(SOV, 60))
+    adds_a_tree = PLUGIN.format(log=str(second)).replace("print(", f"print({planted(SOV, 1)!r}, ")
+    plugin = write("plugin.py", adds_a_tree)
     flags = ["--models", "counted", "--plugins", plugin, "--random", 1, "--folds", 0, "--jobs", 1]
     result = synlm.run("languages", first, second, *flags, "--out", first.parent / "run")
-    assert (
-        result.status
-        and "second.conllu: the treebank has changed while the study ran" in result.err
-    )
+    assert result.status
+    assert "second.conllu: the treebank has changed while the study ran" in result.err
 
 
+@pytest.mark.usefixtures("no_figures", "short_checks")
 def test_a_language_learns_alone_as_among_others_under_neural_and_syntactic_models(
     home, synlm, tmp_path
 ):
     flags = ["--models", "srn,3gram-lc", "--epochs", 1, "--random", 1, "--folds", 0, "--jobs", 1]
+    flags += ["--set", "architectures={srn: {hidden_size: 7, embedding_size: 7}}"]
     printed = synlm(
         "languages", home / "svo.conllu", home / "sov.conllu", *flags, "--out", tmp_path / "both"
     )

@@ -62,37 +62,20 @@ READERS = {
     ),
     "m.arpa": (ARPA, read_arpa),
 }
-SCRAPS = [
-    *"\n\t ()[]{},;:'\"#-|@\\0.&*!",
-    "",
-    "->",
-    "nan",
-    "1e999",
-    "9" * 30,
-    "\r",
-    "\0",
-    "é",
-    "²",
-    "\u2028",
-    "2020-13-45",
-    "S",
-]
+SCRAPS = [*"\n\t ()[]{},;:'\"#-|@\\0.&*!", "", "->", "nan", "1e999", "9" * 30]
+SCRAPS += ["\r", "\0", "é", "²", "\u2028", "2020-13-45", "S"]
+EDIT = st.tuples(st.integers(0, 300), st.integers(0, 6), st.sampled_from(SCRAPS))
 
 
 @pytest.mark.parametrize("name", READERS)
-@given(
-    edits=st.lists(
-        st.tuples(st.integers(0, 300), st.integers(0, 6), st.sampled_from(SCRAPS)),
-        min_size=1,
-        max_size=3,
-    )
-)
+@given(edits=st.lists(EDIT, min_size=1, max_size=3))
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, name, edits):
     text, read = READERS[name]
     path = tmp_path_factory.getbasetemp() / name
     for place, length, scrap in edits:
         place %= len(text) + 1
         text = text[:place] + scrap + text[place + length :]
+    path.unlink(missing_ok=True)  # to truncate a file, ext4 first waits for the disk
     path.write_bytes(text.encode())
     with contextlib.suppress(InputError):
         read(path)
@@ -109,15 +92,12 @@ def test_the_undamaged_file_is_read_and_other_encodings_are_named(write, name):
 def test_a_treebank_sized_grammar_is_within_the_limits(write):
     random = np.random.RandomState(0)
     lines = ["1\tROOT\tN0", *(f"1\tN{index % 60}\tw{index}" for index in range(38_000))]
-    lines += [
-        f"1\tN{index % 60}\t"
-        + " ".join(f"N{child}" for child in random.randint(60, size=random.randint(1, 6)))
-        for index in range(12_000)
-    ]
+    for index in range(12_000):
+        children = random.randint(60, size=random.randint(1, 6))
+        lines.append(f"1\tN{index % 60}\t" + " ".join(f"N{child}" for child in children))
     grammar = load_grammar(write("big.gr", "\n".join(lines)))
-    sentence = max(
-        (words for words in sample_trees(grammar, 100).word_lists() if len(words) <= 20), key=len
-    )
+    sampled = sample_trees(grammar, 100).word_lists()
+    sentence = max((words for words in sampled if len(words) <= 20), key=len)
     assert len(grammar.rules) > 50_000
     assert np.isfinite(Oracle(grammar).surprisals(sentence)).all()
 
@@ -156,7 +136,6 @@ def test_past_a_limit_the_message_names_it(write, name, text):
 
 
 def test_the_docs_state_every_limit():
-    stated = re.findall(
-        r"^\| .* \| ([\d,]+) \|$", (ROOT / "docs/reference/formats.md").read_text(), re.MULTILINE
-    )
+    page = (ROOT / "docs/reference/formats.md").read_text()
+    stated = re.findall(r"^\| .* \| ([\d,]+) \|$", page, re.MULTILINE)
     assert stated == [f"{value:,}" for name, value in vars(limits).items() if name.isupper()]

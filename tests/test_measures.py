@@ -34,20 +34,16 @@ def plug_in_entropy(sentences, size):
 
 def test_entropies_equal_the_dictionary_references():
     corpus = Corpus(Fold(load_grammar(), sentences=300), "LRRLRL", "R")
-    found, train, test = (
-        corpus_measures(corpus),
-        corpus.train.word_lists(),
-        corpus.test.word_lists(),
-    )
+    found = corpus_measures(corpus)
+    train, test = corpus.train.word_lists(), corpus.test.word_lists()
     for m in range(2, 6):
         model = DictionaryKneserNey(train, m)
         for name, sentences in (
             (f"local_entropy_{m}", train),
             (f"local_entropy_{m}_held_out", test),
         ):
-            assert found[name] == pytest.approx(
-                fmean(x for words in sentences for x in bits_of(model, words)[m - 1 :])
-            )
+            expected = fmean(x for words in sentences for x in bits_of(model, words)[m - 1 :])
+            assert found[name] == pytest.approx(expected)
     h = [plug_in_entropy(train, size) for size in range(6)]
     assert found["excess_entropy"] == pytest.approx(sum(t * (h[t - 1] - h[t]) for t in range(1, 6)))
 
@@ -84,6 +80,5 @@ def test_a_treebank_has_dependency_lengths_and_a_5grams_unevenness(write):
         found, train = corpus_measures(corpus), corpus.train.word_lists()
         model = DictionaryKneserNey(train, 5)
         assert found["dependency_length"] == 80 * length
-        assert found["unevenness"] == pytest.approx(
-            fmean(pvariance(bits_of(model, words)[:-1]) for words in train)
-        )
+        expected = fmean(pvariance(bits_of(model, words)[:-1]) for words in train)
+        assert found["unevenness"] == pytest.approx(expected)

@@ -20,25 +20,24 @@ from hf_synlm.reporting.tables import TextTable
 @pytest.fixture
 def formulas(write):
     """The flags of a grammar whose one sentence looks like formulas, and a file of it."""
-    return ["--grammar", write("g.pcfg", "S -> '=2+3' '-ing' '猫' [1]")], write(
-        "s.txt", "=2+3 -ing 猫\n"
-    )
+    grammar = write("g.pcfg", "S -> '=2+3' '-ing' '猫' [1]")
+    return ["--grammar", grammar], write("s.txt", "=2+3 -ing 猫\n")
 
 
 def test_surprisal_writes_what_the_name_of_out_says(synlm, formulas, tmp_path):
     grammar, sentences = formulas
     printed = synlm("surprisal", sentences, *grammar)
-    assert "\t=2+3\t" in printed and ",=2+3," in synlm(
-        "surprisal", sentences, *grammar, "--format", "csv"
-    )
+    assert "\t=2+3\t" in printed
+    assert ",=2+3," in synlm("surprisal", sentences, *grammar, "--format", "csv")
     for name in ("x.csv", "x.tsv", "x.xlsx"):
         synlm("surprisal", sentences, *grammar, "--out", tmp_path / name)
     assert (tmp_path / "x.tsv").read_text("utf-8") == printed
     assert pd.read_csv(tmp_path / "x.csv")["token"].tolist() == ["'=2+3", "'-ing", "猫", "</s>"]
     assert pd.read_excel(tmp_path / "x.xlsx")["token"].tolist() == ["=2+3", "-ing", "猫", "</s>"]
-    assert "cannot hold --format tsv" in synlm.refuses(
+    refusal = synlm.refuses(
         "surprisal", sentences, *grammar, "--format", "tsv", "--out", tmp_path / "x.csv"
     )
+    assert "cannot hold --format tsv" in refusal
 
 
 def test_lines_and_a_grammars_summary_become_tables_too(synlm, formulas, tmp_path):
@@ -54,17 +53,8 @@ def test_stimuli_come_from_excel_and_go_back(synlm, formulas, tmp_path):
     stimuli = tmp_path / "stimuli.xlsx"
     synlm("sample", "-n", 1, *grammar, "--out", stimuli)
     assert "--column" in synlm.refuses("surprisal", stimuli, *grammar)
-    synlm(
-        "surprisal",
-        stimuli,
-        *grammar,
-        "--column",
-        "text",
-        "--by",
-        "sentence",
-        "--out",
-        tmp_path / "x.xlsx",
-    )
+    flags = ["--column", "text", "--by", "sentence", "--out", tmp_path / "x.xlsx"]
+    synlm("surprisal", stimuli, *grammar, *flags)
     header, row = openpyxl.load_workbook(tmp_path / "x.xlsx").active.iter_rows()
     cells = {
         name.value: (cell.value, cell.data_type) for name, cell in zip(header, row, strict=True)

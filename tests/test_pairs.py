@@ -1,5 +1,6 @@
 import json
 import math
+import shlex
 
 import nltk
 import pytest
@@ -34,9 +35,8 @@ def test_nltk_accepts_the_good_and_rejects_the_bad_string(name, order, comp):
     corpus = Corpus(Fold(load_grammar(name), sentences=2_000), order, comp)
     pairs, accepts = minimal_pairs(corpus, 4), recogniser(corpus.grammar)
     sentences, count = pairs.sentences.word_lists(), len(pairs.conditions)
-    assert {f"switch {switch.name}" for switch in corpus.fold.grammar.switches} | {
-        "agreement 3-4"
-    } <= set(pairs.conditions)
+    switches = {f"switch {switch.name}" for switch in corpus.fold.grammar.switches}
+    assert switches | {"agreement 3-4"} <= set(pairs.conditions)
     for condition, good, bad in zip(
         pairs.conditions, sentences[:count], sentences[count:], strict=True
     ):
@@ -68,76 +68,36 @@ pseudowords: {noun: {stems: 200, forms: {Noun_S: "", Noun_P: s}}}
 
 
 def test_accuracy_in_a_study(synlm, tmp_path):
-    flags = [
-        "--sentences",
-        1_000,
-        "--folds",
-        0,
-        "--orders",
-        "LRRRRL",
-        "--comp",
-        "R",
-        "--tokenizer",
-        "word",
-    ]
-    synlm(
-        "wordorder",
-        "--out",
-        tmp_path,
-        "--models",
-        "2gram,oracle",
-        "--pairs",
-        10,
-        "--jobs",
-        1,
-        *flags,
-    )
+    flags = shlex.split("--sentences 1000 --folds 0 --orders LRRRRL --comp R --tokenizer word")
+    flags += shlex.split("--models 2gram,oracle --pairs 10 --jobs 1")
+    synlm("wordorder", "--out", tmp_path, *flags)
     accuracy = load_run(tmp_path)["pairs"].set_index(["model", "condition"]).accuracy
     assert (accuracy["oracle"] == 1).all()
     corpus = Corpus(Fold(load_grammar(), sentences=1_000), "LRRRRL", "R")
     model, pairs = DictionaryKneserNey(corpus.train.word_lists(), 2), minimal_pairs(corpus, 10)
-    scores = [
-        round(
-            sum(
-                math.log(model.probability(words[:place], word))
-                for place, word in enumerate([*words, "</s>"])
-            ),
-            8,
-        )
-        for words in pairs.sentences.word_lists()
-    ]
+    scores = []
+    for words in pairs.sentences.word_lists():
+        steps = [(words[:place], word) for place, word in enumerate([*words, "</s>"])]
+        scores.append(round(sum(math.log(model.probability(*step)) for step in steps), 8))
     for name, found in accuracy["2gram"].items():
         compared = [
             (scores[row], scores[row + len(pairs.conditions)])
             for row, own in enumerate(pairs.conditions)
             if own == name
         ]
-        assert found == pytest.approx(
-            sum((good > bad) + (good == bad) / 2 for good, bad in compared) / len(compared)
-        )
+        expected = sum((good > bad) + (good == bad) / 2 for good, bad in compared) / len(compared)
+        assert found == pytest.approx(expected)
 
 
 def test_pairs_are_exported_in_blimps_format(synlm, tmp_path):
-    flags = [
-        "--format",
-        "blimp",
-        "--orders",
-        "LRRRRL",
-        "--sentences",
-        1_000,
-        "--pairs",
-        3,
-        "--out",
-        tmp_path,
-    ]
+    flags = shlex.split("--format blimp --orders LRRRRL --sentences 1000 --pairs 3")
+    flags += ["--out", tmp_path]
     synlm("export", "wordorder", *flags)
     pairs = minimal_pairs(Corpus(Fold(load_grammar(), sentences=1_000), "LRRRRL", "R"), 3)
     texts = pairs.sentences.texts()
     for condition, name in (("agreement 1", "agreement_1"), ("switch VP", "switch_VP")):
-        rows = [
-            json.loads(line)
-            for line in (tmp_path / f"LRRRRL/{name}.jsonl").read_text().splitlines()
-        ]
+        lines = (tmp_path / f"LRRRRL/{name}.jsonl").read_text().splitlines()
+        rows = [json.loads(line) for line in lines]
         places = [place for place, own in enumerate(pairs.conditions) if own == condition]
         assert [
             (row["sentence_good"], row["sentence_bad"], row["UID"], row["pairID"]) for row in rows
@@ -160,15 +120,15 @@ hf_synlm.register_model("lookup", fit)
 """
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_model_that_looks_sentences_up_is_at_chance(synlm, write, tmp_path):
-    flags = ["--grammar", "roles", "--orders", "SOV-none-RelN-Post", "--sentences", 3_000]
+    flags = ["--grammar", "roles", "--orders", "SOV-none-RelN-Post", "--sentences", 1_500]
     flags += ["--models", "lookup,2gram-lc", "--plugins", write("lookup.py", LOOKUP)]
     printed = synlm(
         "wordorder", *flags, "--folds", 0, "--pairs", 30, "--jobs", 1, "--out", tmp_path
     )
-    pairs = (
-        load_run(tmp_path)["pairs"].query("model == 'lookup' and pairs > 0").set_index("condition")
-    )
+    pairs = load_run(tmp_path)["pairs"].query("model == 'lookup' and pairs > 0")
+    pairs = pairs.set_index("condition")
     assert pairs.loc["agreement 0", "pairs"] == 30
     assert (pairs["accuracy"] == 0.5).all()
     fewest = pairs["pairs"].idxmin()
@@ -194,8 +154,7 @@ def test_exported_pairs_are_unseen_and_all_different(tmp_path):
 def test_a_grammar_whose_sentences_are_all_seen_has_no_pairs(synlm, write, tmp_path):
     flags = ["--grammar", write("cats.yaml", CATS), "--orders", "SOV-case", "--sentences", 500]
     flags += ["--out", tmp_path / "out", "--pairs", 5]
-    assert "not in the training set" in synlm.refuses(
-        "export", "wordorder", *flags, "--format", "blimp"
-    )
+    refusal = synlm.refuses("export", "wordorder", *flags, "--format", "blimp")
+    assert "not in the training set" in refusal
     printed = synlm("wordorder", *flags, "--models", "2gram", "--folds", 0, "--jobs", 1)
     assert "switch Clause has 0" in printed

@@ -15,6 +15,7 @@ from hf_synlm import InputError, InputWarning
 from hf_synlm.io.table_formats import frame_rows, write_table
 
 SAMPLES = Path(__file__).parent / "samples"
+BEAM = {"beam_size": 10, "word_beam_size": 5}
 
 
 @pytest.mark.filterwarnings("ignore:.*for lack of frequency")
@@ -53,12 +54,9 @@ def test_gains_and_their_differences_equal_statsmodels(run):
             [clustered(gains[a] - gains[b], blocks) for a, b in zip(pairs.a, pairs.b, strict=True)]
         )
         assert pairs[["difference", "low", "high", "p_value"]].to_numpy() == pytest.approx(expected)
-        assert pairs.p_corrected.tolist() == pytest.approx(
-            multipletests(expected[:, 3], method="holm")[1]
-        )
-        assert fits.p_corrected.tolist() == pytest.approx(
-            multipletests(fits.p_value, method="holm")[1]
-        )
+        for frame, p_values in ((pairs, expected[:, 3]), (fits, fits.p_value)):
+            corrected = multipletests(p_values, method="holm")[1]
+            assert frame.p_corrected.tolist() == pytest.approx(corrected)
     assert fits.slope["signal"] == pytest.approx(4 + 2, abs=1)
 
 
@@ -143,7 +141,7 @@ def test_lags_do_not_cross_a_gap(run):
 @pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 def test_bad_input_is_named_before_anything_is_written(run, tmp_path, table, settings, message):
     with pytest.raises(InputError, match=message):
-        run(table, **settings)
+        run(table, tmp_path / "out", **settings)
     assert not list(tmp_path.iterdir())
 
 
@@ -167,9 +165,8 @@ def test_a_model_is_scored_as_surprisal_scores_it_and_a_folder_grows(run, tmp_pa
             grown = hf_synlm.reading(out=out, model=model, predictor="signal")["fits"]
         assert grown[NUMBERS].to_numpy() == pytest.approx(expected[NUMBERS].to_numpy())
         arpa(tmp_path / "bigram.arpa", skew=2)
-        assert (
-            hf_synlm.reading(out=out, model=model)["fits"].perplexity[1] > 2 * grown.perplexity[1]
-        )
+        changed_fits = hf_synlm.reading(out=out, model=model)["fits"]
+        assert changed_fits.perplexity[1] > 2 * grown.perplexity[1]
         with pytest.raises(InputError, match=r"made with other settings \(words_digest"):
             run(TIMES.replace("owls", "owl"), out)
         with pytest.raises(InputError, match="is constant"):
@@ -195,12 +192,9 @@ def test_an_infinite_predictor_is_named_wherever_the_results_are_read(run, tmp_p
     )
     with pytest.warns(InputWarning, match=said):
         frames = run(changed("noise", 20, np.inf), tmp_path / "out")
-    assert (
-        frames["words"].used_rt[20:23].sum()
-        == 0
-        < frames["words"].used_rt.sum()
-        == frames["fits"].words[0]
-    )
+    is_used = frames["words"].used_rt
+    assert is_used[20:23].sum() == 0
+    assert 0 < is_used.sum() == frames["fits"].words[0]
     with pytest.warns(InputWarning, match=said):
         hf_synlm.load_run(tmp_path / "out")
 
@@ -211,20 +205,17 @@ def test_the_report_names_the_best_predictor_first(synlm, tmp_path, real_images)
     printed = synlm("reading", table, *FLAGS, "--predictor", "noise,<b>", "--out", out)
     assert [line.split()[0] for line in printed.splitlines()[:4]] == ["rt", "model", "<b>", "noise"]
     report = (out / "report.html").read_text()
-    assert (
-        '"findings">&lt;b&gt; predicts rt best' in report
-        and "reliably better than every other" in report
-    )
+    assert '"findings">&lt;b&gt; predicts rt best' in report
+    assert "reliably better than every other" in report
     assert "noise is infinite" in report and report.count("<img") == 2
     assert ",'=end.," in (out / "words.csv").read_text()
 
 
 def grammars_times():
-    """Random times for sentences that the `checkpoints` know, seven to a text."""
-    known = hf_synlm.sample(n=70, order="LLLLLL")
-    sentences = pd.DataFrame(
-        {"text": np.arange(70) // 7, "part": range(70), "word": [line.split() for line in known]}
-    )
+    """Random times for short sentences that the `checkpoints` know, three to a text."""
+    known = [line.split() for line in hf_synlm.sample(n=200, order="LLLLLL")]
+    short = [words for words in known if 7 <= len(words) <= 10][:30]
+    sentences = pd.DataFrame({"text": np.arange(30) // 3, "part": range(30), "word": short})
     table = sentences.explode("word", ignore_index=True)
     table["zone"] = table.groupby("text").cumcount()
     table["rt"], table["freq"] = np.random.RandomState(0).uniform(1, 7, (2, len(table)))
@@ -233,36 +224,26 @@ def grammars_times():
 
 def test_each_context_and_measure_is_a_predictor_and_a_figure(run, tmp_path, checkpoints):
     table, model, out = grammars_times(), checkpoints("lstm"), tmp_path / "out"
-    frames = run(
-        table,
-        out,
-        model=model,
-        predictor=None,
-        sentence="part",
-        measures="entropy",
-        context_words="2,sentence,all",
-    )
+    settings = {"sentence": "part", "measures": "entropy", "context_words": "2,sentence,all"}
+    frames = run(table, out, model=model, predictor=None, **settings)
     assert len(frames["fits"]) == 6 and len(frames["comparisons"]) == 15
-    for suffix, options in {
+    contexts = {
         "": {"story": "text"},
         "_sentence": {},
         "_k2": {"story": "text", "context_words": 2},
-    }.items():
+    }
+    for suffix, options in contexts.items():
         scored = hf_synlm.surprisal(
             table, model, column="word", group="part", by="region", measures="entropy", **options
         )
         for measure in ("surprisal", "entropy"):
-            assert frames["words"][f"lstm_{measure}{suffix}"].tolist() == pytest.approx(
-                scored[measure].tolist()
-            )
+            found = frames["words"][f"lstm_{measure}{suffix}"].tolist()
+            assert found == pytest.approx(scored[measure].tolist())
     [panel] = hf_synlm.plot(out, "context").axes
     assert [label.get_text() for label in panel.get_xticklabels()] == ["2", "sentence", "all"]
     [panel] = hf_synlm.plot(out, "perplexity", figure_width=3.3).axes
-    expected = (
-        frames["fits"]
-        .dropna(subset="perplexity")
-        .sort_values("perplexity")[["perplexity", "delta_loglik"]]
-    )
+    fits = frames["fits"].dropna(subset="perplexity").sort_values("perplexity")
+    expected = fits[["perplexity", "delta_loglik"]]
     assert panel.containers[0].lines[0].get_xydata() == pytest.approx(expected.to_numpy())
 
 
@@ -275,23 +256,13 @@ def test_among_several_models_each_gives_what_it_can(run, tmp_path, checkpoints)
         "context_words": "2,sentence",
     }
     with pytest.warns(InputWarning) as said:
-        frames = run(
-            table,
-            tmp_path / "out",
-            model=[lstm, parser],
-            beam_size=10,
-            word_beam_size=5,
-            **settings,
-        )
+        frames = run(table, tmp_path / "out", model=[lstm, parser], **BEAM, **settings)
     notes = " ".join(str(warning.message) for warning in said)
-    assert (
-        "3gram-lc reads only whole sentences" in notes and "3gram-lc cannot give entropy" in notes
-    )
+    assert "3gram-lc reads only whole sentences" in notes
+    assert "3gram-lc cannot give entropy" in notes
     fits = frames["fits"].set_index("source")[["measure", "context_words"]]
-    assert (
-        fits.loc[[str(parser)]].to_numpy().tolist() == [["surprisal", "sentence"]]
-        and len(fits) == 5
-    )
+    assert fits.loc[[str(parser)]].to_numpy().tolist() == [["surprisal", "sentence"]]
+    assert len(fits) == 5
     pd.testing.assert_frame_equal(hf_synlm.load_run(tmp_path / "out")["fits"], frames["fits"])
     with pytest.raises(InputError, match="cannot give the measure entropy"):
         run(table, model=parser, **settings | {"context_words": "all"})
@@ -300,15 +271,11 @@ def test_among_several_models_each_gives_what_it_can(run, tmp_path, checkpoints)
 
 
 def test_a_parsers_measures_are_predictors(run, checkpoints):
-    table, model, measures = (
-        grammars_times(),
-        checkpoints("3gram-lc"),
-        ["beam_entropy", "actions", "stack_depth"],
-    )
-    beam = {"beam_size": 10, "word_beam_size": 5}
-    frames = run(table, model=model, predictor=None, sentence="part", measures=measures, **beam)
+    table, model = grammars_times(), checkpoints("3gram-lc")
+    measures = ["beam_entropy", "actions", "stack_depth"]
+    frames = run(table, model=model, predictor=None, sentence="part", measures=measures, **BEAM)
     scored = hf_synlm.surprisal(
-        table, model, column="word", group="part", by="region", measures=measures, **beam
+        table, model, column="word", group="part", by="region", measures=measures, **BEAM
     )
     columns = frames["fits"].set_index("measure").column
     for measure in ("surprisal", *measures):

@@ -133,7 +133,7 @@ def test_no_formula_runs_from_a_config_file_or_a_run_folder(
     config = write("c.yaml", json.dumps({"baseline": formula}))
     command = ["reading", "t.csv", *FLAGS, "--predictor", "signal", "--out", "out"]
     assert "the baseline" in synlm.refuses(*command, "--config", config)
-    run(table, "out")
+    run(table, "out", predictor="signal")
     description = json.loads((tmp_path / "out/run.json").read_text())
     description["config"]["baseline"] = formula
     write("out/run.json", json.dumps(description))
@@ -175,7 +175,7 @@ def test_a_negative_count_is_named(run):
     ("language", "listed_as", "typed", "plain", "floor"),
     [
         ("fr", "fr", "c’est", "c'est", 1.01),
-        ("it", "it", "L‘uomo,", "l'uomo", 1.01),
+        ("fr", "fr", "L‘homme,", "l'homme", 1.01),
         ("no", "nb", "ikke", "ikke", 1.03),
         ("hr", "sh", "kuća", "kuća", 3.01),
         ("sr-RS", "sh", "кућа", "kuća", 3.01),

@@ -1,6 +1,7 @@
 """`synlm reading` on a lab's raw trials: codes, lapses, single rows, items and predictions."""
 
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from reading_data import (
     expected_numbers,
     numbers,
     ols_models,
+    study,
     with_lags,
 )
 from reading_data import run as run
@@ -38,6 +40,12 @@ LAGS = ("", "_lag1", "_lag2")
 
 def means_of(readers):
     return TIMES.assign(rt=readers.groupby(["text", "zone"]).rt.mean().to_numpy())
+
+
+@cache
+def expected_without(*rows):
+    """The numbers of the words' mean times, when these rows of READERS are left out."""
+    return expected_numbers(means_of(READERS.drop(index=list(rows))), "signal")
 
 
 @pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
@@ -61,13 +69,13 @@ def test_a_code_is_refused_until_the_user_chooses(run, code):
     with pytest.raises(InputError, match=f"row 3.*give --missing {code} .* or --missing none"):
         run(table, **ONE)
     frames = run(table, missing=[code, "skipped"], **ONE)
-    assert numbers(frames) == expected_numbers(means_of(READERS[~SKIPPED]), "signal")
+    assert numbers(frames) == expected_without(*READERS.index[SKIPPED])
     assert frames["left_out"].rows[0] == SKIPPED.sum()
     assert not frames["words"].used_rt[SKIPPED].any()
 
 
 def test_a_code_can_be_a_word_or_be_kept_and_two_values_are_no_codes(run):
-    expected = expected_numbers(means_of(READERS[~SKIPPED]), "signal")
+    expected = expected_without(*READERS.index[SKIPPED])
     assert numbers(run(changed("rt", SKIPPED, "skip", READERS), missing="skip", **ONE)) == expected
     zeros = READERS.assign(rt=READERS.rt.mask(SKIPPED, 0))
     assert numbers(run(zeros, range=(80, 2000), **ONE)) == expected
@@ -85,7 +93,7 @@ def test_a_lapse_is_left_out_and_counted(run, lapse):
     table = READERS.assign(rt=READERS.rt.mask(READERS.index == row, lapse))
     with pytest.warns(InputWarning, match=f"row {row} .*left out as a lapse"):
         frames = run(table, **ONE)
-    assert numbers(frames) == expected_numbers(means_of(READERS.drop(index=row)), "signal")
+    assert numbers(frames) == expected_without(row)
     assert frames["left_out"].query("reason.str.contains('lapse')").rows.tolist() == [1]
     assert frames["left_out"].rows.sum() + frames["words"].used_rt.sum() == len(table)
     assert run(table, range="-inf,inf", **ONE)["words"].used_rt[row] == 1
@@ -206,21 +214,24 @@ def test_near_copies_under_another_item_are_refused(run, group):
         run(table, group=group, item="zone", predictor="first")
 
 
-@pytest.mark.parametrize("simulations", [100, pytest.param(4_000, marks=pytest.mark.reproduction)])
-def test_the_tests_hold_their_level_in_a_latin_square(simulations, monkeypatch):
+@pytest.mark.parametrize(
+    ("simulations", "items", "length"),
+    [(100, 15, 8), pytest.param(4_000, 40, 12, marks=pytest.mark.reproduction)],
+)
+def test_the_tests_hold_their_level_in_a_latin_square(simulations, items, length, monkeypatch):
     monkeypatch.setattr("hf_synlm.studies.reading.items._TEXTS_SEEN", 1)
     random = np.random.RandomState(0)
     names = ["first", "second", "noise"]
     settings = ReadingSettings(**COLUMNS | {"group": "item,condition", "predictor": names})
     differ = passes = 0
     for _ in range(simulations):
-        trials = TrialReader(
-            frame_table(latin_square(random)), settings, [], is_scored=False
-        ).trials
+        table = frame_table(latin_square(random, items, length=length))
+        trials = TrialReader(table, settings, [], is_scored=False).trials
         regression = Regression(trials, "rt", 2, trials.words.predictors, keep_punctuation=False)
         fits = {Predictor(name): regression.fit(name, name) for name in names}
         analysis = Analysis(regression, fits, "rt", "rt")
-        differ += analysis.pairs.query("a != 'noise' and b != 'noise'").p_value.item() < 0.05
+        [copies] = [pair for pair in analysis.pairs.itertuples() if "noise" not in (pair.a, pair.b)]
+        differ += copies.p_value < 0.05
         passes += analysis.gains.set_index("model").p_value["noise"] < 0.05
     print(f"{differ / simulations:.1%} differ, and noise passes in {passes / simulations:.1%}")
     assert differ <= 0.08 * simulations
@@ -280,6 +291,13 @@ def test_every_fitted_model_predicts_a_table_of_sentences(run, tmp_path):
     assert not (out / "predicted.csv").exists()
 
 
+@pytest.fixture(scope="module")
+def finished_run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("finished") / "out"
+    study(TIMES, out, baseline="kind")
+    return out
+
+
 @pytest.mark.parametrize(
     ("table", "settings", "message"),
     [
@@ -301,11 +319,13 @@ def test_every_fitted_model_predicts_a_table_of_sentences(run, tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 @pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
-def test_a_refused_command_changes_nothing(run, tmp_path, monkeypatch, table, settings, message):
+def test_a_refused_command_changes_nothing(
+    finished_run, tmp_path, monkeypatch, table, settings, message
+):
     monkeypatch.chdir(tmp_path)
     arpa(Path("good.arpa"))
     arpa(Path("flat.arpa"), skew=0)
-    run(out="out", baseline="kind")
+    shutil.copytree(finished_run, "out")
     before = contents(tmp_path)
     with pytest.raises(InputError, match=message):
         hf_synlm.reading(table, out="out", **settings)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from test_scores import NAMES, ORDERS, RANDOM_ROW, TALLY, plain_scores
+from test_scores import rough_p_values as rough_p_values
 
 from hf_synlm import InputError, InputWarning, compare, load_run, report, score
 from hf_synlm.studies.folder import RUN_FORMAT, RunFolder
@@ -69,26 +70,16 @@ def global_score(values):
     return plain_scores(values, slice(None))["global"]
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path, synlm):
     seeds = [(lexicon, training) for lexicon in (0, 1) for training in (0, 1)]
-    values = np.array(
-        [
-            [
-                RANDOM_ROW + 0.2 * NOISE[fold] + NOISE[2 + lexicon] + 0.05 * NOISE[4 + training]
-                for fold in (0, 1)
-            ]
-            for lexicon, training in seeds
-        ]
-    )
-    paths = [
-        folder(
-            tmp_path / f"r{run}",
-            rows("lstm", first) | rows("lstm", second, 1),
-            lexicon_seed=one,
-            training_seed=other,
-        )
-        for run, ((first, second), (one, other)) in enumerate(zip(values, seeds, strict=True))
-    ]
+    values, paths = np.empty((4, 2, 64)), []
+    for number, (lexicon, training) in enumerate(seeds):
+        values[number] = RANDOM_ROW + 0.2 * NOISE[:2] + NOISE[2 + lexicon]
+        values[number] += 0.05 * NOISE[4 + training]
+        results = rows("lstm", values[number, 0]) | rows("lstm", values[number, 1], 1)
+        settings = {"lexicon_seed": lexicon, "training_seed": training}
+        paths.append(folder(tmp_path / f"r{number}", results, **settings))
     expected = np.apply_along_axis(global_score, 2, values).reshape(2, 2, 2)
     run = opened(*paths)
     first = run.frames["scores"].iloc[0]
@@ -97,19 +88,15 @@ def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path
         name: expected.var(axis, ddof=1).mean()
         for axis, name in enumerate(["lexicon seed", "training seed", "fold"])
     }
-    spread = pd.read_csv(io.StringIO(synlm("score", *paths, "--spread", "--format", "csv"))).query(
-        "metric == 'global'"
-    )
+    printed = synlm("score", *paths, "--spread", "--format", "csv")
+    spread = pd.read_csv(io.StringIO(printed)).query("metric == 'global'")
     assert dict(zip(spread.source, spread["std"] ** 2, strict=True)) == pytest.approx(variances)
-    assert list(spread.share) == pytest.approx(
-        [100 * variances[name] / sum(variances.values()) for name in spread.source]
-    )
+    wanted = [100 * variances[name] / sum(variances.values()) for name in spread.source]
+    assert list(spread.share) == pytest.approx(wanted)
     page = wordorder_page(run)
     assert page.warnings == []
-    assert (
-        f"varies by about {variances['lexicon seed'] ** 0.5:.1f} with the lexicon seed"
-        in page.findings[-1]
-    )
+    deviation = variances["lexicon seed"] ** 0.5
+    assert f"varies by about {deviation:.1f} with the lexicon seed" in page.findings[-1]
     pd.testing.assert_frame_equal(score(run.frames["perplexities"]), run.frames["scores"])
     by_fold = run.frames["fold_scores"].query("metric == 'global'").sort_values(["run", "fold"])
     assert list(zip(by_fold.run, by_fold.fold, strict=True)) == [
@@ -121,45 +108,41 @@ def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path
     )
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_each_order_has_a_row_with_its_switches_frequency_and_mean_over_comps(tmp_path):
     other = RANDOM_ROW + NOISE[0]
     results = rows("3gram", RANDOM_ROW) | rows("3gram", [1000, *other[1:]], comp=lambda order: "R")
     results |= dict(list(rows("3gram", other, 1).items())[:3])
     orders = load_run(folder(tmp_path / "run", results))["orders"]
     whole, partial = orders[orders.fold == 0], orders[orders.fold == 1]
-    assert (
-        list(whole[["S", "VP", "PP", "NP", "Rel", "Case"]].agg("".join, axis=1))
-        == list(whole.order)
-        == NAMES
-    )
+    spelled = whole[["S", "VP", "PP", "NP", "Rel", "Case"]].agg("".join, axis=1)
+    assert list(spelled) == list(whole.order) == NAMES
     np.testing.assert_allclose(whole.frequency, TALLY.frequency)
     # The first order has diverged.
     np.testing.assert_allclose(whole.perplexity, [np.nan, *((RANDOM_ROW + other) / 2)[1:]])
-    assert (set(whole.comps), set(partial.comps), list(partial.perplexity)) == (
-        {"L R"},
-        {"L"},
-        list(other[:3]),
-    )
+    assert set(whole.comps) == {"L R"}
+    assert set(partial.comps) == {"L"}
+    assert list(partial.perplexity) == list(other[:3])
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_a_comp_that_follows_is_scored_and_never_compared_with_a_mean_over_comps(tmp_path):
     results = rows("3gram", RANDOM_ROW, comp=lambda order: order[1])
-    results |= rows("lstm", RANDOM_ROW) | rows(
-        "lstm", RANDOM_ROW + NOISE[0], comp=lambda order: "R"
-    )
+    results |= rows("lstm", RANDOM_ROW)
+    results |= rows("lstm", RANDOM_ROW + NOISE[0], comp=lambda order: "R")
     path = folder(tmp_path / "run", results)
     with pytest.warns(
         InputWarning, match="3gram: fold 0, comp follows; lstm: fold 0, comp L and R"
     ):
         found = score(path).query("metric == 'global'")["mean"]
-    assert list(found) == pytest.approx(
-        [global_score(RANDOM_ROW), global_score(RANDOM_ROW + NOISE[0] / 2)]
-    )
+    expected = [global_score(RANDOM_ROW), global_score(RANDOM_ROW + NOISE[0] / 2)]
+    assert list(found) == pytest.approx(expected)
     for source in (path, load_run(path)["perplexities"]):
         with pytest.raises(InputError, match="different comps"):
             compare(source, "3gram", "lstm")
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_pooling_says_what_is_no_replicate(tmp_path):
     results = rows("3gram", RANDOM_ROW) | rows("3gram", RANDOM_ROW + NOISE[0], 1)
     one, other = (
@@ -178,6 +161,7 @@ def test_pooling_says_what_is_no_replicate(tmp_path):
         assert score([one, f"{one}/."]).equals(score(one))
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_score_says_which_results_are_from_older_code(tmp_path):
     path = folder(tmp_path / "run", rows("3gram", RANDOM_ROW))
     current = shutil.copytree(path, tmp_path / "current")
@@ -189,6 +173,7 @@ def test_score_says_which_results_are_from_older_code(tmp_path):
     assert "run: 3gram was computed by version 0" in outdated
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_a_grammar_given_with_a_folder_is_used_or_refused(tmp_path, write):
     path = folder(tmp_path / "run", rows("3gram", RANDOM_ROW))
     with pytest.raises(InputError, match=r"sixorders: its switches \(Clause\)"):
@@ -204,6 +189,7 @@ def test_a_grammar_given_with_a_folder_is_used_or_refused(tmp_path, write):
 @pytest.mark.parametrize(
     ("folds", "seed", "warned"), [(1, 7, True), (1, "corpus", False), (2, 7, False)]
 )
+@pytest.mark.usefixtures("rough_p_values")
 def test_a_neural_result_from_one_seed_gets_a_warning(tmp_path, folds, seed, warned):
     results = rows("3gram", RANDOM_ROW)
     for fold in range(folds):
@@ -220,9 +206,8 @@ def full_run(tmp_path_factory):
     results = rows("rnng-td", RANDOM_ROW + 0.5, search_error=20.0, parameters=1_234_567)
     results |= rows("3gram", 12 - 20 * TALLY.frequency + NOISE[0] / 9, pairs=pairs)
     results |= rows("rnng-td-marginal", RANDOM_ROW, kept_share=90.0, parameters=1_234_567)
-    for (_, *language), joint in rows(
-        "rnng-td-joint", RANDOM_ROW - 1, parameters=1_234_567
-    ).items():
+    joint_rows = rows("rnng-td-joint", RANDOM_ROW - 1, parameters=1_234_567)
+    for (_, *language), joint in joint_rows.items():
         results["rnng-td", *language] += joint
         results["rnng-td-marginal", *language] += joint
     results["3gram", 0, "attested", "-"] = [
@@ -236,7 +221,12 @@ def full_run(tmp_path_factory):
     )
 
 
-def test_marginal_rows_stand_beside_beam_rows_and_a_joint_row_counts_once(full_run):
+@pytest.fixture(scope="module")
+def full_page(full_run):
+    return wordorder_page(full_run)
+
+
+def test_marginal_rows_stand_beside_beam_rows_and_a_joint_row_counts_once(full_run, full_page):
     counts = full_run.perplexities.groupby("model", sort=False).size()
     assert list(counts.items()) == [
         ("rnng-td", 64),
@@ -246,20 +236,20 @@ def test_marginal_rows_stand_beside_beam_rows_and_a_joint_row_counts_once(full_r
     ]
     scores = full_run.frames["scores"].groupby("model", sort=False).parameters.first()
     np.testing.assert_array_equal(scores, [1_234_567] * 3 + [np.nan])
-    page = wordorder_page(full_run)
-    tables = {section.title: section.tables for section in page.sections}
+    tables = {section.title: section.tables for section in full_page.sections}
     assert tables["Beam search against the sum over parses"][0].rows[0][3:] == ["0.500", "0.500"]
     assert tables["The attested order"][0].rows[0][:2] == ["3gram", "7.000"]
     assert tables["The corpus"][0].rows == [["S", "1,200"]]
-    assert page.tables[""].rows[0][-1] == "1,234,567"
-    search, parses = page.warnings
+    assert full_page.tables[""].rows[0][-1] == "1,234,567"
+    search, parses = full_page.warnings
     assert "rnng-td was searched without guides" in search and "90.0%" in parses
-    assert page.findings[0].startswith(
+    assert full_page.findings[0].startswith(
         "For 3gram, the easy orders are the common ones, more so than for random preferences "
         "(global score, relabelling test, p < 0.05, corrected"
     )
     assert any(
-        finding.startswith("The highest global score is 3gram's 99.") for finding in page.findings
+        finding.startswith("The highest global score is 3gram's 99.")
+        for finding in full_page.findings
     )
 
 
@@ -267,9 +257,8 @@ def test_measures_are_scored_and_partialled_out(full_run):
     frames, measure = full_run.frames, RANDOM_ROW + NOISE[1] - 9 * TALLY.frequency
     assert list(frames["measures"]) == ["measure", "fold", "order", "comp", "value"]
     assert set(frames["measure_scores"].measure) == {"length"}
-    assert list(frames["measure_scores"]["mean"]) == pytest.approx(
-        [*plain_scores(measure, slice(None)).values()]
-    )
+    expected = [*plain_scores(measure, slice(None)).values()]
+    assert list(frames["measure_scores"]["mean"]) == pytest.approx(expected)
 
     def partial(orders):
         precision = np.linalg.inv(
@@ -277,17 +266,12 @@ def test_measures_are_scored_and_partialled_out(full_run):
         )
         return 100 * precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
 
-    found = (
-        frames["partial_scores"]
-        .query("model == 'rnng-td-marginal'")
-        .groupby("measure")["mean"]
-        .agg(list)
-    )
+    marginal = frames["partial_scores"].query("model == 'rnng-td-marginal'")
+    found = marginal.groupby("measure")["mean"].agg(list)
     residuals = RANDOM_ROW - np.polyval(np.polyfit(measure, RANDOM_ROW, 1), measure)
     local = np.mean([partial(block) for block in np.split(np.arange(64), 4)])
-    assert found["length"][:3] == pytest.approx(
-        [partial(slice(None)), local, plain_scores(residuals, slice(None))["mrr"]]
-    )
+    expected = [partial(slice(None)), local, plain_scores(residuals, slice(None))["mrr"]]
+    assert found["length"][:3] == pytest.approx(expected)
     assert found["flat"] == pytest.approx([*plain_scores(RANDOM_ROW, slice(None)).values()])
 
 
@@ -302,14 +286,10 @@ def test_measures_alone_make_a_report(tmp_path):
 @pytest.mark.parametrize(
     "name", ["scores", "effects", "against_frequency", "against_frequency_3gram", "minimal_pairs"]
 )
-def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_run, name):
+def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_page, name):
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    [figure] = [
-        section.figure(name)
-        for section in wordorder_page(full_run).sections
-        if name in section.figures
-    ]
+    [figure] = [section.figure(name) for section in full_page.sections if name in section.figures]
     drawn, renderer = [], FigureCanvasAgg(figure).get_renderer()
     renderer.draw_text = lambda *arguments, mtext, **settings: drawn.append(mtext)
     figure.draw(renderer)

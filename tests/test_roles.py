@@ -190,8 +190,10 @@ def test_the_trees_that_models_see_are_among_the_parses_and_in_the_vocabulary(la
         places = slice(*parses.offsets[row : row + 2])
         assert tree in found[places]
         assert sum(map(math.exp, parses.log_probabilities[places])) == pytest.approx(strings[words])
+    fold = Fold(corpus.fold.grammar, sentences=300, tokenizer="word")
+    train = Corpus(fold, corpus.order, corpus.comp).train
     for strategy in ("td", "lc", "bu"):
-        assert len(corpus.fold.encoding(strategy).encode(corpus.train)) == len(corpus.train)
+        assert len(fold.encoding(strategy).encode(train)) == len(train)
 
 
 def test_the_worked_example(write):
@@ -210,9 +212,8 @@ def test_the_worked_example(write):
     fold = Fold(grammar, sentences=200)
     transitive = fmean("sees" in text for text in fold.trees("train").texts())
     for order, bits in (("free-none", transitive), ("free-case", 0), ("SOV-none", 0)):
-        assert corpus_measures(Corpus(fold, order, "-"))["ambiguity"] == pytest.approx(
-            bits, abs=1e-12
-        )
+        found = corpus_measures(Corpus(fold, order, "-"))["ambiguity"]
+        assert found == pytest.approx(bits, abs=1e-12)
 
 
 def test_a_mixture_is_drawn_anew_at_each_node_and_positions_mix_too(write):
@@ -351,9 +352,8 @@ def test_zipf_weights_each_form_of_a_stem_by_its_rank(write, power):
         [rule.right[0].text for rule in plain.rules[1:7]],
         Oracle(grammar).next_word_probabilities(""),
     )
-    assert [following[stem] / following[stems[0]] for stem in stems] == pytest.approx(
-        [r**-power for r in range(1, 7)]
-    )
+    found = [following[stem] / following[stems[0]] for stem in stems]
+    assert found == pytest.approx([r**-power for r in range(1, 7)])
     assert [rule.weight for rule in grammar.rules[7:]] == [
         rule.weight for rule in grammar.rules[1:7]
     ]
@@ -399,9 +399,8 @@ def test_the_description_shows_every_role(synlm, write):
     subject, thing, *_ = samples["Clause"]["SOV"].split()
     assert samples["Clause"]["OSV"] == f"{thing} ob {subject} sees"
     assert samples["Case"]["none"] == samples["Case"]["case"].replace(" ob", "")
-    assert describe_grammar(f"{write('cats.yaml', CATS)}:free-none")[
-        "expected_length"
-    ] == pytest.approx(2.5)
+    found = describe_grammar(f"{write('cats.yaml', CATS)}:free-none")["expected_length"]
+    assert found == pytest.approx(2.5)
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,8 @@ from hf_synlm import InputWarning, Oracle, load_grammar
 from hf_synlm.typology.sources import votes_for
 
 ROLES = load_grammar("roles").orders
-FREQUENCIES = dict(
-    zip(
-        ("SOV-case", "SOV-none", "OSV-case", "OSV-none", "free-case", "free-none"),
-        (9, 4, 1, 0, 3, 2),
-        strict=False,
-    )
-)
+FREQUENCIES = {"SOV-case": 9, "SOV-none": 4, "OSV-case": 1, "OSV-none": 0}
+FREQUENCIES |= {"free-case": 3, "free-none": 2}
 SMALL = {"sentences": 200, "jobs": 1, "tokenizer": "word"}
 
 
@@ -53,11 +48,8 @@ def test_bits_a_sentence_are_the_mean_cost_of_the_test_sentences(folder, tables)
         oracle = Oracle(load_grammar(f"{folder / 'cats.yaml'}:{order}"))
         bits = -np.mean([oracle.sentence_log_probability(text) for text in test]) / math.log(2)
         assert bits_of(tables, "oracle").loc[0, order] == pytest.approx(bits)
-    distance = (
-        tables["perplexities"]
-        .query("model == '2gram'")
-        .set_index(["fold", "order"])["oracle_distance"]
-    )
+    bigrams = tables["perplexities"].query("model == '2gram'")
+    distance = bigrams.set_index(["fold", "order"])["oracle_distance"]
     expected = (bits_of(tables, "2gram") - bits_of(tables, "oracle")).stack()
     assert distance.to_dict() == pytest.approx(expected.to_dict())
 
@@ -81,16 +73,14 @@ def test_every_comparison_is_of_bits_a_sentence(folder, tables):
         hf_synlm.score(folder / "run/perplexities.csv", frequencies=files["frequencies"]),
         hf_synlm.score(bare, **files),
     ):
-        assert scores.query("model == '2gram' and metric == 'global'")[
-            "mean"
-        ].item() == pytest.approx(expected["2gram"])
+        row = scores.query("model == '2gram' and metric == 'global'")
+        assert row["mean"].item() == pytest.approx(expected["2gram"])
     difference = hf_synlm.compare(folder / "run", "2gram", "oracle")["difference"][0]
     assert difference == pytest.approx(expected["2gram"] - expected["oracle"])
     bits = bits_of(tables, "2gram").mean()
     effect = tables["effects"].query("model == '2gram' and term == 'Case=none'")["effect"].item()
-    assert effect == pytest.approx(
-        bits.filter(like="none").mean() - bits.filter(like="case").mean()
-    )
+    wanted = bits.filter(like="none").mean() - bits.filter(like="case").mean()
+    assert effect == pytest.approx(wanted)
     assert set(tables["measures"]["measure"]) == {"ambiguity", "stack_depth_td", "stack_depth_lc"}
     with pytest.warns(InputWarning, match="differ in length.*Score bits_per_sentence instead"):
         hf_synlm.score(tables["perplexities"].drop(columns="bits_per_sentence"), **files)
@@ -100,14 +90,12 @@ def test_every_comparison_is_of_bits_a_sentence(folder, tables):
 def test_an_explanation_adds_up_to_the_difference_in_bits_a_sentence(folder, tables, by):
     bits = bits_of(tables, "2gram").mean()
     parts = hf_synlm.explain(folder / "run", "free-none", "free-case", model="2gram", by=by)
-    assert parts["difference"].sum() == pytest.approx(
-        bits["free-case"] - bits["free-none"], abs=1e-5
-    )
+    expected = bits["free-case"] - bits["free-none"]
+    assert parts["difference"].sum() == pytest.approx(expected, abs=1e-5)
     assert by != "length" or list(parts["group"]) == ["2", "4"]
     score = hf_synlm.explain(folder / "run", score="global", model="2gram", by=by)["score"].sum()
-    assert score == pytest.approx(
-        tables["scores"].query("model == '2gram'")["mean"].iloc[0], abs=1e-3
-    )
+    expected = tables["scores"].query("model == '2gram'")["mean"].iloc[0]
+    assert score == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_word_keeps_its_id_where_others_are_dropped(folder):
@@ -131,16 +119,13 @@ def test_the_report_has_each_order_and_ambiguity(folder, tables):
     np.testing.assert_allclose(
         sorted(tuple(point) for line in panel.lines for point in line.get_xydata()), expected
     )
-    curves = (
-        tables["curves"]
-        .query("model == '2gram'")
-        .groupby(["order", "stage"])["bits_per_sentence"]
-        .mean()
-    )
+    stages = tables["curves"].query("model == '2gram'")
+    curves = stages.groupby(["order", "stage"])["bits_per_sentence"].mean()
     lines = hf_synlm.plot(folder / "run", "order_curves").axes[0].lines
     np.testing.assert_allclose([line.get_ydata() for line in lines], curves.unstack())
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_few_orders_are_compared_on_the_folds_that_they_share(synlm, tmp_path):
     flags = ["--models", "2gram", "--sentences", 200, "--comp", "L", "--jobs", 1, "--out", tmp_path]
     synlm("wordorder", "--orders", "LLLLLL", "--folds", "0,1", *flags)
@@ -150,28 +135,26 @@ def test_a_few_orders_are_compared_on_the_folds_that_they_share(synlm, tmp_path)
         assert [row.order, f"{row.bits_per_sentence:.3f}"] in map(str.split, printed.splitlines())
 
 
+@pytest.mark.usefixtures("no_figures", "short_checks")
 def test_a_search_of_the_first_sentences_has_their_bits_and_their_distance(write, tmp_path):
     grammar = write("g.yaml", CATS)
     options = {"orders": ["SOV-case", "OSV-case", "free-none"], "folds": [0], "epochs": 1, **SMALL}
     options |= {"models": ["srnng-lc", "oracle"], "search_sentences": 10, "group_size": 3}
     options |= {"architectures": {"srnng": {"hidden_size": 7}}, "beam": {"size": 4, "word_size": 2}}
-    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)[
-        "perplexities"
-    ]
+    frames = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)
+    runs = frames["perplexities"]
     searched = runs.query("model == 'srnng-lc'").set_index("order")
     for order in options["orders"]:
-        test, row = (
-            hf_synlm.sample(n=200, grammar=grammar, order=order)[160:170],
-            searched.loc[order],
-        )
+        test = hf_synlm.sample(n=200, grammar=grammar, order=order)[160:170]
+        row = searched.loc[order]
         oracle = Oracle(load_grammar(f"{grammar}:{order}"))
         floor = -np.mean([oracle.sentence_log_probability(text) for text in test]) / math.log(2)
-        assert row["bits_per_sentence"] == pytest.approx(
-            row["bits_per_word"] * len(" ".join(test).split()) / 10
-        )
+        expected = row["bits_per_word"] * len(" ".join(test).split()) / 10
+        assert row["bits_per_sentence"] == pytest.approx(expected)
         assert row["oracle_distance"] == pytest.approx(row["bits_per_sentence"] - floor)
 
 
+@pytest.mark.usefixtures("no_figures", "short_checks")
 def test_the_search_allows_the_chains_that_dropping_words_makes(write, tmp_path):
     rules = [
         f"{parent} -> N:{child} K:ob @Case"
@@ -179,17 +162,10 @@ def test_the_search_allows_the_chains_that_dropping_words_makes(write, tmp_path)
     ]
     switches = "switches: {Case: {values: {case: [N, K], none: [N]}}}"
     grammar = write("g.yaml", f"{switches}\nrules: {rules}\nwords: {{Noun: [cat, dog]}}")
-    options = {
-        "models": "srnng-td",
-        "folds": [0],
-        "guide": False,
-        "save_models": True,
-        "epochs": 1,
-        **SMALL,
-    }
-    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)[
-        "perplexities"
-    ]
+    options = {"models": "srnng-td", "folds": [0], "guide": False, "save_models": True, **SMALL}
+    options |= {"epochs": 1, "architectures": {"srnng": {"hidden_size": 7}}}
+    frames = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)
+    runs = frames["perplexities"]
     assert list(runs["search_error"].dropna()) == [0, 0]
     configs = sorted(tmp_path.glob("run/models/srnng-td/fold0/*/config.json"))
     assert [json.loads(path.read_text())["unary_chain"] for path in configs] == [1, 4]

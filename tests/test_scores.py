@@ -9,12 +9,28 @@ from scipy import stats
 from hf_synlm import InputError, InputWarning, load_grammar, score
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
+from hf_synlm.typology import significance
 from hf_synlm.typology.sources import votes_for
 
 ORDERS = load_grammar().orders
 NAMES = ORDERS.names
 TALLY = votes_for(ORDERS).tally(ORDERS)
 RANDOM_ROW = 10 + np.random.RandomState(0).rand(64)
+POSSIBLE = ["LLLLLL", "LLLRRL", "LLLLRL", "LRRRRR", "LRRLRL", "LRRRRL", "RRRRRR", "RRRRRL"]
+
+
+@pytest.fixture
+def rough_p_values(monkeypatch):
+    """For a test that reads no p-value or interval: few relabellings and resamples are drawn."""
+    relabellings, family_counts = significance.relabellings, significance._family_counts
+
+    def few_relabellings(symmetries):
+        chunks = list(relabellings(symmetries))
+        identity = np.arange(chunks[0].shape[1])[None]
+        return [identity, chunks[-1][::10]]
+
+    monkeypatch.setattr(significance, "relabellings", few_relabellings)
+    monkeypatch.setattr(significance, "_family_counts", lambda count: family_counts(count)[:50])
 
 
 def table(**models):
@@ -28,22 +44,23 @@ def table(**models):
 
 
 def csv_of(synlm, *arguments):
-    return pd.read_csv(
-        io.StringIO(synlm(*arguments, "--format", "csv")), keep_default_na=False, na_values=[""]
-    )
+    printed = synlm(*arguments, "--format", "csv")
+    return pd.read_csv(io.StringIO(printed), keep_default_na=False, na_values=[""])
+
+
+def scores_of(frame):
+    return dict(zip(frame.metric, frame["mean"], strict=True))
 
 
 def plain_scores(values, kept):
     values, names, frequency = values[kept], np.array(NAMES)[kept], TALLY.frequency[kept]
     left = np.char.count(names, "L")
     blocks = [np.char.startswith(names, start) for start in ("LL", "LR", "RL", "RR")]
-    possible = np.isin(
-        names, ["LLLLLL", "LLLRRL", "LLLLRL", "LRRRRR", "LRRLRL", "LRRRRL", "RRRRRR", "RRRRRL"]
-    )
+    possible = np.isin(names, POSSIBLE)
+    within_blocks = [stats.pearsonr(values[block], frequency[block])[0] for block in blocks]
     return {
         "global": -100 * stats.pearsonr(values, frequency)[0],
-        "local": -100
-        * np.mean([stats.pearsonr(values[block], frequency[block])[0] for block in blocks]),
+        "local": -100 * np.mean(within_blocks),
         "mrr": 100 * np.mean(1 / stats.rankdata(values)[possible]),
         "harmony": -100 * stats.pearsonr(values, np.maximum(left, 6 - left))[0],
         "left": -100 * stats.pearsonr(values, left)[0],
@@ -53,17 +70,13 @@ def plain_scores(values, kept):
 def test_the_published_perplexities(shared, synlm):
     path = shared / "data/published-perplexities.csv"
     scores = csv_of(synlm, "score", path, "--keep-diverged").set_index(["model", "metric"])
-    expected = pd.read_csv(shared / "expected/scores-of-published-perplexities.csv").set_index(
-        ["model", "metric"]
-    )
+    expected = pd.read_csv(shared / "expected/scores-of-published-perplexities.csv")
+    expected = expected.set_index(["model", "metric"])
     assert len(scores) == len(expected)
     np.testing.assert_allclose(scores.loc[expected.index, ["mean", "std"]], expected, atol=0.01)
     assert list(scores.p_value["4gram-td"][:2]) == pytest.approx([0.0571, 0.0344], abs=5e-5)
-    by_family = (
-        assess(path, ScoringOptions(weighting="family"))
-        .assessment.scores(tests=False)
-        .set_index(["model", "metric"])
-    )
+    weighted = assess(path, ScoringOptions(weighting="family")).assessment
+    by_family = weighted.scores(tests=False).set_index(["model", "metric"])
     assert by_family["mean"]["transformer", "global"] == pytest.approx(22.59, abs=0.005)
     flagged = assess(path, ScoringOptions()).notes
     assert [(line.split()[0], line.split("diverged runs: ")[1][:16]) for line in flagged] == [
@@ -81,10 +94,8 @@ def test_the_metric():
     natural = metric.compute(orders=NAMES, perplexities=2 - TALLY.frequency)
     assert natural.pop("top3") == ["LRRRRL", "LRRRRR", "LLLRRL"]
     assert list(natural.values()) == pytest.approx([100, 100, 31.8, 36.8, 10.5], abs=0.05)
-    assert (
-        metric.compute(orders=NAMES, perplexities=5 + 1e-9 * np.arange(64, 0, -1))["top3"][0]
-        == "RRRRRR"
-    )
+    nearly_tied = metric.compute(orders=NAMES, perplexities=5 + 1e-9 * np.arange(64, 0, -1))
+    assert nearly_tied["top3"][0] == "RRRRRR"
     for orders, perplexities, cause in (
         (NAMES[1:], values[1:], "missing"),
         (NAMES, [np.nan, *values[1:]], "NaN"),
@@ -95,13 +106,12 @@ def test_the_metric():
 
 
 @pytest.mark.parametrize("diverged", [500.0, np.nan])
+@pytest.mark.usefixtures("rough_p_values")
 def test_a_diverged_run_is_left_out_unless_it_is_to_be_kept(synlm, write, diverged):
     values = np.append(diverged, RANDOM_ROW[1:])
     path = write("p.csv", table(m=values))
     scores = csv_of(synlm, "score", path)
-    assert dict(zip(scores.metric, scores["mean"], strict=True)) == pytest.approx(
-        plain_scores(values, slice(1, None))
-    )
+    assert scores_of(scores) == pytest.approx(plain_scores(values, slice(1, None)))
     assert scores.equals(csv_of(synlm, "score", path, "--exclude-diverged"))
     assert "left out" in synlm("score", path)
     if np.isnan(diverged):
@@ -122,6 +132,7 @@ def test_an_order_that_lacks_a_hard_fold_does_not_seem_easy(write):
     np.testing.assert_allclose(assessment.mean_profile("m"), 11.5 + np.arange(64) / 100)
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_an_order_that_is_hard_in_every_fold_has_not_diverged(synlm, write):
     values = np.append(30, RANDOM_ROW[1:])
     path = write("p.csv", table(m=[values, values + 0.1, values + 0.2]))
@@ -134,32 +145,23 @@ def test_a_reader_gets_one_p_and_no_interval_beside_it(synlm, write):
     path = write("p.csv", table(a=RANDOM_ROW - 7 * TALLY.frequency, b=RANDOM_ROW))
     best = csv_of(synlm, "score", path).iloc[0]
     assert "p_shuffled" not in best
-    assert synlm("score", path).splitlines()[1].split()[:3] == [
-        "a",
-        f"{best['mean']:.1f}",
-        f"{best.p_corrected:.3f}*",
-    ]
-    assert synlm("compare", path, "a", "b").split()[:6] == [
-        "metric",
-        "a",
-        "b",
-        "difference",
-        "p",
-        "global",
-    ]
-    assert "Weighting by family cannot change mrr, harmony or left" in synlm(
-        "score", path, "--weighting", "family"
-    )
+    first_row = synlm("score", path).splitlines()[1].split()
+    assert first_row[:3] == ["a", f"{best['mean']:.1f}", f"{best.p_corrected:.3f}*"]
+    compared = synlm("compare", path, "a", "b").split()
+    assert compared[:6] == ["metric", "a", "b", "difference", "p", "global"]
+    by_family = synlm("score", path, "--weighting", "family")
+    assert "Weighting by family cannot change mrr, harmony or left" in by_family
 
 
 @pytest.mark.parametrize(("link", "function"), [("log", np.log), ("2", np.square)])
+@pytest.mark.usefixtures("rough_p_values")
 def test_linking_functions(synlm, write, link, function):
     scores = csv_of(synlm, "score", write("p.csv", table(m=RANDOM_ROW - 9)), "--link", link)
-    assert list(scores["mean"]) == pytest.approx(
-        list(plain_scores(function(RANDOM_ROW - 9), slice(None)).values())
-    )
+    expected = list(plain_scores(function(RANDOM_ROW - 9), slice(None)).values())
+    assert list(scores["mean"]) == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_comps_are_averaged_before_scoring(synlm, write):
     rows = [
         f"{order},{comp},{value + sign * place / 99}"
@@ -167,26 +169,20 @@ def test_comps_are_averaged_before_scoring(synlm, write):
         for comp, sign in (("L", 1), ("R", -1))
     ]
     scores = csv_of(synlm, "score", write("p.csv", "\n".join(["order,comp,perplexity", *rows])))
-    assert list(scores["mean"]) == pytest.approx(
-        list(plain_scores(RANDOM_ROW, slice(None)).values())
-    )
-    assert "a comp is missing" in synlm.refuses(
-        "score", write("p.csv", "\n".join(["order,comp,perplexity", *rows[1:]]))
-    )
+    expected = list(plain_scores(RANDOM_ROW, slice(None)).values())
+    assert list(scores["mean"]) == pytest.approx(expected)
+    incomplete = write("p.csv", "\n".join(["order,comp,perplexity", *rows[1:]]))
+    assert "a comp is missing" in synlm.refuses("score", incomplete)
 
 
 def test_the_bootstrap_equals_a_plain_one_over_families(synlm, write):
     random, families = np.random.RandomState(7), len(TALLY.votes)
-    draws = [
-        -100
-        * np.corrcoef(RANDOM_ROW, TALLY.votes[random.randint(families, size=families)].sum(0))[0, 1]
-        for _ in range(4_000)
-    ]
-    [row] = (
-        csv_of(synlm, "score", write("p.csv", table(m=RANDOM_ROW)))
-        .query("metric == 'global'")
-        .itertuples()
-    )
+    draws = []
+    for _ in range(4_000):
+        votes = TALLY.votes[random.randint(families, size=families)].sum(0)
+        draws.append(-100 * np.corrcoef(RANDOM_ROW, votes)[0, 1])
+    scores = csv_of(synlm, "score", write("p.csv", table(m=RANDOM_ROW)))
+    [row] = scores.query("metric == 'global'").itertuples()
     assert [row.ci_low, row.ci_high] == pytest.approx(np.percentile(draws, [2.5, 97.5]), abs=0.7)
 
 
@@ -197,31 +193,24 @@ def test_a_paired_comparison(synlm, write):
     )
     assert (csv_of(synlm, "compare", path, "a", "scaled").p_value == 1).all()
     left = csv_of(synlm, "compare", path, "leftist", "a").set_index("metric").loc["left"]
-    assert left.difference == pytest.approx(
+    expected = (
         plain_scores(RANDOM_ROW - lefts / 3, slice(None))["left"]
         - plain_scores(RANDOM_ROW, slice(None))["left"]
     )
+    assert left.difference == pytest.approx(expected)
     assert left.p_value == pytest.approx(2 / 64)  # the direction of each switch, and the opposite
     assert "no model 'b'" in synlm.refuses("compare", path, "a", "b")
 
 
 def test_a_planted_effect_and_interaction_are_recovered(synlm, write):
     right = np.array([[letter == "R" for letter in name] for name in NAMES]) - 0.5
-    planted = (
-        10
-        + 0.8 * right[:, 2]
-        - 0.6 * right[:, 0] * right[:, 5]
-        + 0.01 * np.random.RandomState(0).randn(3, 64)
-    )
-    effects = (
-        csv_of(synlm, "score", write("p.csv", table(m=planted)), "--effects")
-        .set_index("term")
-        .effect
-    )
+    planted = 10 + 0.8 * right[:, 2] - 0.6 * right[:, 0] * right[:, 5]
+    noise = 0.01 * np.random.RandomState(0).randn(3, 64)
+    path = write("p.csv", table(m=planted + noise))
+    effects = csv_of(synlm, "score", path, "--effects").set_index("term").effect
     assert len(effects) == 6 + 15
-    assert [effects.pop("PP=R"), effects.pop("S=R × Case=R")] == pytest.approx(
-        [0.8, -0.6], abs=0.01
-    )
+    found = [effects.pop("PP=R"), effects.pop("S=R × Case=R")]
+    assert found == pytest.approx([0.8, -0.6], abs=0.01)
     assert effects.abs().max() < 0.01
 
 
@@ -241,12 +230,12 @@ def test_scores_that_make_no_sense_are_left_out_with_the_reason(synlm, write):
         lambda text: "Results, December\n\n" + text.replace("\n", "\n,,,\n"),
     ],
 )
+@pytest.mark.usefixtures("rough_p_values")
 def test_a_table_as_people_save_it(synlm, write, change):
     clean = table(nan=RANDOM_ROW)
-    assert synlm("score", write("messy.csv", change(clean))) == synlm(
-        "score", write("clean.csv", clean)
-    )
-    assert synlm("score", write("clean.csv", clean)).splitlines()[1].startswith("nan ")
+    printed = synlm("score", write("clean.csv", clean))
+    assert synlm("score", write("messy.csv", change(clean))) == printed
+    assert printed.splitlines()[1].startswith("nan ")
 
 
 @pytest.mark.parametrize(
@@ -267,19 +256,15 @@ def test_a_wrong_table_gets_one_message(synlm, write, text, cause):
     assert cause in synlm.refuses("score", write("p.csv", text))
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_a_fold_that_diverged_whole_can_be_excluded(synlm, write):
     path = write(
         "p.csv", table(whole=[RANDOM_ROW, RANDOM_ROW], half=[RANDOM_ROW, RANDOM_ROW * np.nan])
     )
     means = csv_of(synlm, "score", path, "--exclude-diverged").groupby("model")["mean"].agg(list)
     assert means["half"] == pytest.approx(means["whole"])
-    assert "different data (whole: fold 0, 1; half: fold 0)" in synlm(
-        "score", path, "--exclude-diverged"
-    )
-
-
-def scores_of(frame):
-    return dict(zip(frame.metric, frame["mean"], strict=True))
+    printed = synlm("score", path, "--exclude-diverged")
+    assert "different data (whole: fold 0, 1; half: fold 0)" in printed
 
 
 def with_cell(text, line, cell):
@@ -289,12 +274,12 @@ def with_cell(text, line, cell):
 
 
 @pytest.mark.parametrize("cell", ["NA", "", "#N/A"])
+@pytest.mark.usefixtures("rough_p_values")
 def test_a_failed_run_is_missing_with_a_note(synlm, write, cell):
     path = write("p.csv", with_cell(table(m=RANDOM_ROW), 2, cell))
     result = synlm.run("score", path, "--format", "csv")
-    assert scores_of(pd.read_csv(io.StringIO(result.out))) == pytest.approx(
-        plain_scores(RANDOM_ROW, slice(1, None))
-    )
+    found = scores_of(pd.read_csv(io.StringIO(result.out)))
+    assert found == pytest.approx(plain_scores(RANDOM_ROW, slice(1, None)))
     [said] = result.err.splitlines()
     assert f"{path}, line 2: the perplexity of LLLLLL is" in said and "missing" in said
 
@@ -340,6 +325,7 @@ def test_other_spellings_of_a_name_are_the_same_name(write):
     assert scoring.assessment.models == ["lstm", "LSTM"] and "kept apart" in said
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_a_fold_in_which_most_runs_diverged(synlm, write):
     values = RANDOM_ROW + 490 * (np.arange(64) % 8 < 5)
     path = write("p.csv", table(a=values, b=RANDOM_ROW))
@@ -351,21 +337,20 @@ def test_a_fold_in_which_most_runs_diverged(synlm, write):
     assert compared.err == scored.err and "twice its lowest tenth" in compared.out
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_the_link_also_holds_for_effects_and_comparisons(synlm, write):
     path = write("p.csv", table(a=np.exp(2 + 0.3 * np.char.endswith(NAMES, "R")), b=RANDOM_ROW - 9))
-    result = synlm.run(
-        "score", path, "--effects", "--link", "log", "--weighting", "genus", "--format", "csv"
-    )
-    assert pd.read_csv(io.StringIO(result.out)).set_index(["model", "term"]).effect[
-        "a", "Case=R"
-    ] == pytest.approx(0.3)
+    flags = ["--effects", "--link", "log", "--weighting", "genus", "--format", "csv"]
+    result = synlm.run("score", path, *flags)
+    effects = pd.read_csv(io.StringIO(result.out)).set_index(["model", "term"]).effect
+    assert effects["a", "Case=R"] == pytest.approx(0.3)
     assert "no effect on --effects" in result.err
     expected = plain_scores(np.log(RANDOM_ROW - 9), slice(None))
-    assert list(csv_of(synlm, "compare", path, "a", "b", "--link", "log").second) == pytest.approx(
-        [*expected.values()]
-    )
+    compared = csv_of(synlm, "compare", path, "a", "b", "--link", "log")
+    assert list(compared.second) == pytest.approx([*expected.values()])
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_score_in_python(synlm, write):
     frame = pd.DataFrame({"Order": NAMES, "Perplexity": RANDOM_ROW})
     path = write("p.csv", frame.to_csv(index=False))

@@ -36,9 +36,8 @@ def plain_maps(sizes):
 
 @pytest.mark.parametrize("sizes", [(2, 2, 2), (2, 3, 2), (3, 2, 3), (4,)])
 def test_the_maps_are_those_of_the_definition(sizes):
-    assert sorted(
-        map(tuple, np.concatenate(list(relabellings([Symmetry(size) for size in sizes]))))
-    ) == sorted(plain_maps(sizes))
+    maps = np.concatenate(list(relabellings([Symmetry(size) for size in sizes])))
+    assert sorted(map(tuple, maps)) == sorted(plain_maps(sizes))
 
 
 def test_a_sample_of_the_maps_is_uniform():
@@ -85,9 +84,8 @@ def test_a_model_without_a_score_costs_the_others_nothing_and_nor_does_a_copy():
 
 def test_the_published_ngrams_get_the_expected_correction(shared):
     published = pd.read_csv(shared / "data/published-perplexities.csv")
-    scores = score(published[published.model.str.fullmatch(r"\dgram(-td|-lc)?")]).query(
-        "metric == 'local'"
-    )
+    ngrams = published[published.model.str.fullmatch(r"\dgram(-td|-lc)?")]
+    scores = score(ngrams).query("metric == 'local'")
     best = scores.set_index("model").loc[["3gram-lc", "5gram-td", "4gram-lc", "5gram-lc"]]
     assert list(best.p_value) == pytest.approx([0.0035, 0.0087, 0.0139, 0.0235], abs=5e-5)
     assert list(best.p_corrected) == pytest.approx([0.0159, 0.0325, 0.0445, 0.0686], abs=5e-5)
@@ -112,12 +110,8 @@ def test_p_values_equal_a_plain_count_under_mixed_switches():
         return -np.mean([np.corrcoef(x[~np.isnan(x)], y[~np.isnan(x)])[0, 1] for x, y in parts])
 
     for metric, groups in (("global", 1), ("local", 6)):
-        drawn = np.array(
-            [
-                [plain(profile[:, m], groups) for profile in profiles]
-                for m in plain_maps((2, 3, 2, 2))
-            ]
-        )
+        maps = plain_maps((2, 3, 2, 2))
+        drawn = np.array([[plain(profile[:, m], groups) for profile in profiles] for m in maps])
         found = significance.relabelled(targets, list(profiles))[metric]
         assert list(found.p_values) == pytest.approx((drawn >= drawn[0] - 1e-12).mean(0))
         assert list(found.p_corrected) == pytest.approx(plain_step_down(drawn))
@@ -243,8 +237,9 @@ def assessed(*profiles):
 def test_like_models_pass_together_and_a_score_that_none_could_pass_has_no_p():
     random, signs = np.random.RandomState(0), np.array(ORDERS.indices).T
     alike = assessed(*(10 + signs.sum(0) + 0.01 * random.rand(64) for _ in range(6)))
-    assert set(alike.scores().query("metric == 'left'").p_corrected) == {1 / 64}
-    assert score_table(alike, alike.scores()).header[-3:] == ["left", "p", "easiest orders"]
+    scores = alike.scores()
+    assert set(scores.query("metric == 'left'").p_corrected) == {1 / 64}
+    assert score_table(alike, scores).header[-3:] == ["left", "p", "easiest orders"]
 
     unlike = assessed(
         *(10 + random.randn(6) @ signs / 3 + 0.01 * random.rand(64) for _ in range(12))
@@ -252,16 +247,6 @@ def test_like_models_pass_together_and_a_score_that_none_could_pass_has_no_p():
     scores = unlike.scores()
     table = score_table(unlike, scores)
     assert list(scores.metric[~scores.testable].unique()) == ["harmony", "left"]
-    assert table.header == [
-        "model",
-        "global",
-        "p",
-        "local",
-        "p",
-        "mrr",
-        "p",
-        "harmony",
-        "left",
-        "easiest orders",
-    ]
+    tested = ["global", "p", "local", "p", "mrr", "p"]
+    assert table.header == ["model", *tested, "harmony", "left", "easiest orders"]
     assert "The harmony and left scores cannot be tested" in table.caption

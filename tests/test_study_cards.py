@@ -9,6 +9,7 @@ from hf_synlm import load_run
 
 TREE = "1\tcats\t_\tNOUN\t_\t_\t2\tnsubj\t_\t_\n2\tsleep\t_\tVERB\t_\t_\t0\troot\t_\t_\n\n"
 SAVED = ["--folds", 0, "--save-models", "--jobs", 1]
+pytestmark = pytest.mark.usefixtures("no_figures", "short_checks")
 
 
 def card_in(out, model):
@@ -20,23 +21,11 @@ def units(card):
 
 
 def test_each_perplexity_has_its_unit(synlm, tmp_path, write):
-    tiny = write(
-        "tiny.yaml",
-        "architectures:\n  srnng: {hidden_size: 5}\nsearch_sentences: 1\nbeam: {size: 3}\n",
-    )
-    models = [
-        "--models",
-        "2gram,2gram-lc-marginal,srnng-td",
-        "--orders",
-        "LLLLLL",
-        "--comp",
-        "L",
-        "--epochs",
-        1,
-    ]
-    synlm(
-        "wordorder", "--out", tmp_path / "run", "--config", tiny, "--sentences", 30, *models, *SAVED
-    )
+    settings = "architectures:\n  srnng: {hidden_size: 5}\nsearch_sentences: 1\nbeam: {size: 3}\n"
+    flags = ["--config", write("tiny.yaml", settings), "--sentences", 30, *SAVED]
+    flags += ["--models", "2gram,2gram-lc-marginal,srnng-td", "--epochs", 1]
+    flags += ["--orders", "LLLLLL", "--comp", "L"]
+    synlm("wordorder", "--out", tmp_path / "run", *flags)
     counted, summed, searched = (
         card_in(tmp_path / "run", name) for name in ("2gram", "2gram-lc", "srnng-td")
     )
@@ -48,10 +37,8 @@ def test_each_perplexity_has_its_unit(synlm, tmp_path, write):
         result for result in counted.data.eval_results if result.metric_type == "perplexity"
     ]
     table = load_run(tmp_path / "run")["perplexities"].set_index("model")
-    assert (result.dataset_type, result.metric_value) == (
-        "hf_synlm/wordorder",
-        pytest.approx(table.perplexity["2gram"]),
-    )
+    assert result.dataset_type == "hf_synlm/wordorder"
+    assert result.metric_value == pytest.approx(table.perplexity["2gram"])
 
 
 def test_a_treebank_is_named_and_is_no_artificial_language(synlm, tmp_path, write):

@@ -26,6 +26,11 @@ def treebank(write):
     return write("bank.conllu", written(SENTENCES))
 
 
+@pytest.fixture(scope="module")
+def english(shared):
+    return Fold(open_source("orders", treebank=shared / "data/ewt/dev.conllu.gz"))
+
+
 def rows_of(trees):
     return [int(words[0][1:].partition("w")[0]) for words in trees.word_lists()]
 
@@ -37,16 +42,15 @@ def rows_of(trees):
      ("LRRLR", "R", ATTESTED.strip(), 51_981, "cdc9c0077fdeec8f"),
      ("RRRRR", "R", "has seen mice sleep in barns that the owl old", 54_774, "4eee11777d20ef7f")],
 )  # fmt: skip
-def test_english_in_four_orders(synlm, write, shared, order, comp, sentence, length, digest):
+def test_english_in_four_orders(
+    synlm, write, shared, english, order, comp, sentence, length, digest
+):
     flags, path = ["--order", order, "--comp", comp], shared / "data/ewt/dev.conllu.gz"
     assert synlm("sample", "--treebank", write("owl.conllu", OWL), *flags) == sentence + "\n"
-    assert (
-        hashlib.sha256(synlm("sample", "--treebank", path, *flags).encode())
-        .hexdigest()
-        .startswith(digest)
-    )
-    fold = Fold(open_source("orders", treebank=path))
-    assert sum(Corpus(fold, order, comp).dependency_length(split) for split in SPLITS) == length
+    printed = synlm("sample", "--treebank", path, *flags)
+    assert hashlib.sha256(printed.encode()).hexdigest().startswith(digest)
+    corpus = Corpus(english, order, comp)
+    assert sum(corpus.dependency_length(split) for split in SPLITS) == length
 
 
 def test_every_order_is_the_slow_reorderings_and_holds_the_same_words(treebank):
@@ -227,9 +231,8 @@ def test_a_users_table_of_relations(synlm, write):
     result = synlm.run(*flags, "LL")
     assert result.out == "old owl the has seen that sleep in barns mice\n"
     assert "has the relation amdo" in result.err
-    assert "one value for each of Rel (L/R), Det (L/R), as in LL, or attested" in synlm.refuses(
-        *flags, "LLLLL"
-    )
+    refusal = synlm.refuses(*flags, "LLLLL")
+    assert "one value for each of Rel (L/R), Det (L/R), as in LL, or attested" in refusal
     for row, cause in (
         ("obj,1,VP,", "line 3: the side must say"),
         ("det,2,,", "line 3: the relation det is given"),
@@ -403,7 +406,7 @@ def test_a_turkish_capital_leaves_no_trace(synlm, write):
 
 
 def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_texts(
-    synlm, write, tmp_path
+    synlm, write, tmp_path, request
 ):
     flags = ["--models", "2gram", "--folds", 0, "--jobs", 1]
     for seed in (1, 2):
@@ -411,32 +414,17 @@ def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_t
             [(f"w{head}{len(form)}", head, name) for form, head, name in words]
             for words in random_sentences(60, seed)
         ]
-        synlm(
-            "wordorder",
-            "--treebank",
-            write(f"{seed}.conllu", written(sentences)),
-            *flags,
-            "--out",
-            tmp_path / f"run{seed}",
-        )
+        treebank = write(f"{seed}.conllu", written(sentences))
+        synlm("wordorder", "--treebank", treebank, *flags, "--out", tmp_path / f"run{seed}")
+        request.getfixturevalue("no_figures")  # the first run has made them
     first, second = tmp_path / "run1", tmp_path / "run2"
     scores = synlm("score", first, "--format", "csv")
     assert synlm("score", first / "perplexities.csv", "--format", "csv") == scores
-    assert (
-        synlm(
-            "score", write("copy.csv", (first / "perplexities.csv").read_text()), "--format", "csv"
-        )
-        == scores
-    )
+    copy = write("copy.csv", (first / "perplexities.csv").read_text())
+    assert synlm("score", copy, "--format", "csv") == scores
     for command in (["score"], ["report", "--out", tmp_path / "pooled"]):
         assert "its text (2.conllu) is not that of" in synlm.refuses(*command, first, second)
-    easiest = (
-        load_run(first)["perplexities"]
-        .query("order != 'attested'")
-        .nsmallest(1, "bits_per_word")
-        .iloc[0]
-    )
-    assert (
-        f"{easiest.bits_per_sentence:.3f} ({easiest.order} {easiest.comp})"
-        in (first / "report.html").read_text()
-    )
+    runs = load_run(first)["perplexities"].query("order != 'attested'")
+    easiest = runs.nsmallest(1, "bits_per_word").iloc[0]
+    cell = f"{easiest.bits_per_sentence:.3f} ({easiest.order} {easiest.comp})"
+    assert cell in (first / "report.html").read_text()

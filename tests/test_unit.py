@@ -9,6 +9,7 @@ import pytest
 from conftest import ROOT
 from test_results import folder, global_score, rows
 from test_scores import NAMES, RANDOM_ROW
+from test_scores import rough_p_values as rough_p_values
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning
@@ -21,6 +22,7 @@ words: {Noun: [cat, dog], Dem: [this]}
 OTHER_ROW = 50 + np.random.RandomState(5).rand(64)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_mirror_images_cost_the_same_unless_the_end_is_left_out(write, tmp_path):
     options = {"models": "2gram", "tokenizer": "word", "sentences": 5_000, "folds": [0], "jobs": 1}
     options |= {"grammar": write("g.yaml", MIRROR_IMAGES), "out": tmp_path / "run"}
@@ -44,6 +46,7 @@ def run(tmp_path):
     return folder(tmp_path / "run", results)
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_every_command_takes_the_unit(run, tmp_path):
     in_bits, in_paper = global_score(OTHER_ROW), global_score(RANDOM_ROW)
     table = hf_synlm.load_run(run)["perplexities"]
@@ -62,17 +65,15 @@ def test_every_command_takes_the_unit(run, tmp_path):
         hf_synlm.score(run, unit="nats")
 
 
+@pytest.mark.usefixtures("rough_p_values")
 def test_the_report_has_the_papers_unit_beside_the_published_scores(run):
     from hf_synlm.studies.folder import RunFolder
     from hf_synlm.studies.wordorder.study import WordOrderStudy
 
     results = WordOrderStudy.results(RunFolder(run))
     [section] = [part for part in results.page().sections if "published" in part.title]
-    assert section.tables[0].rows[0][:3] == [
-        "3gram",
-        f"{global_score(RANDOM_ROW):.1f}",
-        "8.8 ± 0.7",
-    ]
+    expected = ["3gram", f"{global_score(RANDOM_ROW):.1f}", "8.8 ± 0.7"]
+    assert section.tables[0].rows[0][:3] == expected
     assert results.frames()["scores"]["mean"][0] == pytest.approx(global_score(OTHER_ROW))
 
 
