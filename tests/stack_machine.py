@@ -1,6 +1,7 @@
 """An RNNG run one action at a time on torch's own layers, and the trees to run it on."""
 
 import math
+from itertools import product
 
 import torch
 from nltk import Tree
@@ -27,9 +28,8 @@ def all_trees(words, labels, chain):
 
     def branchings(words):
         for cut in range(1, len(words)):
-            yield from (
-                [first, *rest] for first in items(words[:cut]) for rest in sequences(words[cut:])
-            )
+            for first, rest in product(items(words[:cut]), sequences(words[cut:])):
+                yield [first, *rest]
 
     def nodes(words):
         level = [
@@ -69,10 +69,11 @@ def tree_nats(model, encoding, tree):
         output, state = model.stack(item[None], stack[-1][2] if stack else None)
         stack.append((item, output[0], state, corner))
 
+    def pieces_of(word):
+        return encoding.subwords.split((word,)).tokens.tolist()
+
     push(embedding[END])
-    actions = actions_of(
-        tree, config.strategy, lambda word: encoding.subwords.split((word,)).tokens.tolist()
-    )
+    actions = actions_of(tree, config.strategy, pieces_of)
     nats = 0
     for kind, value in actions + [("FINISH", None)] * (not top_down):
         top = model.top(stack[-1][1]).relu()
@@ -81,9 +82,8 @@ def tree_nats(model, encoding, tree):
             logits = logits.index_fill(0, torch.tensor(1), -math.inf)
         scores = logits.log_softmax(0)
         if kind == "SHIFT":
-            words = (embedding[: config.num_subwords] @ top + model.word_bias).index_fill(
-                0, torch.tensor([PAD, START, END]), -math.inf
-            )
+            words = embedding[: config.num_subwords] @ top + model.word_bias
+            words = words.index_fill(0, torch.tensor([PAD, START, END]), -math.inf)
             nats = nats - scores[0] - words.log_softmax(0)[value]
             push(embedding[value])
         elif kind == "NT":

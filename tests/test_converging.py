@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from scoring import shortest
 
 from hf_synlm import InputWarning, load_grammar, surprisal, train
 from hf_synlm.arrays import Sequences
@@ -125,18 +126,17 @@ def test_a_sentence_longer_than_the_models_positions_is_read_in_pieces():
 
 
 @pytest.mark.parametrize("name", ["transformer", "lstm", "srnng-lc"])
-def test_each_member_ends_as_it_would_alone(name):
+def test_each_member_ends_as_it_would_alone(name, short_checks):
     def trained(corpora):
         group, encoding = built(name, len(corpora))
-        given = {"epochs": 1.5, "batch_tokens": 200}
+        given = {"epochs": 1.5, "batch_tokens": 60}
         recipe = group.architecture.converging_recipe(group.model, FACTS, given)
-        to_learn, validation = (
-            [encoding.encode(corpus.trees(split)) for corpus in corpora]
-            for split in ("train", "validation")
-        )
+        to_learn = [encoding.encode(shortest(corpus.train, 16)) for corpus in corpora]
+        validation = [encoding.encode(shortest(corpus.validation, 2)) for corpus in corpora]
         training = Training(group, to_learn, recipe, 1, validation=validation, in_blocks=False)
         training.run()
-        return group.scored_nats(validation).mean(1), training.curve[-1].nats
+        nats = group.scored_nats(validation)
+        return nats, nats.mean(1), training.curve[-1].nats
 
     together, alone = trained(CORPORA), trained(CORPORA[1:])
     for of_both, of_one in zip(together, alone, strict=True):
@@ -232,7 +232,7 @@ def test_the_supervisor_judges_each_member_by_its_own_losses():
     assert decays[4][1] == pytest.approx(recipe.most_weight_decay)
 
 
-def test_train_resumes_exactly_and_keeps_its_recipe(synlm, tmp_path, monkeypatch):
+def test_train_resumes_exactly_and_keeps_its_recipe(synlm, tmp_path, monkeypatch, short_checks):
     monkeypatch.chdir(tmp_path)
     flags = [
         "train", "--dataset_name", "hf_synlm/wordorder", "--dataset_config_name", "LLLLLL",

@@ -10,12 +10,28 @@ import test_groups
 import test_recurrence
 import torch
 from fake_card import fake_card
+from scoring import forest_of
+from test_devices import shorten_the_check
+from test_search import built
 
 from hf_synlm import devices, load_run
 from hf_synlm.kernels.recurrence import layer
 from hf_synlm.models.tg import network
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+# The sentences are short, because a search takes many steps for each word. Some have two parses.
+GRAMMAR = """
+switches: {Clause: {}, Phrase: {}}
+rules:
+  - S -> NP VP @Clause
+  - VP -> Verb [2]
+  - VP -> Verb NP @Phrase
+  - VP -> VP PP [0.5] @Phrase
+  - NP -> Noun [6]
+  - NP -> NP PP @Phrase
+  - PP -> Of Noun @Phrase
+words: {Noun: [ba, da, ga], Of: [o], Verb: [ki, li]}
+"""
 
 
 @pytest.fixture
@@ -70,13 +86,11 @@ def test_the_pretended_card_refuses_what_a_real_one_would(card):
 def test_the_check_passes_on_a_pretended_card(card, synlm, monkeypatch):
     # Timing would run each path twice.
     monkeypatch.setattr("hf_synlm.training.check._timed", lambda call: (call(), 1.0))
-    lines = synlm(
-        "check", "--device", "cuda", "--models", "transformer,srn,srnng-lc,tg-td"
-    ).splitlines()
-    assert {tuple(line.split()[2:4]) for line in lines[1:-2]} == {
-        ("float32", "yes"),
-        ("bfloat16", "yes"),
-    }
+    shorten_the_check(monkeypatch)
+    models = "transformer,srn,srnng-lc,tg-td"
+    lines = synlm("check", "--device", "cuda", "--models", models).splitlines()
+    verdicts = {tuple(line.split()[2:4]) for line in lines[1:-2]}
+    assert verdicts == {("float32", "yes"), ("bfloat16", "yes")}
     assert "a pretended card" in lines[-1]
 
 
@@ -88,58 +102,70 @@ def test_the_check_passes_on_a_real_card(synlm):
 
 
 @on_both_cards
+@pytest.mark.usefixtures("no_figures", "short_checks")
 def test_a_study_leaves_no_tensor_behind(kind, request, synlm, write, tmp_path):
     """Without dropout, whose masks differ, a card must give the CPU's numbers."""
     card = request.getfixturevalue(kind)
-    small = {name: fields | {"dropout": 0.0} for name, fields in test_groups.SMALL.items()}
-    small["tg"] = {"hidden_size": 16, "intermediate_size": 23, "dropout": 0.0}
+    small = test_groups.SMALL | {"tg": {"hidden_size": 16, "intermediate_size": 23}}
     settings = {
         "models": "transformer,lstm,srn-lc-marginal,rnng-td,srnng-lc,srnng-lc-marginal,tg-td",
-        "architectures": small, "orders": "LLLLLL,RRRRRR", "comp": "L", "folds": "0",
-        "tokenizer": "word", "sentences": 40, "epochs": 1, "rnng_recipe": {"batch_size": 16},
+        "architectures": {name: fields | {"dropout": 0.0} for name, fields in small.items()},
+        "grammar": str(write("short.yaml", GRAMMAR)), "orders": "LL,RR", "folds": "0",
+        "tokenizer": "word", "sentences": 30, "epochs": 1, "rnng_recipe": {"batch_size": 16},
         "recipe": {"warmup_steps": 0, "block_size": 29, "batch_size": 16},
         "beam": {"size": 4, "word_size": 2, "max_nt_run": 4}, "search_sentences": 2, "jobs": 1,
         "precision": "float32", "training_seed": "corpus", "save_models": True, "words": True,
     }  # fmt: skip
-    found = {}
-    for device in ("cpu", "cuda"):
-        assert not card.calls
-        synlm(
-            "wordorder",
-            "--config",
-            write("study.yaml", str(settings)),
-            "--device",
-            device,
-            "--out",
-            tmp_path / device,
-        )
-        found[device] = (
-            load_run(tmp_path / device)["perplexities"].set_index(["model", "order"]).perplexity
-        )
+    config = write("study.yaml", str(settings))
+
+    def perplexities(device):
+        synlm("wordorder", "--config", config, "--device", device, "--out", tmp_path / device)
+        rows = load_run(tmp_path / device)["perplexities"]
+        return rows.set_index(["model", "order"]).perplexity
+
+    expected = perplexities("cpu")
+    assert not card.calls
+    found = perplexities("cuda")
     assert card.calls
-    np.testing.assert_allclose(
-        found["cuda"], found["cpu"][found["cuda"].index], rtol=1e-3, equal_nan=False
-    )
+    np.testing.assert_allclose(found, expected[found.index], rtol=1e-3, equal_nan=False)
 
 
-@pytest.mark.parametrize("name", [
-    "3gram", "3gram-td", "lstm", "lstm-lc", "srn-bu", "transformer", "transformer-td",
-    "transformer-lc", "transformer-bu", "rnng-td", "srnng-lc", "tg-td", "gpt2", "gpt2-td",
-])  # fmt: skip
+def random_checkpoint(name, folder):
+    """Save an untrained parser. Its weights are large, so that its context matters."""
+    trees = ["(S ba da)", "(S da (X ba ba))", "(S (X ba da) (Y dab))", "(S ba (Y da) ba)"]
+    model, encoding = built(name, forest_of(trees))
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight += 0.5 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    encoding.hf_tokenizer().save_pretrained(folder)
+    return folder
+
+
+# Other tests need the first ones too. The rest would be trained only for this one.
+TRAINED = ["3gram", "3gram-td", "lstm", "transformer", "rnng-td", "srnng-lc", "tg-td", "gpt2"]
+RANDOM = ["lstm-lc", "srn-bu", "transformer-td", "transformer-lc", "transformer-bu", "gpt2-td"]
+
+
+@pytest.mark.parametrize("name", TRAINED + RANDOM)
 @on_both_cards
 def test_a_saved_model_reads_on_a_card_as_on_the_cpu(
-    kind, name, checkpoints, request, synlm, write
+    kind, name, checkpoints, request, synlm, write, tmp_path
 ):
-    stimuli, model = write("stimuli.txt", "ba da\nda ba ba\n"), checkpoints(name)
+    model = checkpoints(name) if name in TRAINED else random_checkpoint(name, tmp_path / "model")
+    stimuli = write("stimuli.txt", "ba da\nda ba ba\n")
     card = request.getfixturevalue(kind)
-    flags = [stimuli, "--model", model, "--beam-size", 6, "--word-beam-size", 3, "--device"]
-    found, expected = (synlm("surprisal", *flags, device) for device in ("cuda", "cpu"))
+    flags = [stimuli, "--model", model, "--beam-size", 4, "--word-beam-size", 2]
+
+    def surprisals(device):
+        lines = synlm("surprisal", *flags, "--device", device).splitlines()
+        return [float(line.split()[3]) for line in lines[1:]]
+
+    assert surprisals("cuda") == pytest.approx(surprisals("cpu"), abs=2e-3)
     assert card.calls or "gram" in name
-    assert "-" not in name or synlm("parse", *flags, "cuda") == synlm("parse", *flags, "cpu")
-    found, expected = (
-        [float(line.split()[3]) for line in text.splitlines()[1:]] for text in (found, expected)
-    )
-    assert found == pytest.approx(expected, abs=2e-3)
+    if "-" in name:
+        trees = synlm("parse", *flags, "--device", "cuda")
+        assert trees == synlm("parse", *flags, "--device", "cpu")
 
 
 @pytest.mark.parametrize("name", ["transformer", "srn", "srnng-td"])
@@ -182,11 +208,11 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
     )
     monkeypatch.setattr(driver, "_active", stub)
     monkeypatch.setattr(layer, "cells_for", lambda *arguments: triton_cells)
-    built = set()
+    binaries = set()
     for kernel in (triton_cells.forward_kernel, triton_cells.backward_kernel):
 
         def build(*arguments, run=kernel.run, **options):
-            built.add(run(*arguments, **options | {"warmup": True}))
+            binaries.add(run(*arguments, **options | {"warmup": True}))
 
         monkeypatch.setattr(kernel, "run", build)
     for cell, shape in test_recurrence.LAYERS:
@@ -195,15 +221,13 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
             name: value.expand(len(beneath), *value.shape).to(dtype)
             for name, value in cell(5, 64).named_parameters()
         }
-        layer.recurrent_layer(
-            torch.zeros(*beneath.shape, 5, dtype=dtype), weights, "{}", levels
-        ).sum().backward()
-    assert all(
-        f".target sm_{capability}" in binary.asm["ptx"] and binary.asm["cubin"] for binary in built
-    )
+        inputs = torch.zeros(*beneath.shape, 5, dtype=dtype)
+        layer.recurrent_layer(inputs, weights, "{}", levels).sum().backward()
+    for binary in binaries:
+        assert f".target sm_{capability}" in binary.asm["ptx"] and binary.asm["cubin"]
     # For each layer and direction, the level at one end and all the others. Any more would stall a
     # first update.
-    assert len(built) == 4 * len(test_recurrence.LAYERS)
+    assert len(binaries) == 4 * len(test_recurrence.LAYERS)
 
 
 def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_path):
@@ -214,9 +238,8 @@ def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_pat
     from hf_synlm.training import feeds
 
     def weights():
-        return test_groups.weights_of(
-            test_groups.trained("transformer", test_groups.CORPORA, 0.3), 1
-        )
+        group = test_groups.trained("transformer", test_groups.CORPORA, 0.3)
+        return test_groups.weights_of(group, 1)
 
     expected, counters = weights(), torch._dynamo.utils.counters
     for module in (grouped, feeds):

@@ -7,23 +7,31 @@ import torch
 
 from hf_synlm import InputError, InputWarning, devices, load_grammar, surprisal
 from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.sources.base import GrammarSource
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.kernels.recurrence import numba_cells, tiled
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.registry import Registry
-from hf_synlm.training.check import require_agreement
+from hf_synlm.training import check
 
 
 def spoilt(kernel, first, *rest):
     kernel(0.9 * first, *rest)
 
 
+def shorten_the_check(monkeypatch):
+    """Give `synlm check` a few short sentences. Its time grows with their length."""
+    monkeypatch.setattr(check, "load_grammar", lambda: GrammarSource(load_grammar(), max_length=6))
+    monkeypatch.setattr(check, "_SENTENCES", 6)
+
+
 def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
+    shorten_the_check(monkeypatch)
     lines = synlm("check", "--device", "cpu", "--models", "srn,srnng-lc").splitlines()
-    assert [line.split()[1:4:2] for line in lines[1:-2]] == [
-        [path, "yes"] for path in ["loss", "gradients"] * 2 + ["search"]
-    ]
+    paths = ["loss", "gradients", "loss", "gradients", "search"]
+    assert [line.split()[1:4:2] for line in lines[1:-2]] == [[path, "yes"] for path in paths]
     assert f"torch {torch.__version__.partition('+')[0]}" in lines[-1]
+
     # Which of the two runs depends on the CPU.
     monkeypatch.setattr(numba_cells, "backward_level", partial(spoilt, numba_cells.backward_level))
     backward = tiled.TiledLayer.backward
@@ -31,13 +39,11 @@ def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
         tiled.TiledLayer, "backward", lambda ctx, gradient: backward(ctx, 0.9 * gradient)
     )
     result = synlm.run("check", "--device", "cpu", "--models", "srn")
-    assert (result.status, [line.split()[3] for line in result.out.splitlines()[1:3]]) == (
-        1,
-        ["yes", "NO"],
-    )
+    assert result.status == 1
+    assert [line.split()[3] for line in result.out.splitlines()[1:3]] == ["yes", "NO"]
     corpora = [Corpus(Fold(load_grammar(), sentences=30), "LLLLLL", "L")]
     with pytest.raises(InputError, match=r"srn's gradients .* nothing was trained"):
-        require_agreement(Registry().design("srn"), corpora, "cpu", "float32")
+        check.require_agreement(Registry().design("srn"), corpora, "cpu", "float32")
 
 
 @pytest.mark.parametrize(
@@ -45,10 +51,8 @@ def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
 )
 def test_bfloat16_is_only_for_cards_that_have_it(capability, precision, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
-    assert (devices.usual_precision("cuda:0"), devices.usual_precision("cpu")) == (
-        precision,
-        "float32",
-    )
+    assert devices.usual_precision("cuda:0") == precision
+    assert devices.usual_precision("cpu") == "float32"
 
 
 def test_a_card_that_torch_cannot_use_is_not_chosen(monkeypatch):
@@ -84,9 +88,8 @@ def test_without_what_triton_needs_the_plain_path_is_taken_and_said_once(
 @pytest.mark.parametrize("users", ["none", "ieee", "tf32"])
 def test_float32_is_not_rounded_to_tf32_whatever_the_user_has_set(users, checkpoints, monkeypatch):
     def precisions():
-        return {
-            part.fp32_precision for part in (torch.backends.cudnn.rnn, torch.backends.cuda.matmul)
-        }
+        parts = torch.backends.cudnn.rnn, torch.backends.cuda.matmul
+        return {part.fp32_precision for part in parts}
 
     model, tokenizer, _ = load_checkpoint(str(checkpoints("gpt2")))
     monkeypatch.setattr(torch.backends, "fp32_precision", users)

@@ -50,6 +50,7 @@ def test_by_default_a_small_network_beats_the_trigram_and_by_the_papers_recipe_i
     assert not old["perplexities"].learnt[0]
 
 
+@pytest.mark.usefixtures("no_figures", "short_checks")
 def test_each_row_is_judged_against_the_trigram_on_its_own_tokens(tmp_path):
     """A parser is judged by its words, and its row of gold trees follows."""
     architectures = TINY["architectures"] | {"srnng": {"hidden_size": 5}}
@@ -68,7 +69,7 @@ def test_each_row_is_judged_against_the_trigram_on_its_own_tokens(tmp_path):
         assert learnt[model] == (bits[model].mean() <= bits[trigram].mean())
 
 
-def test_a_row_that_has_not_learnt_is_marked_everywhere(synlm, write, tmp_path):
+def test_a_row_that_has_not_learnt_is_marked_everywhere(synlm, write, tmp_path, quick_pdfs):
     grammar, out = write("small.yaml", GRAMMAR), tmp_path / "run"
     settings = {"grammar": str(grammar), "orders": None, "comp": None, "folds": "0,1"}
     settings = {name: value for name, value in (TINY | settings).items() if value is not None}
@@ -87,7 +88,7 @@ def test_a_row_that_has_not_learnt_is_marked_everywhere(synlm, write, tmp_path):
         assert not learnt["srn"] and learnt.isna()["2gram"]
 
 
-def test_a_folder_keeps_its_recipe(synlm, tmp_path):
+def test_a_folder_keeps_its_recipe(synlm, tmp_path, no_figures):
     folder = shutil.copytree(ROOT / "tests/samples/format3/runs/neural", tmp_path / "run")
     command = ["wordorder", "--out", folder, "--orders", "LLLLLL", "--comp", "L", "--folds", 0]
     command += ["--models", "srn-lc", "--epochs", 1, "--jobs", 1]
@@ -98,6 +99,7 @@ def test_a_folder_keeps_its_recipe(synlm, tmp_path):
     assert (settings["learning_rate"], settings["whole_sentences"]) == (5e-4, False)
 
 
+@pytest.mark.usefixtures("short_checks")
 def test_a_diverged_training_is_reported_and_spares_its_group(synlm, write, tmp_path, monkeypatch):
     def run(name):
         result = synlm.run(*flags_of(write, models="srn"), "--out", tmp_path / name)
@@ -116,6 +118,7 @@ def test_a_diverged_training_is_reported_and_spares_its_group(synlm, write, tmp_
     assert bits[0] == healthy[0] and np.isnan(bits[1])
 
 
+@pytest.mark.usefixtures("no_figures", "short_checks")
 def test_a_model_that_runs_out_of_memory_loses_no_other_result(synlm, write, tmp_path, monkeypatch):
     updates = Training.updates
 

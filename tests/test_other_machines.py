@@ -10,6 +10,7 @@ import os
 import pkgutil
 import subprocess
 import sys
+from itertools import product
 
 import pytest
 
@@ -35,14 +36,27 @@ def multiply_tiles_without_avx512():
 
 
 def interpret_tritons_cells():
-    import test_recurrence
+    """The interpreter takes milliseconds for each row, so these layers have few."""
+    import numpy as np
+    import torch
+    from test_recurrence import assert_layer_equals, with_stack_levels
 
     from hf_synlm.kernels.recurrence import layer, triton_cells
+    from hf_synlm.kernels.recurrence.levels import Levels
+
+    def sequences(device):
+        """Each of two members has sequences of lengths 4, 2 and 1."""
+        return np.tile([-1, -1, -1, 0, 1, 3, 5], (2, 1)), Levels([3, 2, 1, 1])
+
+    def stacks(device):
+        """From none to three rows continue a state. Each member leaves some slots empty."""
+        beneath = [[-1, 0, 1, 0, -1, 3, 0, 4], [-1, -1, 1, 2, 2, 4, 3, 5]]
+        return with_stack_levels(beneath, device)
 
     layer.cells_for = lambda *arguments: triton_cells
-    for cell, shape in test_recurrence.LAYERS:
+    for cell, shape in product([torch.nn.LSTMCell, torch.nn.RNNCell], [sequences, stacks]):
         for scale in (1, 200):  # the second saturates the gates
-            test_recurrence.assert_layer_equals(cell(5, 7), shape, "cpu", scale)
+            assert_layer_equals(cell(5, 7), shape, "cpu", scale)
 
 
 def test_kernels_are_right_without_a_cache_without_avx512_and_in_tritons_interpreter():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from scipy.stats import entropy
-from scoring import language_model
-from test_search import ATTACHMENTS, built, forest_of, forward_nats, trees_within_limits
+from scoring import forest_of, language_model
+from test_search import ATTACHMENTS, built, forward_nats, trees_within_limits
 
 import hf_synlm
 from hf_synlm.data.subwords import END
@@ -24,9 +24,8 @@ def enumerated_measures(model, encoding, forest):
     """
     sequences, is_bottom_up = encoding.encode(forest), encoding.strategy == "bu"
     ended, beams = sequences.ended_by(END), defaultdict(dict)
-    for ids, nats in zip(
-        ended, np.split(forward_nats(model, sequences), ended.offsets[1:-1]), strict=True
-    ):
+    costs = np.split(forward_nats(model, sequences), ended.offsets[1:-1])
+    for ids, nats in zip(ended, costs, strict=True):
         word = actions = depth = 0
         for place, token in enumerate(ids):
             name = encoding.tokens[token]
@@ -41,9 +40,8 @@ def enumerated_measures(model, encoding, forest):
     rows = []
     for beam in beams.values():
         scores, actions, depths = np.array(list(beam.values())).T
-        rows.append(
-            [entropy(softmax(scores), base=2), softmax(scores) @ actions, softmax(scores) @ depths]
-        )
+        shares = softmax(scores)
+        rows.append([entropy(shares, base=2), shares @ actions, shares @ depths])
     return np.array(rows)
 
 
@@ -53,13 +51,10 @@ def test_a_wide_beams_measures_equal_enumeration(name):
     model, encoding = built(name, forest)
     assert len(encoding.subwords.split(("cab",)).tokens) > 1
     wide = {"beam_size": 100_000, "word_beam_size": 100_000}
-    table = hf_synlm.surprisal(
-        ["b", forest.texts()[0]], (model, encoding.hf_tokenizer()), measures=MEASURES, **wide
-    )
-    found = table[table.sentence_id == 2]
-    np.testing.assert_allclose(
-        found[MEASURES], enumerated_measures(model, encoding, forest), atol=1e-4
-    )
+    pair = model, encoding.hf_tokenizer()
+    table = hf_synlm.surprisal(["b", forest.texts()[0]], pair, measures=MEASURES, **wide)
+    found, expected = table[table.sentence_id == 2], enumerated_measures(model, encoding, forest)
+    np.testing.assert_allclose(found[MEASURES], expected, atol=1e-4)
     assert found.search_gap.max() < 1e-4
 
 
@@ -77,9 +72,8 @@ def test_a_given_tree_has_its_own_actions_and_depths(name, actions, depths):
     forest = forest_of(["(ROOT (S cab v))", ATTACHMENTS[0]])
     model, encoding = built(name, forest)
     texts = CorpusTexts(forest)
-    scores = language_model(model, encoding).score(
-        texts, Method(trees="given", measures=("actions", "stack_depth"))
-    )
+    method = Method(trees="given", measures=("actions", "stack_depth"))
+    scores = language_model(model, encoding).score(texts, method)
     assert scores.measure_of_spans("actions", texts.words)[3:].tolist() == actions
     assert scores.measure_of_spans("stack_depth", texts.words)[3:].tolist() == depths
     scorer = language_model(model, encoding)

@@ -1,6 +1,7 @@
 """Each kind of cell kernel, the matrix products and the softmax, against autograd in float64."""
 
 import itertools
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -38,9 +39,12 @@ def sequences(device):
 
 def stacks(device):
     random, rows = np.random.RandomState(0), 40
-    beneath = np.array(
-        [[random.randint(-1, row) for row in range(rows)] for _ in range(MEMBERS)], np.int32
-    )
+    beneath = [[random.randint(-1, row) for row in range(rows)] for _ in range(MEMBERS)]
+    return with_stack_levels(beneath, device)
+
+
+def with_stack_levels(beneath, device):
+    beneath = np.array(beneath, np.int32)
     depth = np.zeros_like(beneath)
     for member, row in np.argwhere(beneath >= 0):
         depth[member, row] = depth[member, beneath[member, row]] + 1
@@ -52,11 +56,9 @@ LAYERS = list(itertools.product([torch.nn.LSTMCell, torch.nn.RNNCell], [sequence
 
 def one_row_at_a_time(cell, inputs, weights, beneath):
     outputs = []
-    for member in range(MEMBERS):
-        member_weights, states = (
-            {name: weight[member] for name, weight in weights.items()},
-            {-1: None},
-        )
+    for member in range(len(beneath)):
+        member_weights = {name: weight[member] for name, weight in weights.items()}
+        states = {-1: None}
         for row, continued in enumerate(beneath[member]):
             states[row] = torch.func.functional_call(
                 cell, member_weights, (inputs[member, row], states[continued])
@@ -100,7 +102,7 @@ def assert_layer_equals(cell, shape, device, scale):
     torch.manual_seed(0)
     width, (beneath, levels) = cell.hidden_size, shape(device)
     leaves = {
-        name: torch.randn(MEMBERS, *weight.shape) / width**0.5
+        name: torch.randn(len(beneath), *weight.shape) / width**0.5
         for name, weight in cell.named_parameters()
     }
     leaves["inputs"] = scale * torch.randn(*beneath.shape, cell.input_size)
@@ -110,22 +112,17 @@ def assert_layer_equals(cell, shape, device, scale):
         copies = {
             name: leaf.to(**conversion).detach().requires_grad_() for name, leaf in leaves.items()
         }
-        output = function(
-            copies["inputs"], {name: copies[name] for name in copies if name != "inputs"}
-        )
+        weights = {name: copies[name] for name in copies if name != "inputs"}
+        output = function(copies["inputs"], weights)
         gradients = torch.autograd.grad(output, list(copies.values()), to_output.to(**conversion))
         return [result.cpu().double() for result in (output, *gradients)]
 
-    found = with_gradients(
-        lambda inputs, weights: layer.recurrent_layer(inputs, weights, "{}", levels), device=device
-    )
-    expected = with_gradients(
-        lambda *both: one_row_at_a_time(cell, *both, beneath), dtype=torch.float64
-    )
+    found = with_gradients(partial(layer.recurrent_layer, name="{}", levels=levels), device=device)
+    slowly = partial(one_row_at_a_time, cell, beneath=beneath)
+    expected = with_gradients(slowly, dtype=torch.float64)
     for value, reference in zip(found, expected, strict=True):
-        torch.testing.assert_close(
-            value, reference, rtol=0, atol=5e-6 * scale * max(1, reference.abs().max().item())
-        )
+        size = max(1, reference.abs().max().item())
+        torch.testing.assert_close(value, reference, rtol=0, atol=5e-6 * scale * size)
 
 
 @pytest.mark.parametrize(
@@ -137,10 +134,8 @@ def assert_layer_equals(cell, shape, device, scale):
 )
 def test_a_large_product_on_one_thread_equals_torchs_own(one_thread, path, rows, inner, columns):
     torch.manual_seed(0)
-    leaves = [
-        torch.randn(shape, requires_grad=True)
-        for shape in [(2, rows, inner), (2, columns, inner), (2, columns)]
-    ]
+    shapes = [(2, rows, inner), (2, columns, inner), (2, columns)]
+    leaves = [torch.randn(shape, requires_grad=True) for shape in shapes]
     left, weight, bias = leaves
     assert path in products.product(left, weight.mT).grad_fn.name()
     to_output = torch.randn(2, rows, columns)
@@ -153,13 +148,10 @@ def test_a_large_product_on_one_thread_equals_torchs_own(one_thread, path, rows,
 
 def test_tiles_are_exact_on_whole_numbers():
     random = np.random.RandomState(0)
-    for rows, depth, columns, adds in itertools.product(
-        range(15), [0, 1, 128, 131], [16, 96, 112, 192], [False, True]
-    ):
-        result, left, right = (
-            random.randint(-9, 9, shape).astype(np.float32)
-            for shape in [(rows + 2, columns), (depth, rows), (depth, columns)]
-        )
+    cases = itertools.product(range(15), [0, 1, 128, 131], [16, 96, 112, 192], [False, True])
+    for rows, depth, columns, adds in cases:
+        shapes = [(rows + 2, columns), (depth, rows), (depth, columns)]
+        result, left, right = (random.randint(-9, 9, shape).astype(np.float32) for shape in shapes)
         expected = result.copy()
         expected[1:-1] = left.T @ right + adds * result[1:-1]
         tiles.multiply(result[1:-1], left.T, right, adds)
@@ -183,17 +175,15 @@ def test_the_fused_softmax_equals_cross_entropy(
     targets[1, 3::5] = -100
     to_nats = torch.randn(2, 1 if weighs_alike else rows).expand(2, rows)
     hidden, table, bias = (leaf.double() for leaf in leaves)
-    plain = torch.nn.functional.cross_entropy(
-        table @ hidden.mT + bias[..., None], targets, reduction="none"
-    ).float()
+    logits = table @ hidden.mT + bias[..., None]
+    plain = torch.nn.functional.cross_entropy(logits, targets, reduction="none").float()
     found, expected = (
         (nats, *torch.autograd.grad(nats, leaves, to_nats))
         for nats in (head.head_nats(*leaves, targets), plain)
     )
     for value, reference in zip(found, expected, strict=True):
-        torch.testing.assert_close(
-            value, reference, rtol=0, atol=2e-6 * max(1, scale) * reference.abs().max().item()
-        )
+        size = reference.abs().max().item()
+        torch.testing.assert_close(value, reference, rtol=0, atol=2e-6 * max(1, scale) * size)
     assert not found[2][:, :2].any()
     with torch.no_grad():
         assert torch.equal(head.head_nats(*leaves, targets), found[0])

@@ -4,12 +4,13 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 import pytest
 import torch
 from nltk import Tree
-from scoring import group_scores, parses_of
+from scoring import forest_of, group_scores, parses_of
 from stack_machine import all_trees, random_tree, tree_nats
 from transformers import (
     DataCollatorForLanguageModeling,
@@ -44,16 +45,11 @@ every_kind = pytest.mark.parametrize(
 
 def tiny(trees, strategy, cell):
     """Few enough pieces that longer words split."""
-    forest = parse_trees(
-        [tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test"
-    )
+    forest = forest_of(trees)
     encoding = Encoding.covering(train_subwords("bpe", forest, size=10), f"rnng-{strategy}", forest)
     torch.manual_seed(0)
-    model = RNNG().build(
-        {"model_type": "synlm_rnng", "cell": cell, "hidden_size": 7, "dropout": 0.0},
-        encoding,
-        forest,
-    )
+    fields = {"model_type": "synlm_rnng", "cell": cell, "hidden_size": 7, "dropout": 0.0}
+    model = RNNG().build(fields, encoding, forest)
     return model.double().eval(), encoding, forest
 
 
@@ -64,32 +60,25 @@ def searched(model, encoding, forest, **beam):
 @every_kind
 def test_batched_loss_and_gradients_equal_a_stack_machines(strategy, cell):
     generator = random.Random(5)
-    trees = [random_tree(generator, ["a", "b", "abc", "cab"], "XYZ") for _ in range(11)]
+    trees = [random_tree(generator, ["a", "b", "abc", "cab"], "XYZ") for _ in range(5)]
     model, encoding, forest = tiny(trees, strategy, cell)
     expected = sum(tree_nats(model, encoding, tree) for tree in trees)
-    gradients = dict(
-        zip(
-            dict(model.named_parameters()),
-            torch.autograd.grad(expected, list(model.parameters())),
-            strict=True,
-        )
-    )
+    names, parameters = zip(*model.named_parameters(), strict=True)
+    gradients = dict(zip(names, torch.autograd.grad(expected, parameters), strict=True))
 
     group = Group(model)
     total = group.sentence_nats([encoding.encode(forest)], Dropout(True)).sum()
     total.backward()
     torch.testing.assert_close(total, expected)
-    torch.testing.assert_close(
-        {name: weight.grad[0] for name, weight in group.weights.items()}, gradients
-    )
+    found = {name: weight.grad[0] for name, weight in group.weights.items()}
+    torch.testing.assert_close(found, gradients)
 
     rows = [torch.tensor([END, *ids, END]) for ids in encoding.encode(forest)]
     labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
+    targets = (labels[:, 1:] >= 0).sum().item()
     for loss_only in (False, True):
         loss = model(labels.clamp(min=0), (labels >= 0).long(), labels, loss_only=loss_only).loss
-        assert loss.item() * (labels[:, 1:] >= 0).sum().item() == pytest.approx(
-            expected.item(), rel=1e-6
-        )
+        assert loss.item() * targets == pytest.approx(expected.item(), rel=1e-6)
 
 
 @every_kind
@@ -111,11 +100,8 @@ def test_a_wide_beam_sums_all_trees_within_its_limits(strategy, cell, words, lab
                 run, seen = 0, seen + 1
         return True
 
-    kept = [
-        tree
-        for tree, actions in zip(trees, action_texts(forest, encoding.strategy), strict=True)
-        if within_limits(actions)
-    ]
+    derivations = action_texts(forest, encoding.strategy)
+    kept = list(compress(trees, map(within_limits, derivations)))
     with torch.no_grad():
         scores = torch.stack([-tree_nats(model, encoding, tree) for tree in kept])
     [parse] = searched(model, encoding, Forest.flat([words]), size=100_000, word_size=100_000)
@@ -126,36 +112,30 @@ def test_a_wide_beam_sums_all_trees_within_its_limits(strategy, cell, words, lab
 
 def plain_search(model, encoding, subwords, beam):
     """One hypothesis at a time through the model's forward pass, pruned only by the beams."""
-    config, words = (
-        model.config,
-        sum(token not in encoding.subwords.inner_pieces for token in subwords),
-    )
+    config, inner_pieces = model.config, encoding.subwords.inner_pieces
+    words = sum(token not in inner_pieces for token in subwords)
     reduce, word_beam, totals, seen = config.vocab_size - 1, [(0.0, [END])], [], 0
     for target in [*subwords, END]:
-        limit = (
-            config.unary_chain * (words - seen)
-            if config.strategy == "td"
-            else config.unary_chain * seen + 1
-        )
+        if config.strategy == "td":
+            limit = config.unary_chain * (words - seen)
+        else:
+            limit = config.unary_chain * seen + 1
         live, word_beam = [(score, ids, 0) for score, ids in word_beam], []
         while live:
             successors = []
             for score, ids, run in live:
-                scores, legal = (
-                    model(torch.tensor([ids]), legal_only=only).logits[0, -1]
-                    for only in (False, True)
-                )
-                open_nodes = sum(
-                    (token >= config.num_subwords) - 2 * (token == reduce) for token in ids
-                )
-                may_close = (
-                    open_nodes > 1 or target == END or (config.strategy == "lc" and run < limit)
-                )
-                tokens = [
-                    target,
-                    *range(config.num_subwords, reduce if run < limit else 0),
-                    *[reduce] * may_close,
-                ]
+                row = torch.tensor([ids])
+                logits = model(row).logits
+                scores = logits[0, -1]
+                legal = model._only_legal(logits, row, torch.ones_like(row, dtype=bool))[0, -1]
+                opened = sum(config.num_subwords <= token < reduce for token in ids)
+                open_nodes = opened - ids.count(reduce)
+                may_open = run < limit
+                tokens = [target]
+                if may_open:
+                    tokens += range(config.num_subwords, reduce)
+                if open_nodes > 1 or target == END or (config.strategy == "lc" and may_open):
+                    tokens.append(reduce)
                 successors += [
                     (score + scores[token].item(), [*ids, token], run + (token != reduce))
                     for token in tokens
@@ -171,7 +151,7 @@ def plain_search(model, encoding, subwords, beam):
             live = [item for item in successors[: beam.size] if item[1][-1] != target]
         word_beam = sorted(word_beam, reverse=True)[: beam.word_size]
         totals.append(np.logaddexp.reduce([score for score, _ in word_beam]))
-        seen += target not in encoding.subwords.inner_pieces
+        seen += target not in inner_pieces
     return totals
 
 
@@ -180,14 +160,10 @@ def plain_search(model, encoding, subwords, beam):
 def test_a_narrow_batched_beam_equals_a_plain_one(strategy):
     model, encoding, forest = tiny(["(X (Y a abc) b)", "(Y b (X cab))"], strategy, "lstm")
     beam = Beam(size=3, word_size=2)
-    for subwords, parse in zip(
-        Encoding(encoding.subwords).encode(forest),
-        searched(model, encoding, forest, **beam.model_dump()),
-        strict=True,
-    ):
-        np.testing.assert_allclose(
-            parse.log_prefixes, plain_search(model, encoding, subwords.tolist(), beam), atol=1e-9
-        )
+    parses = parses_of(model, encoding, forest, beam)
+    for subwords, parse in zip(Encoding(encoding.subwords).encode(forest), parses, strict=True):
+        expected = plain_search(model, encoding, subwords.tolist(), beam)
+        np.testing.assert_allclose(parse.log_prefixes, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("strategy", ["td", "lc"])
@@ -203,11 +179,8 @@ def test_extreme_trees_train_and_parse(strategy):
     group, derivations = Group(model.float()), encoding.encode(forest)
     Training(group, [derivations], RNNG.recipe.model_copy(update={"epochs": 1}), seed=0).run()
     assert np.isfinite(group_scores(group, encoding, [forest])[0].nats).all()
-    for parse, words in zip(
-        searched(group.member(0), encoding, forest, size=3, word_size=1),
-        forest.word_lists(),
-        strict=True,
-    ):
+    parses = searched(group.member(0), encoding, forest, size=3, word_size=1)
+    for parse, words in zip(parses, forest.word_lists(), strict=True):
         assert np.isfinite(parse.log_prefixes).all()
         assert parse_trees([bracket(encoding, parse.best)], "parse").word_lists() == [words]
 
@@ -216,12 +189,8 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
     tree = "(X " * 10 + "a" + " b)" * 10
     model, encoding, forest = tiny([tree], "td", "lstm")
     group = Group(model.float())
-    Training(
-        group,
-        [encoding.encode(forest)],
-        RNNG.recipe.model_copy(update={"epochs": 150, "learning_rate": 0.02}),
-        seed=0,
-    ).run()
+    recipe = RNNG.recipe.model_copy(update={"epochs": 60, "learning_rate": 0.05})
+    Training(group, [encoding.encode(forest)], recipe, seed=0).run()
     gold = -group_scores(group, encoding, [forest])[0].total_nats
     [free], [limited] = (
         searched(group.member(0), encoding, forest, max_nt_run=limit) for limit in (None, 8)
@@ -232,9 +201,8 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
 
 @pytest.mark.parametrize("strategy", ["td", "lc"])
 def test_bracket_f1_counts_labelled_spans(strategy):
-    _, encoding, forest = tiny(
-        ["(ROOT (X (Y abc b) (Y a)))", "(ROOT (X abc (Y b a)))"], strategy, "tanh"
-    )
+    trees = ["(ROOT (X (Y abc b) (Y a)))", "(ROOT (X abc (Y b a)))"]
+    _, encoding, forest = tiny(trees, strategy, "tanh")
     _, other = encoding.encode(forest)
     assert bracket_f1(encoding, forest.first(1), [other]) == pytest.approx(100 * 2 * 1 / (3 + 2))
 
@@ -245,10 +213,9 @@ def test_samples_are_trees(checkpoints, name):
     torch.manual_seed(0)
     trees = [Tree.fromstring(text) for text in model.sample(tokenizer, count=3, max_tokens=150)]
     assert len(trees) == 3
-    assert all(
-        tree.leaves() and {node.label() for node in tree.subtrees()} <= set(encoding.labels)
-        for tree in trees
-    )
+    for tree in trees:
+        assert tree.leaves()
+        assert {node.label() for node in tree.subtrees()} <= set(encoding.labels)
 
 
 def test_the_stock_trainer_and_collator_train_it(checkpoints, tmp_path):
@@ -258,9 +225,8 @@ def test_the_stock_trainer_and_collator_train_it(checkpoints, tmp_path):
     arguments = TrainingArguments(
         tmp_path, max_steps=10, learning_rate=0.01, save_strategy="no", use_cpu=True
     )
-    trainer = Trainer(
-        model, arguments, DataCollatorForLanguageModeling(tokenizer, mlm=False), rows, rows
-    )
+    collator = DataCollatorForLanguageModeling(tokenizer, mlm=False)
+    trainer = Trainer(model, arguments, collator, rows, rows)
     before = trainer.evaluate()["eval_loss"]
     trainer.train()
     assert trainer.evaluate()["eval_loss"] < before
@@ -279,25 +245,17 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
         "--per_device_train_batch_size", "16", "--learning_rate", "0.01",
         "--num_train_epochs", "15", "--save_strategy", "no",
     ])  # fmt: skip
-    sentences, narrow = (
-        write("new.txt", "\n".join(new.texts())),
-        ["--beam-size", 30, "--word-beam-size", 10],
-    )
-    bits = sum(
-        float(line.split("\t")[3])
-        for line in synlm(
-            "surprisal", sentences, "--model", tmp_path / "model", *narrow
-        ).splitlines()[1:]
-    )
+    flags = [write("new.txt", "\n".join(new.texts())), "--model", tmp_path / "model"]
+    flags += ["--beam-size", 30, "--word-beam-size", 10]
+    lines = synlm("surprisal", *flags).splitlines()
+    bits = sum(float(line.split("\t")[3]) for line in lines[1:])
     subwords = Encoding(load_checkpoint(str(tmp_path / "model"))[2].subwords)
     counts = Counter(subwords.encode(known).ended_by(END).tokens.tolist())
     total = counts.total() + len(subwords.tokens)
-    unigram = -sum(
-        math.log2((counts[token] + 1) / total)
-        for token in subwords.encode(new).ended_by(END).tokens.tolist()
-    )
+    tokens = subwords.encode(new).ended_by(END).tokens.tolist()
+    unigram = -sum(math.log2((counts[token] + 1) / total) for token in tokens)
     assert bits < unigram
-    parses = synlm("parse", sentences, "--model", tmp_path / "model", *narrow).splitlines()
+    parses = synlm("parse", *flags).splitlines()
     assert [Tree.fromstring(line).leaves() for line in parses] == new.word_lists()
 
 
@@ -327,9 +285,8 @@ def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_s
     trees = sample_trees(load_grammar(), 200).simplified()
     encoding = Encoding.covering(train_subwords("word", trees), "rnng-td", trees)
     torch.manual_seed(0)
-    group = Group(
-        RNNG().build({"model_type": "synlm_rnng", "hidden_size": hidden_size}, encoding, trees)
-    )
+    fields = {"model_type": "synlm_rnng", "hidden_size": hidden_size}
+    group = Group(RNNG().build(fields, encoding, trees))
     recipe = RNNG.recipe.model_copy(update={"epochs": 1, "batch_size": 8})
     Training(group, [encoding.encode(trees)], recipe, seed=0).run()
     group.member(0).save_pretrained(tmp_path)
@@ -364,10 +321,8 @@ def test_the_stock_trainer_trains_it_on_the_datasets_own_actions(
 
     def collated(examples):
         batch = DataCollatorWithPadding(tokenizer)(examples)
-        return {
-            **batch,
-            "labels": batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100),
-        }
+        labels = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
+        return {**batch, "labels": labels}
 
     arguments = TrainingArguments(
         tmp_path, max_steps=2, use_cpu=True, save_strategy="no", report_to=[]

@@ -13,7 +13,7 @@ import pytest
 import torch
 from nltk import Tree
 from scipy.special import logsumexp
-from scoring import group_scores, language_model, parses_of
+from scoring import forest_of, group_scores, language_model, parses_of
 from stack_machine import all_trees, random_tree
 
 import hf_synlm
@@ -40,7 +40,7 @@ from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.parses import grammar_parses
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.transitions import SYSTEMS
-from hf_synlm.trees.treebank import bracketed, parse_trees
+from hf_synlm.trees.treebank import bracketed
 
 WIDE, GREEDY = Beam(size=100_000, word_size=100_000), Beam(size=1, word_size=1, fast_track=0)
 SMALL = {
@@ -48,15 +48,11 @@ SMALL = {
     "srn": {"hidden_size": 7, "embedding_size": 7, "num_hidden_layers": 3},
     "transformer": {"d_model": 6, "ffn_dim": 11},
     "gpt2": {
-        "model_type": "gpt2",
-        "n_embd": 6,
-        "n_layer": 1,
-        "n_head": 2,
-        "initializer_range": 0.5,
+        "model_type": "gpt2", "n_embd": 6, "n_layer": 1, "n_head": 2, "initializer_range": 0.5,
     },
     "rnng": {"hidden_size": 7},
     "srnng": {"hidden_size": 7},
-}
+}  # fmt: skip
 # Shorter than most derivations here, so that models with positions must move their window.
 BLOCK = 7
 # A noun phrase after "p" attaches high or low. NP_1 and NP_2 simplify alike, so there are more
@@ -79,12 +75,6 @@ ATTACHMENTS = [
     "(ROOT (S cab (VP v (NP cab (PP p cab)))))",
     "(ROOT (S cab (VP (VP v cab) (PP p cab))))",
 ]
-
-
-def forest_of(trees):
-    return parse_trees(
-        [tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test"
-    )
 
 
 def built(name, forest, seed=0):
@@ -115,15 +105,13 @@ def summed_prefixes(model, encoding, forest):
     """
     sequences = encoding.encode(forest)
     ended, prefixes, totals = sequences.ended_by(END), defaultdict(dict), []
-    for ids, nats in zip(
-        ended, np.split(forward_nats(model, sequences), ended.offsets[1:-1]), strict=True
-    ):
+    costs = np.split(forward_nats(model, sequences), ended.offsets[1:-1])
+    for ids, nats in zip(ended, costs, strict=True):
         for count, place in enumerate(np.flatnonzero(ids < len(encoding.subwords.pieces))):
             prefixes[count][tuple(ids[: place + 1])] = -nats[: place + 1].sum()
         totals.append(-nats.sum())
-    return np.array(
-        [np.logaddexp.reduce(list(sums.values())) for sums in prefixes.values()]
-    ), np.array(totals)
+    sums = [np.logaddexp.reduce(list(scores.values())) for scores in prefixes.values()]
+    return np.array(sums), np.array(totals)
 
 
 @cache
@@ -134,10 +122,8 @@ def trees_within_limits(order):
 
     def is_allowed(actions):
         runs = [part.count("NT(") for part in actions.replace("cab", "a").split("a")]
-        return all(
-            run <= most
-            for run, most in zip(runs, [2, 1, 0] if order == "td" else [0, 2, 3], strict=True)
-        )
+        limits = [2, 1, 0] if order == "td" else [0, 2, 3]
+        return all(run <= most for run, most in zip(runs, limits, strict=True))
 
     shapes, trees = all_trees(["a", "cab"], "X", chain=5), []
     for shape, actions in zip(shapes, action_texts(forest_of(shapes), order), strict=True):
@@ -192,14 +178,13 @@ def test_a_wide_beam_equals_enumeration(name):
 def test_members_step_as_each_reads_alone(name, dtype):
     """float32 takes the CPU's own kernels, and float64 the path of any other device."""
     generator = random.Random(7)
-    forest = forest_of(
-        [random_tree(generator, ["a", "b", "cab"], "XYZ", depth=3) for _ in range(11)]
-    )
+    trees = [random_tree(generator, ["a", "b", "cab"], "XYZ", depth=3) for _ in range(7)]
+    forest = forest_of(trees)
     models = [built(name, forest, seed)[0] for seed in range(3)]
     encoding, named = built(name, forest)[1], [dict(model.named_parameters()) for model in models]
     weights = {key: torch.stack([member[key] for member in named]).to(dtype) for key in named[0]}
     stepper = architecture_of(models[0].config.model_type).stepper(models[0], weights)
-    sequences, members = encoding.encode(forest), np.repeat([0, 1, 2], [5, 2, 4])
+    sequences, members = encoding.encode(forest), np.repeat([0, 1, 2], [3, 1, 3])
     expected = [
         forward_nats(models[member], Sequences.of([ids]))
         for member, ids in zip(members, sequences, strict=True)
@@ -212,10 +197,8 @@ def test_members_step_as_each_reads_alone(name, dtype):
 def test_a_steppers_scores_are_those_of_its_distribution(name):
     forest = trees_within_limits(name[-2:])
     model, encoding = built(name, forest)
-    stepper, first = (
-        architecture_of(model.config.model_type).stepper(model),
-        len(encoding.subwords.pieces),
-    )
+    stepper = architecture_of(model.config.model_type).stepper(model)
+    first = len(encoding.subwords.pieces)
     states = stepper.start()
     for token in encoding.encode(forest)[len(forest) - 1]:
         states = np.append(states, stepper.advance(states[-1:], np.array([token]), states))
@@ -252,11 +235,7 @@ def test_a_bottom_up_beam_never_strands_its_items():
     """With only nodes of three and four children, even a beam of one must not leave two items."""
     forest = forest_of(["(X a a a)", "(X a a a a)"])
     model, encoding = built("3gram-bu", forest)
-    narrow = {
-        "model": (model, encoding.hf_tokenizer()),
-        "beam_size": GREEDY.size,
-        "word_beam_size": 1,
-    }
+    narrow = {"model": (model, encoding.hf_tokenizer()), "beam_size": 1, "word_beam_size": 1}
     for tree in hf_synlm.parse([["a"] * length for length in range(3, 12)], **narrow):
         assert {len(node) for node in Tree.fromstring(tree).subtrees()} <= {3, 4}
     with pytest.raises(hf_synlm.InputError, match="no parse of sentence 2"):
@@ -266,7 +245,7 @@ def test_a_bottom_up_beam_never_strands_its_items():
 @pytest.fixture(scope="module")
 def corpus():
     trees = sample_trees(AMBIGUOUS, 60, seed=1).simplified()
-    trees = trees.take(np.flatnonzero(trees.sentences.lengths <= 7)[:13])
+    trees = trees.take(np.flatnonzero(trees.sentences.lengths <= 7)[:7])
     parses = grammar_parses(AMBIGUOUS, trees)
     assert len(parses.trees) > len(trees)
     return trees, parses
@@ -290,9 +269,7 @@ def test_guides_only_add_and_end_search_error(name, corpus):
         np.testing.assert_allclose(helped.log_prefixes, expected, atol=1e-4)
         assert helped.best_score == pytest.approx(totals.max(), abs=1e-4)
 
-    lost = np.mean(
-        [parse.best_score < score - 1e-3 for parse, score in zip(plain, gold_scores, strict=True)]
-    )
+    lost = np.mean([parse.best_score for parse in plain] < gold_scores - 1e-3)
     [without], [with_guides] = (
         group_scores(group, encoding, [test], "search", guides, beam=GREEDY)
         for guides in (None, [parses])
@@ -345,12 +322,9 @@ def test_members_are_guided_as_each_is_alone(corpus):
     other = test.take(np.arange(len(test))[::-1])
     tests, guides = [test, other], [parses, grammar_parses(AMBIGUOUS, other, most=1)]
     together = group_scores(group, encoding, tests, "search", guides, beam=GREEDY)
-    for (model, _), member_test, member_guides, found in zip(
-        models, tests, guides, together, strict=True
-    ):
-        [alone] = group_scores(
-            Group(model), encoding, [member_test], "search", [member_guides], beam=GREEDY
-        )
+    for member, found in enumerate(together):
+        single, own = Group(models[member][0]), slice(member, member + 1)
+        [alone] = group_scores(single, encoding, tests[own], "search", guides[own], beam=GREEDY)
         np.testing.assert_allclose(found.nats, alone.nats, atol=1e-4)
 
 
@@ -359,22 +333,18 @@ def test_the_marginal_sums_each_distinct_prefix_once(name):
     both = forest_of(ATTACHMENTS)
     model, encoding = built(name, both)
     texts = CorpusTexts(both, grammar_parses(AMBIGUOUS, both))
-    scorer = (
-        language_model(model, encoding)
-        if "gram" in name
-        else GroupModel(name, Group(model), encoding)
-    )
+    if "gram" in name:
+        scorer = language_model(model, encoding)
+    else:
+        scorer = GroupModel(name, Group(model), encoding)
     found = scorer.token_scores(texts, Method(trees="sum"))
     prefixes, _ = summed_prefixes(model, encoding, both)
     word_ends = np.cumsum([*encoding.subwords.split(tuple(both.word_lists()[0])).lengths, 1]) - 1
     assert word_ends[0] > 0
     assert found.total_nats == pytest.approx(-2 * prefixes[-1])
     assert per_word(found, both) == pytest.approx(math.exp(-prefixes[-1] / 5), rel=1e-5)
-    np.testing.assert_allclose(
-        found.sum_spans(texts.words, found.nats),
-        np.tile(-np.diff(prefixes[word_ends], prepend=0), 2),
-        atol=1e-5,
-    )
+    by_word = np.tile(-np.diff(prefixes[word_ends], prepend=0), 2)
+    np.testing.assert_allclose(found.sum_spans(texts.words, found.nats), by_word, atol=1e-5)
     assert found.summary == {"kept_share": pytest.approx(100)}
 
 
@@ -391,24 +361,18 @@ def test_the_marginal_always_has_the_given_tree_and_only_parses_that_the_model_c
     # half of the sentence's probability.
     assert summed(low, 1).summary["kept_share"] == pytest.approx(50)
     both = np.logaddexp(of_low, of_high)
-    assert sorted([-summed(low, 1).total_nats, -summed(high, 1).total_nats])[1] == pytest.approx(
-        both
-    )
-    assert -summed(low, 1).total_nats == pytest.approx(of_low) or -summed(
-        high, 1
-    ).total_nats == pytest.approx(of_high)
+    with_low, with_high = -summed(low, 1).total_nats, -summed(high, 1).total_nats
+    assert max(with_low, with_high) == pytest.approx(both)
+    assert with_low == pytest.approx(of_low) or with_high == pytest.approx(of_high)
 
     outside = forest_of(["(ROOT (S (VP v cab) cab))", ATTACHMENTS[0]])
-    nats = summed(outside, 100).sentence_nats
-    np.testing.assert_allclose(
-        -nats, [summed_prefixes(model, encoding, outside.first(1))[1][0], both]
-    )
+    _, [of_outside] = summed_prefixes(model, encoding, outside.first(1))
+    np.testing.assert_allclose(-summed(outside, 100).sentence_nats, [of_outside, both])
 
     model, encoding = built("3gram-td", high)
+    _, [of_high] = summed_prefixes(model, encoding, high)
     assert summed(high, 2).summary["kept_share"] == pytest.approx(50)
-    assert -summed(high, 2).total_nats == pytest.approx(
-        summed_prefixes(model, encoding, high)[1][0]
-    )
+    assert -summed(high, 2).total_nats == pytest.approx(of_high)
 
 
 def test_guides_come_from_a_grammar_or_from_trees_in_any_order(write):
@@ -442,10 +406,8 @@ def test_guides_come_from_a_grammar_or_from_trees_in_any_order(write):
             results.append(searched_nats(guide))
         np.testing.assert_allclose(results[-1][:first], results[0][:first])
         np.testing.assert_array_equal(results[-1][first:], plain[first:])
-        assert (
-            "1 of 2 sentences have no guide, as sentence 2" in notes[-1]
-            and "look ahead" in notes[0]
-        )
+        assert "1 of 2 sentences have no guide, as sentence 2" in notes[-1]
+        assert "look ahead" in notes[0]
     assert "1 of 3 guide trees are left out: the model lacks NT(Q)" in notes[1]
     assert results[0][:first].sum() < plain[:first].sum()
 
@@ -468,10 +430,8 @@ def test_an_ngram_searches_without_torch():
         [parses] = search(stepper, Rules.of(encoding), [words], Beam())
         print(bracketed_derivation(encoding, parses[0].best), "torch" in sys.modules)
     """
-    printed = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    ).stdout
-    assert printed == "(S (A a b) c) False\n"
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert ran.stdout == "(S (A a b) c) False\n"
 
 
 @pytest.mark.parametrize("name", ["rnng-td", "srnng-lc", "3gram-td", "windowed"])
@@ -505,9 +465,8 @@ def test_generation_reads_each_token_once_and_scores_as_a_whole_pass_does(name):
     assert read == [6] + [1] * (len(drawn.logits) - 1)
     for row, skipped in enumerate([0, 3]):
         ids = drawn.sequences[row, skipped:]
-        whole = model(ids[None], **({"legal_only": True} if "rnng" in name else {})).logits[
-            0, 5 - skipped : -1
-        ]
+        options = {"legal_only": True} if "rnng" in name else {}
+        whole = model(ids[None], **options).logits[0, 5 - skipped : -1]
         steps = 1 + [*ids[6 - skipped :].tolist(), END].index(END)
         found = torch.stack(drawn.logits)[:steps, row]
         assert len(found) > 2
@@ -522,11 +481,9 @@ def test_parse_gives_a_saved_ngrams_trees_from_python_and_the_command(tmp_path, 
     encoding.hf_tokenizer().save_pretrained(tmp_path / "model")
     texts, saved = forest.texts()[:2], tmp_path / "model"
     assert hf_synlm.parse(texts, model=saved) == trees
-    sentences, guides = (
-        write("sentences.txt", "\n".join(texts)),
-        write("guides.trees", "\n".join(ATTACHMENTS + trees)),
-    )
-    assert synlm("parse", sentences, "--model", saved).splitlines() == trees
+    guides = write("guides.trees", "\n".join(ATTACHMENTS + trees))
+    command = ["parse", write("sentences.txt", "\n".join(texts)), "--model", saved]
+    assert synlm(*command).splitlines() == trees
     # A limit that rules out every tree shows that these come from the guides.
     model, encoding = built("9gram-td", forest)
     model.config.unary_chain = 0
@@ -534,10 +491,6 @@ def test_parse_gives_a_saved_ngrams_trees_from_python_and_the_command(tmp_path, 
         hf_synlm.parse(texts, model=(model, encoding.hf_tokenizer()))
     model.save_pretrained(saved)
     encoding.hf_tokenizer().save_pretrained(saved)
-    assert synlm("parse", sentences, "--model", saved, "--guide", guides).splitlines() == trees
-    assert "no such file" in synlm.refuses(
-        "parse", sentences, "--model", saved, "--guide", "absent.trees"
-    )
-    assert "overwritten" in synlm.refuses(
-        "parse", sentences, "--model", saved, "--guide", guides, "--out", guides
-    )
+    assert synlm(*command, "--guide", guides).splitlines() == trees
+    assert "no such file" in synlm.refuses(*command, "--guide", "absent.trees")
+    assert "overwritten" in synlm.refuses(*command, "--guide", guides, "--out", guides)

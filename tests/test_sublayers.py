@@ -93,24 +93,18 @@ def test_a_member_that_turns_nan_shows_it_and_leaves_the_other_untouched():
 )
 def test_other_shapes_take_the_plain_layer(monkeypatch, heads, head_width, ffn):
     monkeypatch.delattr(grouped, "attention_sublayer")
-    assert (
-        costs_and_gradients(random_group(heads, ffn, 0.3, head_width=head_width), [9, 9])["nats"]
-        .isfinite()
-        .all()
-    )
+    group = random_group(heads, ffn, 0.3, head_width=head_width)
+    assert costs_and_gradients(group, [9, 9])["nats"].isfinite().all()
 
 
 def test_gelu_and_its_slope_are_right_to_rounding():
-    points = torch.cat(
-        [torch.linspace(-15, 15, 6_396), torch.tensor([0, 1e-30, -1e18, 1e18])]
-    ).view(-1, 64)
+    extremes = torch.tensor([0, 1e-30, -1e18, 1e18])
+    points = torch.cat([torch.linspace(-15, 15, 6_396), extremes]).view(-1, 64)
     values, slopes = np.empty((2, *points.shape), np.float32)
-    numba.njit(lambda *arrays: activate_backward(*arrays))(
-        points.numpy(), np.ones_like(values), values, slopes
-    )
+    compiled = numba.njit(lambda *arrays: activate_backward(*arrays))
+    compiled(points.numpy(), np.ones_like(values), values, slopes)
     exact = points.double().requires_grad_()
     expected = torch.nn.functional.gelu(exact)
+    [expected_slopes] = torch.autograd.grad(expected.sum(), exact)
     np.testing.assert_allclose(values, expected.detach(), rtol=2e-7, atol=5e-7)
-    np.testing.assert_allclose(
-        slopes, torch.autograd.grad(expected.sum(), exact)[0], rtol=0, atol=5e-7
-    )
+    np.testing.assert_allclose(slopes, expected_slopes, rtol=0, atol=5e-7)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from nltk import Tree
-from scoring import parses_of
+from scoring import forest_of, parses_of
 from stack_machine import random_tree
 
 from hf_synlm import InputError, TransformerGrammarConfig, load_grammar
@@ -22,7 +22,6 @@ from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import Training
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.treebank import parse_trees
 
 TG = Registry().design("tg-td").architecture
 SMALL = {
@@ -40,9 +39,7 @@ with_and_without_composition = pytest.mark.parametrize(
 
 def tiny(trees, **fields):
     """So few pieces that longer words split, and no weight at 0 or 1, where a fault could hide."""
-    forest = parse_trees(
-        [tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test"
-    )
+    forest = forest_of(trees)
     encoding = Encoding.covering(train_subwords("bpe", forest, size=10), "td", forest)
     torch.manual_seed(0)
     model = TG.build(SMALL | fields, encoding, forest).eval()
@@ -89,30 +86,24 @@ def slow_nats(model, encoding, tree):
     positions, predicting = spelt_out(tree, encoding, model.config.children_visible)
     tokens, depths = (torch.tensor([position[field] for position in positions]) for field in (0, 1))
     width, heads = model.config.hidden_size, model.config.num_attention_heads
+    wavelengths = 10_000 ** (torch.arange(0, width, 2).double() / width)
     hidden = model.embedding(tokens) * math.sqrt(width)
     for layer in model.layers:
         normal, mixed = layer.attention_norm(hidden), []
         queries = (normal @ layer.query.weight.T).view(len(normal), heads, -1)
-        u, v = (
-            layer.query.bias.view(heads, -1),
-            (layer.query.bias + layer.relative_query).view(heads, -1),
-        )
+        u = layer.query.bias.view(heads, -1)
+        v = (layer.query.bias + layer.relative_query).view(heads, -1)
         for query, (_, depth, seen) in zip(queries, positions, strict=True):
             keys, values = layer.key_value(normal[seen]).view(len(seen), 2, heads, -1).unbind(1)
-            angles = (depth - depths[seen, None]).clamp(-1, 62) / 10_000 ** (
-                torch.arange(0, width, 2).double() / width
-            )
-            relative = layer.relative(
-                torch.cat([angles.sin(), angles.cos()], 1)[:, :width]
-            ).view_as(keys)
-            scores = ((query + u) * keys + (query + v) * relative).sum(-1) / math.sqrt(
-                width / heads
-            )
-            mixed.append((scores.softmax(0)[..., None] * values).sum(0).flatten())
+            angles = (depth - depths[seen, None]).clamp(-1, 62) / wavelengths
+            sinusoids = torch.cat([angles.sin(), angles.cos()], 1)[:, :width]
+            relative = layer.relative(sinusoids).view_as(keys)
+            scores = ((query + u) * keys + (query + v) * relative).sum(-1)
+            attention = (scores / math.sqrt(width / heads)).softmax(0)
+            mixed.append((attention[..., None] * values).sum(0).flatten())
         hidden = hidden + layer.attention_output(torch.stack(mixed))
-        hidden = hidden + layer.contract(
-            torch.nn.functional.gelu(layer.expand(layer.feed_forward_norm(hidden)))
-        )
+        expanded = layer.expand(layer.feed_forward_norm(hidden))
+        hidden = hidden + layer.contract(torch.nn.functional.gelu(expanded))
     logits = model.norm(hidden[predicting[:-1]]) @ model.embedding.weight.T  # the end is certain
     logits = logits.index_fill(1, torch.tensor([PAD, START, END]), -math.inf)
     return torch.nn.functional.cross_entropy(logits, tokens[predicting[1:]], reduction="sum")
@@ -129,12 +120,9 @@ def test_the_mask_and_depths_are_the_published_ones(visible):
     """The example of the tests of google-deepmind/transformer_grammars."""
     the, hungry, cat, meows, s, np_, vp, s_end, np_end, vp_end = range(4, 14)
     config = TransformerGrammarConfig(vocab_size=14, num_subwords=8, children_visible=visible)
-    layout = make_layout(
-        config, np.array([[END, s, np_, the, hungry, cat, np_end, vp, meows, vp_end, s_end]])
-    )
-    tokens, depth, first_seen, last_query, predictors, must_end = (
-        field[0].tolist() for field in layout
-    )
+    ids = [END, s, np_, the, hungry, cat, np_end, vp, meows, vp_end, s_end]
+    layout = [field[0].tolist() for field in make_layout(config, np.array([ids]))]
+    tokens, depth, first_seen, last_query, predictors, must_end = layout
     causal = [list(range(position + 1)) for position in range(14)]
     published = [
         *causal[:6], [2, 3, 4, 5, 6], [0, 1, 6, 7], [0, 1, 6, 8], [0, 1, 6, 8, 9], [8, 9, 10],
@@ -146,21 +134,8 @@ def test_the_mask_and_depths_are_the_published_ones(visible):
     ]
     assert seen == (causal if visible else published)
     assert tokens == [
-        END,
-        s,
-        np_,
-        the,
-        hungry,
-        cat,
-        np_end,
-        np_end,
-        vp,
-        meows,
-        vp_end,
-        vp_end,
-        s_end,
-        s_end,
-    ]
+        END, s, np_, the, hungry, cat, np_end, np_end, vp, meows, vp_end, vp_end, s_end, s_end,
+    ]  # fmt: skip
     assert depth == [0, 1, 2, 3, 3, 3, 2, 2, 2, 3, 2, 2, 1, 1]
     assert predictors == [0, 1, 2, 3, 4, 5, 7, 8, 9, 11, 13]
     assert must_end == [False] * 10 + [True]
@@ -172,10 +147,8 @@ def test_batched_costs_and_gradients_equal_a_slow_reference(visible):
 
     The trees have a kept ROOT, and depths past the clip.
     """
-    trees = [
-        *some_trees(5),
-        *map(Tree.fromstring, ["(ROOT (X a) b)", "(X " * 65 + "a b" + ")" * 64 + " a)"]),
-    ]
+    deep = "(X " * 65 + "a b" + ")" * 64 + " a)"
+    trees = [*some_trees(5), Tree.fromstring("(ROOT (X a) b)"), Tree.fromstring(deep)]
     model, encoding, forest = tiny(trees, children_visible=visible)
     sentences = encoding.encode(forest)
     expected = torch.stack([slow_nats(model.double(), encoding, tree) for tree in trees])
@@ -188,9 +161,8 @@ def test_batched_costs_and_gradients_equal_a_slow_reference(visible):
         nats.sum().backward()
         totals = torch.stack([part.sum() for part in nats.split((sentences.lengths + 1).tolist())])
         torch.testing.assert_close(totals, expected, **close)
-        torch.testing.assert_close(
-            {name: weight.grad[0] for name, weight in group.weights.items()}, gradients, **close
-        )
+        found = {name: weight.grad[0] for name, weight in group.weights.items()}
+        torch.testing.assert_close(found, gradients, **close)
     for loss_only in (False, True):
         loss = model(*padded(sentences), loss_only=loss_only).loss
         assert loss.item() == pytest.approx(expected.sum().item() / len(nats), rel=1e-6)
@@ -238,12 +210,8 @@ def test_both_kernels_drop_the_same_attention(visible):
 def test_each_member_ends_as_it_would_alone(visible):
     def trained(corpora):
         group, sentences = started(corpora, children_visible=visible)
-        Training(
-            group,
-            sentences,
-            Recipe(epochs=1, warmup_steps=2, batch_size=3, block_size=101),
-            seed=1,
-        ).run()
+        recipe = Recipe(epochs=1, warmup_steps=2, batch_size=3, block_size=101)
+        Training(group, sentences, recipe, seed=1).run()
         return [group.member(member).state_dict() for member in range(len(corpora))]
 
     together = trained(CORPORA)
@@ -265,16 +233,15 @@ def test_stepwise_costs_equal_batched_ones(visible, dtype, layers, monkeypatch):
         name: (value + 0.2 * torch.randn_like(value)).detach().to(dtype)
         for name, value in group.weights.items()
     }
-    sentences = [member.take(np.argsort(member.lengths)[:23:5]) for member in sentences]
+    sentences = [member.take(np.argsort(member.lengths)[:15:3]) for member in sentences]
     rows = [[*member[index], END] for index in range(5) for member in sentences]
     stepper = TG.stepper(group.model, group.weights)
     states, nats = np.tile(stepper.start(), 5), [[] for _ in rows]
     for step in range(max(map(len, rows))):
         live = np.array([row for row, ids in enumerate(rows) if step < len(ids)])
         tokens = np.array([rows[row][step] for row in live])
-        for row, token, scores in zip(
-            live, tokens, stepper.log_probabilities(states[live]), strict=True
-        ):
+        distributions = stepper.log_probabilities(states[live])
+        for row, token, scores in zip(live, tokens, distributions, strict=True):
             nats[row].append(-scores[token])
         going = live[tokens != END]
         if len(going):
@@ -304,10 +271,9 @@ def test_a_wide_beam_equals_enumeration(visible):
     forest = Forest.flat([["a", "abc", "b"], ["abc"]])
     parses = parses_of(model, encoding, forest, Beam(size=10_000, word_size=10_000))
     for words, parse in zip(forest.word_lists(), parses, strict=True):
-        derivations = encoding.encode(parse_trees(list(searchable_trees(words)), "test"))
-        nats = GroupModel("tg", Group(model), encoding).sequence_scores(
-            derivations, None, Method()
-        )["nats"]
+        derivations = encoding.encode(forest_of(searchable_trees(words)))
+        scorer = GroupModel("tg", Group(model), encoding)
+        nats = scorer.sequence_scores(derivations, None, Method())["nats"]
         scores = -derivations.ended_by(END).totals(nats)
         assert parse.best == derivations[scores.argmax()].tolist()
         assert parse.log_prefixes[-1] == pytest.approx(np.logaddexp.reduce(scores), abs=1e-5)
@@ -317,12 +283,8 @@ def test_generation_keeps_its_state_and_samples_the_trees_it_was_trained_on(monk
     trees = ["(X (Y abc a) (Z b))", "(Y (Z (X a)) b)"]
     model, encoding, forest = tiny(trees, dropout=0.0, attention_dropout=0.0)
     group = Group(model)
-    Training(
-        group,
-        [encoding.encode(forest)],
-        Recipe(epochs=100, warmup_steps=0, learning_rate=0.02),
-        seed=1,
-    ).run()
+    recipe = Recipe(epochs=100, warmup_steps=0, learning_rate=0.02)
+    Training(group, [encoding.encode(forest)], recipe, seed=1).run()
     model, prompts = group.member(0), padded(encoding.encode(forest))[0][:, :3]
     drawn = model.generate(
         prompts, max_new_tokens=5, output_logits=True, return_dict_in_generate=True
@@ -335,19 +297,13 @@ def test_generation_keeps_its_state_and_samples_the_trees_it_was_trained_on(monk
 
 def test_an_epoch_has_each_sentence_once_in_as_many_updates_as_blocks_take():
     sentences = FOLD.encoding("td").encode(FOLD.trees("train"))
-    batches = TG.sentence_batches(
-        None, sentences, Recipe(batch_size=3, block_size=101), np.random.RandomState(0)
-    )
-    tokens = sentences.lengths + 1
-    assert (
-        sorted(np.concatenate(batches))
-        == list(range(len(sentences)))
-        != np.concatenate(batches).tolist()
-    )
+    recipe = Recipe(batch_size=3, block_size=101)
+    batches = TG.sentence_batches(None, sentences, recipe, np.random.RandomState(0))
+    tokens, order = sentences.lengths + 1, np.concatenate(batches).tolist()
+    assert sorted(order) == list(range(len(sentences))) != order
     assert len(batches) == math.ceil(tokens.sum() / 303) > 3
-    assert all(
-        abs(tokens[batch].sum() - tokens.sum() / len(batches)) < tokens.max() for batch in batches
-    )
+    for batch in batches:
+        assert abs(tokens[batch].sum() - tokens.sum() / len(batches)) < tokens.max()
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 import torch
-from scoring import language_model, parses_of
+from scoring import forest_of, language_model, parses_of
 from test_parser_measures import MEASURES, enumerated_measures
-from test_search import built, forest_of, summed_prefixes, trees_within_limits
+from test_search import built, summed_prefixes, trees_within_limits
 
 import hf_synlm
 from hf_synlm.data.encoding import Encoding
@@ -63,38 +63,26 @@ def test_the_default_keeps_a_deep_reading_that_the_papers_beam_loses(deep, tmp_p
     deep[0].save_pretrained(tmp_path)
     deep[1].hf_tokenizer().save_pretrained(tmp_path)
     flags = write("text.txt", sentence), "--model", tmp_path
-    assert (
-        synlm("parse", *flags).strip()
-        == tree
-        != synlm("parse", *flags, "--word-beam-size", 10).strip()
-    )
-    assert synlm("surprisal", *flags).splitlines()[0].split("\t")[-2:] == [
-        "surprisal",
-        "search_gap",
-    ]
+    assert synlm("parse", *flags).strip() == tree
+    assert synlm("parse", *flags, "--word-beam-size", 10).strip() != tree
+    header = synlm("surprisal", *flags).splitlines()[0]
+    assert header.split("\t")[-2:] == ["surprisal", "search_gap"]
 
 
 def test_each_word_takes_the_first_width_from_which_it_and_those_before_it_have_settled(deep):
-    sentences, beam, taken = (
-        ["a w", "a w x y z x", "a z y", "a x x y w z z w"],
-        WideningBeam(),
-        set(),
-    )
+    sentences = ["a w", "a w x y z x", "a z y", "a x x y w z z w"]
+    beam, taken = WideningBeam(), set()
     with kept_notes(passed_on=False) as notes:
         table = table_of(deep, sentences)
     for number, sentence in enumerate(sentences, 1):
-        bits, level = [bits_of(deep, sentence, width) for width in beam.widths()], 1
+        bits = [bits_of(deep, sentence, width) for width in beam.widths()]
+        gaps, level = abs(np.diff(bits, axis=0)), 1
         for place, row in enumerate(table[table.sentence_id == number].itertuples()):
-            while (
-                level < beam.widenings
-                and abs(bits[level][place] - bits[level - 1][place]) > beam.tolerance
-            ):
+            while level < beam.widenings and gaps[level - 1, place] > beam.tolerance:
                 level += 1
             taken.add(level)
             assert row.surprisal == pytest.approx(bits[level][place])
-            assert row.search_gap == pytest.approx(
-                abs(bits[level][place] - bits[level - 1][place]), abs=1e-9
-            )
+            assert row.search_gap == pytest.approx(gaps[level - 1, place], abs=1e-9)
     assert taken == {1, 2}
     assert f"still moved {(table.search_gap > 1).sum()} of {len(table)} words" in notes[-1]
 
@@ -119,12 +107,10 @@ def test_a_widening_beam_reaches_enumeration(name):
     model, encoding = built(name, forest)
     beam = WideningBeam(size=4**7, word_size=4**7, margin=40, widenings=7, tolerance=1e-5)
     texts = CorpusTexts(forest.first(1))
-    scores = language_model(model, encoding).score(
-        texts, Method(trees="search", beam=beam, measures=tuple(MEASURES))
-    )
-    np.testing.assert_allclose(
-        -scores.nats.cumsum(), summed_prefixes(model, encoding, forest)[0], atol=1e-3
-    )
+    method = Method(trees="search", beam=beam, measures=tuple(MEASURES))
+    scores = language_model(model, encoding).score(texts, method)
+    prefixes, _ = summed_prefixes(model, encoding, forest)
+    np.testing.assert_allclose(-scores.nats.cumsum(), prefixes, atol=1e-3)
     found = np.column_stack([scores.measure_of_spans(name, texts.words) for name in MEASURES])
     np.testing.assert_allclose(found, enumerated_measures(model, encoding, forest), atol=1e-3)
 
@@ -142,9 +128,8 @@ def test_a_margin_keeps_just_the_readings_within_it():
     # three NTs.
     word = 1 / 4 / (len(encoding.subwords.pieces) - 3)
     first = Encoding(encoding.subwords).encode(Forest.flat([["a"]])).lengths[0]
-    assert parse.log_prefixes[first - 1] == pytest.approx(
-        math.log((2 / 4 + 4 / 16 + 8 / 64) * word**first)
-    )
+    expected = math.log((2 / 4 + 4 / 16 + 8 / 64) * word**first)
+    assert parse.log_prefixes[first - 1] == pytest.approx(expected)
 
 
 def test_a_fixed_beams_gap_is_from_a_quarter_of_its_width(deep):
@@ -152,12 +137,10 @@ def test_a_fixed_beams_gap_is_from_a_quarter_of_its_width(deep):
     moved = bits_of(deep, sentence, Beam(size=80, word_size=40, fast_track=4))
     moved -= bits_of(deep, sentence, Beam(size=20, word_size=10, fast_track=1))
     assert moved.min() < -1
-    np.testing.assert_allclose(
-        table_of(deep, [sentence], **fixed).search_gap, abs(moved), atol=1e-9
-    )
-    assert table_of(deep, [sentence], by="sentence", **fixed).search_gap[0] == pytest.approx(
-        abs(moved.sum())
-    )
+    by_word = table_of(deep, [sentence], **fixed)
+    np.testing.assert_allclose(by_word.search_gap, abs(moved), atol=1e-9)
+    by_sentence = table_of(deep, [sentence], by="sentence", **fixed)
+    assert by_sentence.search_gap[0] == pytest.approx(abs(moved.sum()))
     for by in ("word", "sentence"):
         assert table_of(deep, [sentence], word_beam_size=1, by=by).search_gap.isna().all()
 
