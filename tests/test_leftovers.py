@@ -193,3 +193,13 @@ def test_a_time_that_dwarfs_all_others_is_refused_with_its_cure(tmp_path, no_rep
     settings = COLUMNS | {"predictor": "signal", "range": "-inf,inf"}
     with pytest.raises(InputError, match=r"rt varies only in one fold.* 1\.5e\+09.*--range"):
         hf_synlm.reading(table, out=tmp_path / "run", **settings)
+
+
+# test_roles_study.py
+def test_an_order_that_lacks_a_hard_fold_keeps_its_height_against_ambiguity():
+    """A cost is the sum of its fold's part and its order's, so the lost one is known."""
+    from hf_synlm.studies.wordorder.by_order import ambiguity_points
+
+    runs = {"fold": [0, 0, 1], "order": ["SVO", "OSV", "SVO"], "cost": [10, 11, 20]}
+    points = ambiguity_points(pd.DataFrame(runs).assign(model="srn", value=0.5), "cost")
+    assert points.to_numpy().tolist() == [["srn", "SVO", 0.5, 15], ["srn", "OSV", 0.5, 16]]

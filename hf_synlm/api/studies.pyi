@@ -267,8 +267,10 @@ def languages(
 ) -> dict[str, pd.DataFrame]:
     """Test whether each treebank's word order is easier to learn than the orders it could have had.
 
-    Every model learns each language in its attested order, and also rearranged by fitted, reversed,
-    shortest and random ordering grammars.
+    Every model learns each language in its attested order, and also rearranged by ordering grammars.
+    Such a grammar gives each dependency relation a fixed position around its head. `fitted` comes
+    nearest to the language's own order, `reversed` is its mirror image, and `shortest` keeps the
+    dependencies short. The others are random.
 
     The keywords are the command's flags and the other keys of its config file. They win over the
     settings in the file `config`. Only the results that the folder `out` lacks are computed.

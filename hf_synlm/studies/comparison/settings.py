@@ -140,7 +140,8 @@ class ComparisonSettings(StudySettings):
         bool | None,
         Option(
             "Train neural models on whole sentences, and not on blocks that cross sentences.  "
-            "[default: yes, except with --training paper]"
+            "[default: yes, except with --training paper]",
+            names="--whole-sentences/--no-whole-sentences",
         ),
     ] = None
     keep_diverged: Annotated[bool, flags.KEEP_DIVERGED] = False

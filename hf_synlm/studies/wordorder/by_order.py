@@ -9,6 +9,7 @@ import pandas as pd
 from hf_synlm.reporting.page import Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.typology.assessment import mean_over_folds
 from hf_synlm.typology.divergence import has_diverged
 from hf_synlm.typology.perplexities import CORPUS_COLUMNS, by_replicate, cost_name
 
@@ -82,10 +83,9 @@ def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
     if ambiguity.empty or run.replicates.empty:
         return
     runs = run.without_diverged(run.replicates).merge(ambiguity, on=CORPUS_COLUMNS)
-    by_order = runs.groupby(["model", "order"], sort=False)
-    points = by_order[["value", run.bits_column]].mean().dropna()
-    if points.index.unique("order").size < 2:
+    if runs.dropna(subset=["value", run.bits_column])["order"].nunique() < 2:
         return
+    points = ambiguity_points(runs, run.bits_column)
     unit = cost_name(run.bits_column)
     text = (
         f"Each point is an order. Its height is its cost in {unit}. Its ambiguity is how "
@@ -93,9 +93,29 @@ def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
         "language that says less is cheaper to predict, so one that is both easy and clear lies "
         "low and to the left."
     )
-    points = points.set_axis(["ambiguity", "bits"], axis=1).reset_index()
     figure = lazy_figure("against_ambiguity", points, run.orders, unit)
     yield Section("Cost against ambiguity", text, figures={"against_ambiguity": figure})
+
+
+def ambiguity_points(runs: pd.DataFrame, bits_column: str) -> pd.DataFrame:
+    """Average some runs over their folds.
+
+    Args:
+        runs: Runs of a word-order study, with their corpora's ambiguity in the column `value`.
+        bits_column: The column of their costs.
+
+    Returns:
+        The columns `model`, `order`, `ambiguity` and `bits`.
+    """
+    points = {}
+    for model, of_model in runs.groupby("model", sort=False):
+        by_fold = of_model.groupby(["fold", "order"])[["value", bits_column]].mean().unstack()
+        means = {
+            "ambiguity": mean_over_folds(by_fold["value"]),
+            "bits": mean_over_folds(by_fold[bits_column]),
+        }
+        points[model] = pd.DataFrame(means).loc[of_model["order"].unique()]
+    return pd.concat(points, names=["model", "order"]).dropna().reset_index()
 
 
 def _order_means(run: WordOrderRun, runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
