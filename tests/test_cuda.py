@@ -16,7 +16,7 @@ from test_search import built
 
 from hf_synlm import devices, load_run
 from hf_synlm.kernels.recurrence import layer
-from hf_synlm.models.tg import network
+from hf_synlm.models.tg import attention, network
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 # The sentences are short, because a search takes many steps for each word. Some have two parses.
@@ -40,6 +40,7 @@ def card(monkeypatch):
     monkeypatch.setattr(layer, "cells_for", layer.cells_for.__wrapped__)
     # A real card's tensors and the pretended card's must not meet in this cache.
     monkeypatch.setattr(network, "_sinusoids", network._sinusoids.__wrapped__)
+    monkeypatch.setattr(attention, "_LONGEST_BLOCK", 8)  # so that short sentences fill several
     devices.can_compile.cache_clear()
     with fake_card() as pretended:
         yield pretended

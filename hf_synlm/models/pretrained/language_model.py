@@ -56,7 +56,7 @@ class StringTokens(NamedTuple):
 
     def last(self, count: int) -> "StringTokens":
         """Return only the last `count` tokens."""
-        return self._make(values[-count:] for values in self)
+        return StringTokens(*(values[-count:] for values in self))
 
 
 class Tokenized(NamedTuple):
