@@ -79,9 +79,8 @@ def test_a_checkpoints_tokenizer_and_generation_code_are_not_run(checkpoint, syn
     Path("model/custom_generate").mkdir()
     for name in ("theirs.py", "custom_generate/generate.py"):
         write(f"model/{name}", LEAVES_A_TRACE)
-    change(
-        checkpoint / "tokenizer_config.json", auto_map={"AutoTokenizer": ["theirs.A", "theirs.A"]}
-    )
+    auto_map = {"AutoTokenizer": ["theirs.A", "theirs.A"]}
+    change(checkpoint / "tokenizer_config.json", auto_map=auto_map)
     assert "surprisal" in synlm("surprisal", "text.txt", "--model", checkpoint)
 
 
@@ -109,7 +108,7 @@ def test_pickled_weights_and_tables_are_not_run(checkpoint, synlm, datasets_cach
 
 
 def test_text_in_the_syntax_of_a_template_or_a_formula_stays_text(
-    synlm, write, monkeypatch, real_images
+    synlm, write, monkeypatch, request
 ):
     names = ["{{6*7}}marked", "${oc.env:HOME}marked", r"$\marked$", "{0.marked}"]
     write("mine.py", "import hf_synlm\n" + "".join(
@@ -118,6 +117,7 @@ def test_text_in_the_syntax_of_a_template_or_a_formula_stays_text(
     ))  # fmt: skip
     write("c.yaml", json.dumps({"models": names}))
     synlm(*STUDY, "--config", "c.yaml", "--plugins", "mine.py", "--jobs", 1)
+    request.getfixturevalue("real_images")  # once is enough, and that is while we watch
     compiled = []
     templating.template.cache_clear()  # so that the report's template is compiled while we watch
 
@@ -133,12 +133,28 @@ def test_text_in_the_syntax_of_a_template_or_a_formula_stays_text(
     assert all(name in Path("run/report.html").read_text() for name in names)
 
 
-def test_workers_import_nothing_from_the_working_folder(write):
+UNGUARDED_SCRIPT = """
+import os, hf_synlm
+
+WIDTH = 9
+
+def fit(train):
+    return lambda words: WIDTH * len(words) * (os.getpid() != PARENT)
+
+PARENT = os.getpid()
+hf_synlm.register_model("here", fit)
+settings = dict(grammar="sixorders", sentences=20, folds=0, orders="SOV,OSV", models="here", jobs=2)
+rows = hf_synlm.run_study("wordorder", "run", **settings)["perplexities"]
+print(rows.bits_per_word.round(9).tolist())
+"""
+
+
+def test_workers_run_an_unguarded_scripts_model_and_import_nothing_from_the_working_folder(write):
     for name in ("joblib.py", "argparse.py", "cloudpickle.py"):
         write(name, LEAVES_A_TRACE)
     environment = os.environ | {"PYTHONPATH": str(Path(hf_synlm.__file__).parents[1])}
     del environment["PYTHONSAFEPATH"]
-    # Like the installed command, and unlike `python -m`, this leaves the folder off its own path.
-    command = [sys.executable, "-P", "-m", "hf_synlm", *map(str, STUDY), "--models", "2gram"]
-    command += ["--orders", "SOV,SVO", "--jobs", "2"]
-    subprocess.run(command, check=True, env=environment, timeout=300)
+    # As the installed command does, -P leaves the folder off the script's own path.
+    command = [sys.executable, "-P", write("script.py", UNGUARDED_SCRIPT)]
+    printed = subprocess.check_output(command, text=True, env=environment, timeout=300)
+    assert printed == "[9.0, 9.0]\n"

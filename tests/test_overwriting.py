@@ -1,6 +1,7 @@
 """No command loses a file of the user's."""
 
 import errno
+import itertools
 import json
 import os
 import shutil
@@ -13,20 +14,16 @@ from test_suites import suite_text
 from treebanks import owls
 
 from hf_synlm.io.writing import locked
+from hf_synlm.reporting import figure_files
+from hf_synlm.reporting.page import Section
 from hf_synlm.training.run_clm import trainer
 
 ARPA = "\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 <unk>\n\\end\\\n"
 STUDY = ["wordorder", "--sentences", 40, "--folds", 0, "--models", "2gram", "--jobs", 1]
 TRAIN = ["train", "--train_file", "text.txt", "--do_train", "--use_cpu", "--disable_tqdm", "true"]
-LSTM = [
-    *TRAIN,
-    "--model_type",
-    "lstm",
-    "--config_overrides",
-    "hidden_size=5,embedding_size=5",
-    "--warmup_steps",
-    0,
-]
+LSTM = [*TRAIN, "--model_type", "lstm", "--config_overrides", "hidden_size=5,embedding_size=5"]
+LSTM += ["--warmup_steps", 0]
+pytestmark = pytest.mark.usefixtures("no_figures", "short_checks")
 
 
 def contents():
@@ -38,10 +35,8 @@ def files(tmp_path, write, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("suites").mkdir()
     write("p.csv", table(a=RANDOM_ROW, b=RANDOM_ROW[::-1]))
-    write(
-        "f.csv",
-        "order,frequency\n" + "".join(f"{order},{place}\n" for place, order in enumerate(NAMES)),
-    )
+    frequencies = "".join(f"{order},{place}\n" for place, order in enumerate(NAMES))
+    write("f.csv", "order,frequency\n" + frequencies)
     write("bank.conllu", owls(3))
     write("text.txt", "".join(f"a b c d {number}\n" for number in range(40)))
     write("base.gr", "1\tROOT\ta b\n")
@@ -51,6 +46,14 @@ def files(tmp_path, write, monkeypatch):
     write("suites/s.json", suite_text())
     Path("link").symlink_to("p.csv")
     os.link("p.csv", "hard")
+
+
+@pytest.fixture
+def numbered_pdfs(monkeypatch):
+    """No figure is drawn, and no two figures' files are alike, so a replaced one always shows."""
+    numbers = itertools.count()
+    monkeypatch.setattr(Section, "figure", lambda section, name, width: None)
+    monkeypatch.setattr(figure_files, "saved", lambda figure, kind: b"%d" % next(numbers))
 
 
 @pytest.mark.parametrize(
@@ -89,15 +92,13 @@ def test_an_earlier_output_is_replaced_and_a_runs_own_results_are_not(synlm):
         assert "would be overwritten" in synlm.refuses("score", "run", "--out", f"run/{name}")
 
 
-def test_files_that_look_like_ours_stay_in_a_new_folder(synlm, quick_pdfs):
+def test_files_that_look_like_ours_stay_in_a_new_folder(synlm, numbered_pdfs):
     study = [*STUDY, "--grammar", "sixorders"]
     synlm(*study, "--out", "first")
     synlm("report", "first")
     synlm(*study, "--seed", 2, "--out", "second")
-    theirs = {
-        name: Path("first", name).read_bytes()
-        for name in ("scores.csv", "table.md", "figures/scores.pdf")
-    }
+    names = ("scores.csv", "table.md", "figures/scores.pdf")
+    theirs = {name: Path("first", name).read_bytes() for name in names}
     for out, command in (("run", [*study, "--seed", 3]), ("pooled", ["report", "first", "second"])):
         Path(out, "figures").mkdir(parents=True)
         for name, content in theirs.items():
@@ -115,10 +116,8 @@ def test_an_export_that_is_cut_short_between_two_files_can_be_run_again(synlm, m
     def interrupt(source, target):
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
-    export, move = (
-        ["export", "memory", "--sentences", 10, "--format", "text", "--orders"],
-        shutil.move,
-    )
+    export = ["export", "memory", "--sentences", 10, "--format", "text", "--orders"]
+    move = shutil.move
     synlm(*export, "111,000", "--out", "hub")
     monkeypatch.setattr(shutil, "move", move_one)
     assert synlm.run(*export, "111", "--seed", 2, "--out", "hub").status == 1
@@ -144,14 +143,12 @@ def test_a_model_card_that_the_user_edited_or_linked_stays(synlm):
     Path("model/model_card.md").symlink_to("../linked.md")
     linked = Path("linked.md").read_text()
     synlm(*flags, "--do_eval")
-    assert (Path("model/model_card.md").is_symlink(), Path("linked.md").read_text()) == (
-        True,
-        linked,
-    )
+    assert Path("model/model_card.md").is_symlink()
+    assert Path("linked.md").read_text() == linked
     assert "model-index" in Path("model/model_card.new.md").read_text()
 
 
-def test_a_format_1_folders_own_files_are_renewed(synlm, quick_pdfs):
+def test_a_format_1_folders_own_files_are_renewed(synlm, numbered_pdfs):
     folder = Path(shutil.copytree(ROOT / "tests/samples/format1/runs/wordorder", "old"))
     synlm("report", folder)
     assert "threshold" in (folder / "scores.csv").read_text()
@@ -164,13 +161,11 @@ def test_train_replaces_a_model_only_if_told_to(synlm, write):
     write("notes/config.json", "{}")
     before = contents()
     for folder in ("model", "notes"):
-        assert "--overwrite_output_dir" in synlm.refuses(
-            *TRAIN, "--model_type", "3gram", "--output_dir", folder
-        )
+        refusal = synlm.refuses(*TRAIN, "--model_type", "3gram", "--output_dir", folder)
+        assert "--overwrite_output_dir" in refusal
     with locked(Path("model")):
-        assert "another run" in synlm.refuses(
-            *LSTM, "--output_dir", "model", "--overwrite_output_dir"
-        )
+        refusal = synlm.refuses(*LSTM, "--output_dir", "model", "--overwrite_output_dir")
+    assert "another run" in refusal
     assert contents() == before
     synlm(*LSTM, "--max_steps", 1, "--output_dir", "model", "--overwrite_output_dir")
     assert json.loads(Path("model/config.json").read_text())["hidden_size"] == 5
@@ -183,13 +178,11 @@ def test_a_disk_that_fills_while_train_saves_leaves_the_old_model(synlm, monkeyp
     synlm(*TRAIN, "--model_type", "2gram", "--output_dir", "model")
     before = synlm("surprisal", "text.txt", "--model", "model")
     monkeypatch.setattr(trainer, "write_atomically", full)
-    result = synlm.run(
-        *TRAIN, "--model_type", "3gram", "--output_dir", "model", "--overwrite_output_dir"
-    )
+    flags = ["--model_type", "3gram", "--output_dir", "model", "--overwrite_output_dir"]
+    result = synlm.run(*TRAIN, *flags)
     assert result.status == 1
-    assert result.err.splitlines()[-1].startswith(
-        "synlm: model/README.md: cannot be saved (No space left"
-    )
+    message = result.err.splitlines()[-1]
+    assert message.startswith("synlm: model/README.md: cannot be saved (No space left")
     assert synlm("surprisal", "text.txt", "--model", "model") == before
 
 
@@ -197,9 +190,8 @@ def test_train_resumes_only_its_own_training(synlm, write):
     flags = [*LSTM, "--save_steps", 1, "--output_dir", "model"]
     synlm(*flags, "--max_steps", 1)
     flags += ["--resume_from_checkpoint", "latest"]
-    assert "its seed is 42, and these flags give 7" in synlm.refuses(
-        *flags, "--max_steps", 2, "--seed", 7
-    )
+    refusal = synlm.refuses(*flags, "--max_steps", 2, "--seed", 7)
+    assert "its seed is 42, and these flags give 7" in refusal
     text = Path("text.txt").read_text()
     write("text.txt", "".join(reversed(text.splitlines(keepends=True))))
     assert "is of another training" in synlm.refuses(*flags, "--max_steps", 2)
@@ -212,10 +204,7 @@ def test_a_training_that_was_replaced_is_kept_but_never_resumed(synlm):
     flags = [*LSTM, "--do_eval", "--save_steps", 1, "--output_dir", "model"]
     synlm(*flags, "--max_steps", 3, "--learning_rate", 0.5)
     synlm(*flags, "--max_steps", 1, "--overwrite_output_dir")
-    assert (
-        "warning"
-        not in synlm.run(*flags, "--max_steps", 2, "--resume_from_checkpoint", "latest").err
-    )
-    assert [
-        len(list(Path(folder).glob("checkpoint-*"))) for folder in ("model", "model/replaced-1")
-    ] == [2, 3]
+    said = synlm.run(*flags, "--max_steps", 2, "--resume_from_checkpoint", "latest").err
+    assert "warning" not in said
+    assert len(list(Path("model").glob("checkpoint-*"))) == 2
+    assert len(list(Path("model/replaced-1").glob("checkpoint-*"))) == 3

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+from shlex import split
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from matplotlib.text import Text
 
 from hf_synlm import load_run, plot
 from hf_synlm.cli.main import app
+from hf_synlm.reporting.page import Page
 
 ODD_NAME = "<script>alert(1)</script>$_&"
 
@@ -17,6 +20,16 @@ def empty_images():
     """These tests read the images, so this takes the place of conftest.py's fixture."""
 
 
+def run(*arguments):
+    """Run `synlm` for a module's fixture, which cannot use the fixture of that name."""
+    app([str(argument) for argument in arguments], standalone_mode=False)
+
+
+def without_html():
+    """For a command whose report.html is not read, so that its images are not rendered."""
+    return mock.patch.object(Page, "html", lambda page: "")
+
+
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
@@ -24,16 +37,27 @@ def runs(tmp_path_factory):
         "import hf_synlm\n"
         f"hf_synlm.register_model({ODD_NAME!r}, lambda train: lambda w: 9 * len(w) + len(w[0]))"
     )
-    common = ["--plugins", f"{root}/plugin.py", "--folds", "0", "--comp", "L"]
-    for study, flags in (
-        ("wordorder", [*common, "--models", f"3gram,{ODD_NAME},oracle", "--curve", "0.5"]),
-        ("wordorder", [*common, "--models", "4gram", "--orders", "LLLLLL", "--pairs", "2"]),
-        ("memory", ["--grammars", "111", "--height", "5", "--windows", "2,3", "--mem", "2,3,T"]),
-    ):
-        app(
-            [study, "--out", str(root / study), "--sentences", "50", "--jobs", "1", *flags],
-            standalone_mode=False,
-        )
+    small = ["--sentences", 50, "--jobs", 1]
+    wordorder = ["wordorder", "--out", root / "wordorder", *small, "--folds", 0, "--comp", "L"]
+    wordorder += ["--plugins", root / "plugin.py"]
+    with without_html():
+        run(*wordorder, "--models", f"3gram,{ODD_NAME},oracle", "--curve", 0.5)
+    run(*wordorder, "--models", "4gram", "--orders", "LLLLLL", "--pairs", 2)
+    memory = split("--grammars 111 --height 5 --windows 2,3 --mem 2,3,T")
+    run("memory", "--out", root / "memory", *small, *memory)
+    return root
+
+
+@pytest.fixture(scope="module")
+def rebuilt(runs, tmp_path_factory):
+    """The runs without their tables and reports, after `synlm report` for a journal's column."""
+    root = tmp_path_factory.mktemp("rebuilt")
+    derived = shutil.ignore_patterns("*.csv", "*.html")
+    for study in ("wordorder", "memory"):
+        shutil.copytree(runs / study, root / study, ignore=derived)
+    run("report", root / "wordorder", "--figure-width", 3.3)
+    with without_html():
+        run("report", root / "memory", "--figure-width", 3.3)
     return root
 
 
@@ -45,25 +69,15 @@ def browser(tmp_path_factory):
         pytest.skip("needs chromium and chromedriver on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    quiet = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-        "--no-first-run",
-    ]
-    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    for flag in [
-        "--headless",
-        "--disable-gpu",
-        f"--user-data-dir={tmp_path_factory.mktemp('profile')}",
-        *quiet,
-        *as_root,
-    ]:
+    flags = ["--headless", "--disable-gpu", f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    flags += ["--disable-quic", "--no-first-run"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += ["--no-sandbox"]
+    for flag in flags:
         options.add_argument(flag)
-    options.add_experimental_option(
-        "mobileEmulation", {"deviceMetrics": {"width": 375, "height": 700}}
-    )
+    phone = {"deviceMetrics": {"width": 375, "height": 700}}
+    options.add_experimental_option("mobileEmulation", phone)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver
@@ -78,37 +92,23 @@ def test_the_report_opens_offline_on_a_phone(runs, browser, study, images):
     requests = [
         event["params"] for event in events if event["method"] == "Network.requestWillBeSent"
     ]
-    assert {
-        request["request"]["url"].partition(":")[0]
-        for request in requests
-        if request["documentURL"] == address
-    } == {"file", "data"}
+    urls = [request["request"]["url"] for request in requests if request["documentURL"] == address]
+    assert {url.partition(":")[0] for url in urls} == {"file", "data"}
     assert browser.execute_script("return document.scripts.length") == 0
-    assert (
-        browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)")
-        == [True] * images
-    )
+    are_shown = "return [...document.images].map(image => image.naturalWidth > 0)"
+    assert browser.execute_script(are_shown) == [True] * images
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 375
     text = browser.execute_script("return document.body.innerText")
     assert f"synlm {study} " in text
     if study == "wordorder":
-        assert all(
-            part in text
-            for part in (
-                ODD_NAME,
-                "Findings",
-                "too small to conclude from",
-                "published",
-                "8.8 ± 0.7",
-            )
-        )
+        for part in (ODD_NAME, "Findings", "too small to conclude from", "published", "8.8 ± 0.7"):
+            assert part in text
 
 
-def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(runs, synlm, tmp_path):
-    folder = shutil.copytree(
-        runs / "wordorder", tmp_path / "run", ignore=shutil.ignore_patterns("*.csv", "*.html")
-    )
-    synlm("report", folder)
+def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(
+    runs, rebuilt, synlm, tmp_path
+):
+    folder = rebuilt / "wordorder"
     for name in ("report.html", "scores.csv", "perplexities.csv"):
         assert (folder / name).read_bytes() == (runs / "wordorder" / name).read_bytes()
     starts = {path.stem: path.read_bytes()[:4] for path in folder.glob("figures/*")}
@@ -120,9 +120,8 @@ def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(runs,
 
 
 @pytest.mark.parametrize("study", ["wordorder", "memory"])
-def test_figures_at_a_columns_width_stay_legible_and_whole(runs, synlm, tmp_path, study):
-    folder = shutil.copytree(runs / study, tmp_path / study)
-    synlm("report", folder, "--figure-width", 3.3)
+def test_figures_at_a_columns_width_stay_legible_and_whole(rebuilt, study):
+    folder = rebuilt / study
     for path in (folder / "figures").iterdir():
         assert b"/MediaBox [ 0 0 237.6 " in path.read_bytes()  # in points
     figure = plot(folder, "scores" if study == "wordorder" else "chains", figure_width=3.3)
@@ -132,23 +131,15 @@ def test_figures_at_a_columns_width_stay_legible_and_whole(runs, synlm, tmp_path
 
 
 def test_load_run_gives_the_csv_files_and_score_agrees(runs, synlm):
-    frames = load_run(runs / "wordorder")
-    assert {f"{name}.csv" for name in frames} == {
-        path.name for path in runs.glob("wordorder/*.csv")
-    }
-    pd.testing.assert_frame_equal(
-        frames["perplexities"], pd.read_csv(runs / "wordorder/perplexities.csv")
-    )
+    folder = runs / "wordorder"
+    frames = load_run(folder)
+    assert {f"{name}.csv" for name in frames} == {path.name for path in folder.glob("*.csv")}
+    pd.testing.assert_frame_equal(frames["perplexities"], pd.read_csv(folder / "perplexities.csv"))
     assert set(frames["distance_scores"].model) == {"3gram", ODD_NAME}
-    frames["perplexities"].query("model not in ('oracle', '4gram')").to_csv(
-        runs / "without_oracle.csv"
-    )
-    frames["perplexities"].query("model != '4gram'").to_csv(runs / "with_oracle.csv")
-    assert "oracle: the values of fold 0 are constant" in synlm.refuses(
-        "score", runs / "with_oracle.csv"
-    )
-    for source in ("wordorder", "without_oracle.csv"):
-        assert (
-            synlm("score", runs / source, "--format", "csv")
-            == (runs / "wordorder/scores.csv").read_text()
-        )
+    with_oracle = frames["perplexities"].query("model != '4gram'")
+    with_oracle.to_csv(runs / "with_oracle.csv")
+    with_oracle.query("model != 'oracle'").to_csv(runs / "without_oracle.csv")
+    refusal = synlm.refuses("score", runs / "with_oracle.csv")
+    assert "oracle: the values of fold 0 are constant" in refusal
+    for source in (folder, runs / "without_oracle.csv"):
+        assert synlm("score", source, "--format", "csv") == (folder / "scores.csv").read_text()

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from test_wordorder_study import no_report, whole_report  # noqa: F401
 from transformers import AutoModelForCausalLM
 
 from hf_synlm import InputWarning, load_grammar, run_study, surprisal
@@ -21,13 +22,15 @@ SMALL = {
     "rnng_recipe": {"batch_size": 7, "learning_rate": 0.05}, "beam": {"size": 3, "word_size": 1},
     "architectures": {"srn": {"hidden_size": 7, "embedding_size": 7}, "srnng": {"hidden_size": 5}},
 }  # fmt: skip
-pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning"),
+    pytest.mark.usefixtures("no_report", "no_figures", "short_checks"),
+]
 
 
 def rows(folder, **settings):
-    return run_study("wordorder", folder, **(SMALL | settings))["perplexities"].set_index(
-        ["model", "order"]
-    )
+    tables = run_study("wordorder", folder, **(SMALL | settings))
+    return tables["perplexities"].set_index(["model", "order"])
 
 
 def test_each_language_is_scored_by_its_own_model_and_on_its_validation_set(tmp_path):
@@ -37,16 +40,15 @@ def test_each_language_is_scored_by_its_own_model_and_on_its_validation_set(tmp_
         corpus, losses = Corpus(Fold(load_grammar(), sentences=40), order, "L"), []
         for trees in (corpus.test, corpus.validation):
             inputs, targets = map(torch.from_numpy, blocks(encoding.encode(trees), 29))
-            losses.append(
-                torch.nn.functional.cross_entropy(model(inputs).logits.mT, targets).item()
-            )
-        assert [math.log(found.perplexity[order]), found.validation_loss[order]] == pytest.approx(
-            losses, rel=1e-5
-        )
+            loss = torch.nn.functional.cross_entropy(model(inputs).logits.mT, targets)
+            losses.append(loss.item())
+        reported = [math.log(found.perplexity[order]), found.validation_loss[order]]
+        assert reported == pytest.approx(losses, rel=1e-5)
         assert found.parameters[order] == model.num_parameters()
     assert found.perplexity.iloc[0] != pytest.approx(found.perplexity.iloc[1], rel=1e-3)
 
 
+@pytest.mark.usefixtures("whole_report")
 def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_path, monkeypatch):
     trainings, start = [], NeuralLearner.fit
     monkeypatch.setattr(
@@ -67,21 +69,17 @@ def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_pat
 def test_a_sum_added_later_is_of_the_folders_own_model(tmp_path):
     first = rows(tmp_path, models="srnng-lc").bits_per_word
     later = {name: SMALL[name] for name in ("folds", "orders", "comp", "jobs")}
-    bits = run_study("wordorder", tmp_path, models="srnng-lc-marginal", **later)[
-        "perplexities"
-    ].set_index(["model", "order"])
+    tables = run_study("wordorder", tmp_path, models="srnng-lc-marginal", **later)
+    bits = tables["perplexities"].set_index(["model", "order"]).bits_per_word
     assert len(bits) == 6
-    np.testing.assert_allclose(
-        bits.bits_per_word["srnng-lc-marginal"], first["srnng-lc-joint"], rtol=0.02
-    )
+    np.testing.assert_allclose(bits["srnng-lc-marginal"], first["srnng-lc-joint"], rtol=0.02)
 
 
 @pytest.mark.parametrize("model", ["srn", "srnng-lc-marginal"])
 def test_a_seed_for_each_corpus_does_not_depend_on_the_group(model, tmp_path):
-    together, alone = (
-        rows(tmp_path / str(size), models=model, training_seed="corpus", group_size=size)
-        for size in (2, 1)
-    )
+    settings = {"models": model, "training_seed": "corpus"}
+    together = rows(tmp_path / "together", group_size=2, **settings)
+    alone = rows(tmp_path / "alone", group_size=1, **settings)
     np.testing.assert_allclose(together.perplexity, alone.perplexity, rtol=1e-4)
 
 
@@ -94,42 +92,27 @@ def test_training_seeds_change_the_weights_and_not_the_data(tmp_path):
     assert usual.equals(same)
     assert usual["2gram"].equals(other["2gram"])
     assert (usual["srn"] != other["srn"]).all()
-    rows(
-        tmp_path / "own", training_seed="corpus", **(still | {"models": "srn", "save_models": True})
-    )
-    first, second = (
-        AutoModelForCausalLM.from_pretrained(own) for own in tmp_path.glob("own/models/srn/fold0/*")
-    )
-    assert (
-        abs(
-            np.corrcoef(*(own.embedding.weight.detach().flatten() for own in (first, second)))[0, 1]
-        )
-        < 0.2
-    )
+    saving = still | {"models": "srn", "save_models": True}
+    rows(tmp_path / "own", training_seed="corpus", **saving)
+    models = map(AutoModelForCausalLM.from_pretrained, tmp_path.glob("own/models/srn/fold0/*"))
+    first, second = (model.embedding.weight.detach().flatten() for model in models)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.2
 
 
 def test_each_fold_can_have_its_own_lexicon(tmp_path):
     def bits(seed):
-        settings = {
-            "sentences": 40,
-            "folds": "0,1",
-            "orders": "LLLLLL",
-            "comp": "L",
-            "models": "2gram",
-            "jobs": 1,
-        }
-        return run_study("wordorder", tmp_path / str(seed), lexicon_seed=seed, **settings)[
-            "perplexities"
-        ].bits_per_word
+        settings = {"sentences": 40, "folds": "0,1", "orders": "LLLLLL", "comp": "L", "jobs": 1}
+        settings |= {"models": "2gram", "lexicon_seed": seed}
+        tables = run_study("wordorder", tmp_path / str(seed), **settings)
+        return tables["perplexities"].bits_per_word
 
     usual, second, own = bits(None), bits(2), bits("fold")
     assert own.tolist() == [usual[0], second[1]] != usual.tolist()
 
 
 def test_a_model_is_sized_to_a_count(tmp_path):
-    found = rows(
-        tmp_path, models="lstm,transformer,srnng-td-marginal", parameters=20_000, orders="LLLLLL"
-    )
+    models = "lstm,transformer,srnng-td-marginal"
+    found = rows(tmp_path, models=models, parameters=20_000, orders="LLLLLL")
     assert found.parameters.between(17_000, 23_000).all()
 
 
@@ -170,24 +153,22 @@ def test_a_neural_model_trains_on_whole_sentences_by_default(model, tmp_path, mo
         return nats(self, inputs, targets, lengths, dropout)
 
     monkeypatch.setattr(Group, "nats", watched)
-    small = {
-        "architectures": SMALL["architectures"] | {"transformer": {"d_model": 16, "ffn_dim": 23}}
-    }
-    found = rows(tmp_path, models=model, save_models=True, group_size=2, **small).loc[model]
+    small = SMALL["architectures"] | {"transformer": {"d_model": 16, "ffn_dim": 23}}
+    settings = {"architectures": small, "save_models": True, "group_size": 2}
+    found = rows(tmp_path, models=model, **settings).loc[model]
     assert len(seen) == 32
     assert all(sentence[sentence != IGNORED][-1] == END for sentence in seen)
     assert all((sentence == END).sum() == 1 for sentence in seen)
     for order in found.index:
         test = Corpus(Fold(load_grammar(), sentences=40), order, "L").test
+        saved = tmp_path / f"models/{model}/fold0/{order}-L"
         with pytest.warns(InputWarning, match="reads each sentence alone"):
-            bits = surprisal(
-                test.texts(), tmp_path / f"models/{model}/fold0/{order}-L", context=True
-            ).surprisal
-        assert found.bits_per_word[order] == pytest.approx(
-            bits.sum() / len(test.sentences.tokens), rel=1e-4
-        )
+            bits = surprisal(test.texts(), saved, context=True).surprisal
+        bits_per_word = bits.sum() / len(test.sentences.tokens)
+        assert found.bits_per_word[order] == pytest.approx(bits_per_word, rel=1e-4)
 
 
+@pytest.mark.usefixtures("whole_report")
 def test_a_curve_over_data_trains_anew_on_each_share(tmp_path, monkeypatch):
     ends, nats = [], Group.nats
 
@@ -195,19 +176,13 @@ def test_a_curve_over_data_trains_anew_on_each_share(tmp_path, monkeypatch):
         ends.append(int((targets[0] == END).sum()) * dropout.training)
         return nats(self, inputs, targets, lengths, dropout)
 
-    settings = SMALL | {"models": "srn", "orders": "LLLLLL"}
+    settings = SMALL | {"models": "srn", "orders": "LLLLLL", "curve_over": "data"}
     with pytest.warns(InputWarning, match="curve_over changes nothing"):
-        whole = run_study("wordorder", tmp_path / "whole", curve_over="data", **settings)[
-            "perplexities"
-        ]
+        whole = run_study("wordorder", tmp_path / "whole", **settings)["perplexities"]
     monkeypatch.setattr(Group, "nats", watched)
-    curve = run_study("wordorder", tmp_path / "curve", curve=[0.25], curve_over="data", **settings)[
-        "curves"
-    ]
+    curve = run_study("wordorder", tmp_path / "curve", curve=[0.25], **settings)["curves"]
     assert sum(ends) == 8 + 32
     assert list(curve.stage) == [0.25, 1]
     assert curve.perplexity.iloc[1] == whole.perplexity.item() != curve.perplexity.iloc[0]
-    assert (
-        "For srn, a stage is a share of the training set"
-        in (tmp_path / "curve/report.html").read_text()
-    )
+    report = (tmp_path / "curve/report.html").read_text()
+    assert "For srn, a stage is a share of the training set" in report

@@ -2,18 +2,16 @@
 
 import json
 import math
-import os
 import random
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from conftest import ROOT
+from test_wordorder_study import no_report, whole_report  # noqa: F401
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, load_run, run_study
@@ -29,7 +27,10 @@ TINY_SRN = {"srn": {"hidden_size": 5, "embedding_size": 5}}
 CONSTANT = """import hf_synlm
 hf_synlm.register_model('mine', lambda train: lambda words: {} * len(words))
 """
-pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning"),
+    pytest.mark.usefixtures("no_report", "short_checks"),
+]
 
 
 def perplexities(folder):
@@ -48,22 +49,15 @@ def perplexities(folder):
     ],
 )
 def test_a_setting_that_yaml_would_misread_is_refused(setting, cause, synlm, write, tmp_path):
-    assert cause in synlm.refuses(
-        "wordorder", "--out", tmp_path / "run", "--config", write("c.yaml", setting)
-    )
-    assert cause in synlm.refuses(
-        "wordorder", "--out", tmp_path / "run", "--set", setting.replace(": ", "=", 1)
-    )
+    study = ["wordorder", "--out", tmp_path / "run"]
+    assert cause in synlm.refuses(*study, "--config", write("c.yaml", setting))
+    assert cause in synlm.refuses(*study, "--set", setting.replace(": ", "=", 1))
 
 
-def test_numbers_and_names_with_zeros_are_read_as_typed(write, tmp_path):
-    config = write(
-        "c.yaml", "seed: 010\ngrammars: [010, 111]\nheight: 3\nwindows: 2\nmem: T\nsentences: 2e1\n"
-    )
-    assert list(run_study("memory", tmp_path / "run", config=config, jobs=1)["kl"].grammar) == [
-        "010",
-        "111",
-    ]
+def test_numbers_and_names_with_zeros_are_read_as_typed(write, tmp_path, no_figures):
+    typed = "seed: 010\ngrammars: [010, 111]\nheight: 3\nwindows: 2\nmem: T\nsentences: 2e1\n"
+    tables = run_study("memory", tmp_path / "run", config=write("c.yaml", typed), jobs=1)
+    assert list(tables["kl"].grammar) == ["010", "111"]
     settings = RunFolder(tmp_path / "run").description["settings"]
     assert (settings["seed"], settings["sentences"]) == (10, 20)
 
@@ -79,21 +73,15 @@ def test_numbers_and_names_with_zeros_are_read_as_typed(write, tmp_path):
     ],
 )
 def test_a_setting_that_changes_nothing_is_noted(setting, synlm, tmp_path):
-    printed = synlm.run(
-        "wordorder", "--out", tmp_path, *FLAGS, "--models", "2gram", "--set", setting, "--dry-run"
-    ).err
+    flags = [*FLAGS, "--models", "2gram", "--set", setting, "--dry-run"]
+    printed = synlm.run("wordorder", "--out", tmp_path, *flags).err
     assert "changes nothing here" in printed
     assert any(part in printed for part in setting.partition("=")[0].split(".")[:2])
 
 
 def test_left_out_settings_come_from_the_folder_but_not_what_to_run(tmp_path):
-    first = {
-        "tokenizer": "word",
-        "seed": 5,
-        "epochs": 1,
-        "architectures": TINY_SRN,
-        "recipe": {"warmup_steps": 0},
-    }
+    first = {"tokenizer": "word", "seed": 5, "epochs": 1}
+    first |= {"architectures": TINY_SRN, "recipe": {"warmup_steps": 0}}
     run_study("wordorder", tmp_path / "grown", models="srn,2gram", **ONE, **first)
     with pytest.warns(InputWarning, match='the command left out some settings.*tokenizer "word"'):
         run_study("wordorder", tmp_path / "grown", models="srn", folds=0, orders="OSV", jobs=1)
@@ -111,10 +99,8 @@ def test_a_new_model_keeps_its_defaults_unless_it_is_named_with_one_that_takes_f
 ):
     run_study("wordorder", tmp_path, models="2gram", curve=0.5, **ONE)
     run_study("wordorder", tmp_path, models="3gram", **ONE)
-    assert set(run_study("wordorder", tmp_path, models="2gram,4gram", **ONE)["curves"].model) == {
-        "2gram",
-        "4gram",
-    }
+    tables = run_study("wordorder", tmp_path, models="2gram,4gram", **ONE)
+    assert set(tables["curves"].model) == {"2gram", "4gram"}
 
 
 def test_a_setting_that_a_folder_does_not_mention_has_its_default(tmp_path):
@@ -128,23 +114,17 @@ def test_a_setting_that_a_folder_does_not_mention_has_its_default(tmp_path):
         run_study("wordorder", tmp_path, models="2gram", tokenizer="word", **ONE)
     with pytest.raises(InputError, match="2gram: pairs was 0, is now 1"):
         run_study("wordorder", tmp_path, models="2gram", pairs=1, **ONE)
-    assert (
-        len(
-            run_study("wordorder", tmp_path, models="2gram,3gram", tokenizer="bpe", **ONE)[
-                "perplexities"
-            ]
-        )
-        == 2
-    )
+    tables = run_study("wordorder", tmp_path, models="2gram,3gram", tokenizer="bpe", **ONE)
+    assert len(tables["perplexities"]) == 2
 
 
+@pytest.mark.usefixtures("whole_report")
 def test_a_correction_flags_and_then_renews_only_its_models_results(tmp_path, monkeypatch):
     both = ONE | {"orders": "SOV,OSV", "models": "2gram,oracle"}
     run_study("wordorder", tmp_path, **both)
     monkeypatch.setattr(Ngram, "version", "2")
-    with pytest.warns(
-        InputWarning, match="2gram was computed by version 1 of its code, which is now 2"
-    ) as heard:
+    warning = "2gram was computed by version 1 of its code, which is now 2"
+    with pytest.warns(InputWarning, match=warning) as heard:
         assert len(perplexities(tmp_path)) == 4
     assert len(heard) == 1
     with pytest.warns(InputWarning, match="1 results of 2gram are from another version"):
@@ -152,10 +132,8 @@ def test_a_correction_flags_and_then_renews_only_its_models_results(tmp_path, mo
     assert set(perplexities(tmp_path)) == {("2gram", "SOV"), ("oracle", "SOV"), ("oracle", "OSV")}
     assert "another version" in (tmp_path / "report.html").read_text()
     run_study("wordorder", tmp_path, **both)
-    assert {(key[0], entry.version) for key, entry in RunFolder(tmp_path).entries.items()} == {
-        ("2gram", "2"),
-        ("oracle", "1"),
-    }
+    versions = {(key[0], entry.version) for key, entry in RunFolder(tmp_path).entries.items()}
+    assert versions == {("2gram", "2"), ("oracle", "1")}
     assert (tmp_path / "superseded.jsonl").read_text().count('"version": "1"') == 2
 
 
@@ -175,12 +153,11 @@ def test_an_edited_plugin_is_computed_again_and_an_unchanged_one_is_not(write, t
         run_study("wordorder", tmp_path / "other", models="mine", **ONE)
 
 
+@pytest.mark.usefixtures("whole_report")
 def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path, quick_pdfs):
     orders, out = ["SOV", "SVO", "VSO", "VOS", "OVS", "OSV"], tmp_path / "run"
-    table = write(
-        "mine.csv",
-        "order,frequency\n" + "".join(f"{order},{place}\n" for place, order in enumerate(orders)),
-    )
+    lines = "".join(f"{order},{place}\n" for place, order in enumerate(orders))
+    table = write("mine.csv", "order,frequency\n" + lines)
     flags = ["wordorder", "--out", out, *ANY_ORDERS, ",".join(orders), "--jobs", 1]
     synlm(*flags, "--models", "2gram", "--frequencies", table)
     synlm("report", out)
@@ -191,17 +168,13 @@ def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path, 
         pd.read_csv(out / f"{name}.csv").query("model == '3gram-td'")
         for name in ("perplexities", "scores")
     )
-    assert scores["mean"].iloc[0] == pytest.approx(
-        -100 * np.corrcoef(runs.bits_per_sentence, range(6))[0, 1]
-    )
+    correlation = np.corrcoef(runs.bits_per_sentence, range(6))[0, 1]
+    assert scores["mean"].iloc[0] == pytest.approx(-100 * correlation)
     assert all("3gram-td" in (out / name).read_text() for name in ("table.md", "table.tex"))
     assert (out / "figures/heat_map.pdf").read_bytes() != figure
 
 
-def test_a_plugin_that_draws_gives_the_same_result_and_leaves_the_generators_alone(write, tmp_path):
-    plugin = write(
-        "noisy.py",
-        """
+NOISY = """
 import random, numpy, torch, hf_synlm
 
 def fit(train):
@@ -209,38 +182,28 @@ def fit(train):
     return lambda words: 9 * len(words) + base + random.random()
 
 hf_synlm.register_model("noisy", fit)
-""",
-    )
+"""
+
+
+def test_a_plugin_that_draws_gives_the_same_result_and_leaves_the_generators_alone(write, tmp_path):
+    def generators():
+        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+
+    settings = ONE | {"folds": "0,1", "models": "noisy", "plugins": write("noisy.py", NOISY)}
     found = []
     for seed in (1, 2):
         random.seed(seed), np.random.seed(seed), torch.manual_seed(seed)
-        before = (
-            random.getstate(),
-            np.random.get_state()[1].tolist(),
-            torch.get_rng_state().tolist(),
-        )
-        run_study(
-            "wordorder",
-            tmp_path / str(seed),
-            models="noisy",
-            plugins=plugin,
-            **(ONE | {"folds": "0,1"}),
-        )
-        assert before == (
-            random.getstate(),
-            np.random.get_state()[1].tolist(),
-            torch.get_rng_state().tolist(),
-        )
+        before = generators()
+        run_study("wordorder", tmp_path / str(seed), **settings)
+        assert generators() == before
         found.append(load_run(tmp_path / str(seed))["perplexities"].bits_per_word.tolist())
     assert found[0] == found[1]
 
 
+@pytest.mark.usefixtures("whole_report")
 def test_a_training_inside_its_warm_up_is_noted_everywhere_and_leaves_torch_alone(synlm, tmp_path):
-    threads, state, recipe = (
-        torch.get_num_threads(),
-        torch.get_rng_state(),
-        {"epochs": 1, "warmup_steps": 400},
-    )
+    threads, state = torch.get_num_threads(), torch.get_rng_state()
+    recipe = {"epochs": 1, "warmup_steps": 400}
     torch.set_num_threads(2)
     with pytest.warns(InputWarning, match="every update of srn is inside its warm-up of 400"):
         run_study("wordorder", tmp_path, models="srn", architectures=TINY_SRN, recipe=recipe, **ONE)
@@ -260,31 +223,16 @@ def test_the_users_files_are_kept(sample, synlm, tmp_path, quick_pdfs):
     for name in theirs:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("mine")
-    flags = [
-        "--folds",
-        0,
-        "--orders",
-        "LLLLLL" if sample else "SOV",
-        "--models",
-        "5gram",
-        "--curve",
-        0.5,
-        "--jobs",
-        1,
-    ]
+    flags = ["--folds", 0, "--orders", "LLLLLL" if sample else "SOV", "--jobs", 1]
+    flags += ["--models", "5gram", "--curve", 0.5]
     for _ in range(2):
-        assert (
-            "the new one is curves.new.csv" in synlm.run("wordorder", "--out", tmp_path, *flags).err
-        )
+        said = synlm.run("wordorder", "--out", tmp_path, *flags).err
+        assert "the new one is curves.new.csv" in said
     assert [(tmp_path / name).read_text() for name in theirs] == ["mine"] * len(theirs)
-    assert sorted(path.name for path in tmp_path.glob("*.new.*")) == [
-        "curves.new.csv",
-        "report.new.html",
-    ]
-    assert all(
-        "5gram" in set(pd.read_csv(tmp_path / name).model)
-        for name in ("curves.new.csv", "perplexities.csv")
-    )
+    beside = sorted(path.name for path in tmp_path.glob("*.new.*"))
+    assert beside == ["curves.new.csv", "report.new.html"]
+    for name in ("curves.new.csv", "perplexities.csv"):
+        assert "5gram" in set(pd.read_csv(tmp_path / name).model)
 
 
 def test_out_stays_a_link_and_keeps_its_permissions(synlm, write, tmp_path):
@@ -297,14 +245,11 @@ def test_out_stays_a_link_and_keeps_its_permissions(synlm, write, tmp_path):
     assert "link.txt" in synlm.refuses("wordorder", "--out", tmp_path / "link.txt", *FLAGS)
 
 
+@pytest.mark.usefixtures("whole_report")
 def test_a_model_named_like_a_formula_is_text(write, tmp_path):
     plugin = write("formula.py", CONSTANT.format(8).replace("mine", "=1+1"))
-    assert (
-        run_study("wordorder", tmp_path / "run", models="=1+1", plugins=plugin, **ONE)[
-            "perplexities"
-        ].model[0]
-        == "=1+1"
-    )
+    tables = run_study("wordorder", tmp_path / "run", models="=1+1", plugins=plugin, **ONE)
+    assert tables["perplexities"].model[0] == "=1+1"
     assert (tmp_path / "run/perplexities.csv").read_text().splitlines()[1].startswith("'=1+1,")
 
 
@@ -333,40 +278,12 @@ def test_a_foreign_line_in_a_journal_is_named(line, synlm, tmp_path):
 
 
 def test_a_killed_worker_gives_one_message(synlm, write, tmp_path):
-    plugin = write(
-        "fatal.py",
-        "import os, hf_synlm\n"
-        "hf_synlm.register_model('fatal', lambda train: os.kill(os.getpid(), 9))",
-    )
+    fatal = "hf_synlm.register_model('fatal', lambda train: os.kill(os.getpid(), 9))"
+    plugin = write("fatal.py", f"import os, hf_synlm\n{fatal}")
     flags = [*ANY_ORDERS, "SOV,OSV", "--jobs", 2, "--plugins", plugin, "--models", "fatal"]
     result = synlm.run("wordorder", "--out", tmp_path / "run", *flags)
     assert result.status == 1
     assert result.err.splitlines()[-1].startswith("synlm: a worker process was killed")
-
-
-NOTEBOOK = """
-import os, sys, hf_synlm
-
-WIDTH = 9
-
-def fit(train):
-    return lambda words: WIDTH * len(words) * (os.getpid() != PARENT)
-
-PARENT = os.getpid()
-hf_synlm.register_model("here", fit)
-settings = dict(grammar="sixorders", sentences=20, folds=0, orders="SOV,OSV", models="here", jobs=2)
-rows = hf_synlm.run_study("wordorder", sys.argv[1], **settings)["perplexities"]
-print(rows.bits_per_word.round(9).tolist())
-"""
-
-
-def test_a_model_registered_in_an_unguarded_script_runs_in_other_processes(write, tmp_path):
-    command = [sys.executable, write("script.py", NOTEBOOK), tmp_path / "run"]
-    environment = os.environ | {"PYTHONPATH": str(Path(hf_synlm.__file__).parents[1])}
-    assert (
-        subprocess.run(command, capture_output=True, text=True, env=environment).stdout
-        == "[9.0, 9.0]\n"
-    )
 
 
 @pytest.mark.parametrize("name", ["lstm-td", "TG-td", "2gram-td-marginal", "measures"])
@@ -376,14 +293,9 @@ def test_a_users_model_cannot_pass_for_a_built_in_one(name):
 
 
 def test_a_plugin_that_returns_log_probabilities_is_refused(write, tmp_path):
+    plugin = write("p.py", CONSTANT.format(-2))
     with pytest.raises(InputError, match="a cost is never negative"):
-        run_study(
-            "wordorder",
-            tmp_path / "run",
-            models="mine",
-            plugins=write("p.py", CONSTANT.format(-2)),
-            **ONE,
-        )
+        run_study("wordorder", tmp_path / "run", models="mine", plugins=plugin, **ONE)
 
 
 @pytest.fixture
@@ -428,29 +340,24 @@ def test_a_plugin_module_counts_as_changed_when_its_file_does(costs, write, tmp_
         assert (tmp_path / "run/superseded.jsonl").exists() == is_renewed
 
 
+@pytest.mark.usefixtures("whole_report")
 def test_a_folders_plugin_runs_only_if_the_command_names_it(synlm, write, tmp_path):
     plugin, trace = write("theirs.py", CONSTANT.format(8)), tmp_path / "trace"
     synlm("wordorder", "--out", tmp_path / "run", *FLAGS, "--models", "mine", "--plugins", plugin)
     write("theirs.py", f"open({str(trace)!r}, 'w')\n" + CONSTANT.format(8))
-    assert f"add --plugins {plugin}" in synlm.refuses(
-        "wordorder", "--out", tmp_path / "run", "--models", "mine"
-    )
+    refusal = synlm.refuses("wordorder", "--out", tmp_path / "run", "--models", "mine")
+    assert f"add --plugins {plugin}" in refusal
     synlm("wordorder", "--out", tmp_path / "run", *FLAGS, "--models", "2gram")
     synlm("report", tmp_path / "run")
     assert not trace.exists()
 
 
 def test_a_new_model_takes_no_batch_from_a_model_that_counts_other_things(tmp_path):
-    tiny = {"architectures": TINY_SRN | {"srnng": {"hidden_size": 5}}, "search_sentences": 1} | ONE
-    tiny["beam"] = {"size": 2, "word_size": 1}
-    run_study(
-        "wordorder", tmp_path, models="srnng-td", epochs=1, rnng_recipe={"batch_size": 256}, **tiny
-    )
+    tiny = ONE | {"sentences": 10, "architectures": TINY_SRN | {"srnng": {"hidden_size": 5}}}
+    tiny |= {"search_sentences": 1, "beam": {"size": 2, "word_size": 1}}
+    recipe = {"epochs": 1, "rnng_recipe": {"batch_size": 256}}
+    run_study("wordorder", tmp_path, models="srnng-td", **recipe, **tiny)
     run_study("wordorder", tmp_path, models="srnng-td,srn,srnng-lc", **tiny)
     stored = RunFolder(tmp_path).description["model_settings"]
-    assert [
-        (stored[name]["batch_size"], stored[name]["epochs"]) for name in ("srn", "srnng-lc")
-    ] == [
-        (None, 1),
-        (256, 1),
-    ]
+    assert (stored["srn"]["batch_size"], stored["srn"]["epochs"]) == (None, 1)
+    assert (stored["srnng-lc"]["batch_size"], stored["srnng-lc"]["epochs"]) == (256, 1)

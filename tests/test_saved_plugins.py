@@ -9,7 +9,10 @@ import pytest
 import hf_synlm
 from hf_synlm.models import user_models
 
-pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning"),
+    pytest.mark.usefixtures("no_figures", "short_checks"),
+]
 
 PLUGIN = """
 import hf_synlm, transformers

@@ -6,7 +6,7 @@ import re
 import runpy
 import subprocess
 import sys
-import time
+from shlex import split
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,18 +19,36 @@ from references import DictionaryKneserNey
 from hf_synlm import InputError, Oracle, load_grammar, load_run
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.models.neural.learner import NeuralLearner
+from hf_synlm.reporting.page import Page
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.runner import Runner
+from hf_synlm.studies.wordorder import page
 from hf_synlm.studies.wordorder.study import WordOrderStudy
 
 TWO_ORDERS = ["--sentences", 40, "--orders", "LLLLLL,RRLRRL"]
 SMALL = [*TWO_ORDERS, "--folds", 0, "--jobs", 1]
 TINY_MODELS = [
-    "--epochs", 1, "--search-sentences", 3, "--set", "beam={size: 5, word_size: 2}", "--set",
-    "recipe.batch_size=16", "--set", "rnng_recipe.batch_size=64", "--set",
-    "architectures={rnng: {hidden_size: 8}, lstm: {hidden_size: 16}, "
+    "--epochs", 1, "--search-sentences", 3,
+    "--set", "beam={size: 5, word_size: 2}",
+    "--set", "recipe.batch_size=16",
+    "--set", "rnng_recipe.batch_size=64",
+    "--set", "architectures={rnng: {hidden_size: 8}, srnng: {hidden_size: 8}, "
+    "lstm: {hidden_size: 16, embedding_size: 8}, srn: {hidden_size: 8, embedding_size: 8}, "
     "transformer: {d_model: 8, ffn_dim: 8}}",
 ]  # fmt: skip
+WHOLE_PAGE = page.wordorder_page
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """For a test that reads neither the report nor the printed tables: the page is left empty."""
+    monkeypatch.setattr(page, "wordorder_page", lambda run: Page("", [], {}, [], run.description))
+
+
+@pytest.fixture
+def whole_report(no_report, monkeypatch):
+    """For a test that does read them, in a module whose other tests use `no_report`."""
+    monkeypatch.setattr(page, "wordorder_page", WHOLE_PAGE)
 
 
 def files(folder):
@@ -39,23 +57,10 @@ def files(folder):
     }
 
 
-def test_the_authors_perplexities_of_some_orders(shared, synlm, tmp_path):
-    grammar = shared / "data/basic-grammar.gr"
-    synlm(
-        "wordorder",
-        "--out",
-        tmp_path,
-        "--grammar",
-        grammar,
-        "--tokenizer",
-        "sentencepiece",
-        "--folds",
-        0,
-        "--orders",
-        "LLLLLL,RLRRLL,LRRRRL",
-        "--jobs",
-        1,
-    )
+def test_the_authors_perplexities_of_some_orders(shared, synlm, tmp_path, no_report):
+    flags = ["--grammar", shared / "data/basic-grammar.gr", "--tokenizer", "sentencepiece"]
+    flags += ["--folds", 0, "--orders", "LLLLLL,RLRRLL,LRRRRL", "--jobs", 1]
+    synlm("wordorder", "--out", tmp_path, *flags)
     both = pd.read_csv(tmp_path / "perplexities.csv").merge(
         pd.read_csv(shared / "expected/ngram-perplexities-fold0.csv"),
         on=["model", "fold", "order", "comp"],
@@ -65,20 +70,8 @@ def test_the_authors_perplexities_of_some_orders(shared, synlm, tmp_path):
 
 
 def test_units_curves_and_distance_from_the_oracle(synlm, tmp_path):
-    printed = synlm(
-        "wordorder",
-        "--out",
-        tmp_path,
-        *SMALL,
-        "--models",
-        "2gram,oracle",
-        "--tokenizer",
-        "word",
-        "--curve",
-        0.5,
-        "--max-train-length",
-        6,
-    )
+    flags = split("--models 2gram,oracle --tokenizer word --curve 0.5 --max-train-length 6")
+    printed = synlm("wordorder", "--out", tmp_path, *SMALL, *flags)
     assert "No scores for 2gram, oracle: scores compare all 64 orders" in printed
     assert not (tmp_path / "scores.csv").exists()
     corpus = Corpus(Fold(load_grammar(), sentences=40), "RRLRRL", "R")
@@ -88,14 +81,12 @@ def test_units_curves_and_distance_from_the_oracle(synlm, tmp_path):
 
     def bits(sentences, ends):
         model = DictionaryKneserNey(sentences, 2)
-        return (
-            -sum(
-                math.log2(model.probability(words[:place], word))
-                for words in test
-                for place, word in enumerate([*words, *ends])
-            )
-            / count
-        )
+        probabilities = [
+            model.probability(words[:place], word)
+            for words in test
+            for place, word in enumerate([*words, *ends])
+        ]
+        return -sum(map(math.log2, probabilities)) / count
 
     frames = load_run(tmp_path)
     ngram, oracle = frames["perplexities"].query("order == 'RRLRRL' and comp == 'R'").itertuples()
@@ -106,81 +97,66 @@ def test_units_curves_and_distance_from_the_oracle(synlm, tmp_path):
     assert (oracle.bits_per_word, ngram.oracle_distance) == pytest.approx(
         (floor, (bits(train, ["</s>"]) - floor) * count / len(test))
     )
-    [halfway] = (
-        frames["curves"].query("order == 'RRLRRL' and comp == 'R' and stage == 0.5").perplexity
-    )
+    curve = frames["curves"].query("order == 'RRLRRL' and comp == 'R'")
+    [halfway] = curve.query("stage == 0.5").perplexity
     assert halfway == pytest.approx(2 ** bits(train[: round(len(train) / 2)], []))
 
 
 def journal_lines(folder):
-    return (
-        (folder / "results.jsonl").read_text().count("\n")
-        if (folder / "results.jsonl").exists()
-        else 0
-    )
+    journal = folder / "results.jsonl"
+    return journal.read_text().count("\n") if journal.exists() else 0
+
+
+# This is the command `synlm`, but it is killed as soon as it has stored seven results or more.
+KILLED_COMMAND = """
+import os, signal
+from hf_synlm.cli.main import main
+from hf_synlm.studies.folder import RunFolder
+
+def add_and_die(folder, entries, add=RunFolder.add):
+    add(folder, entries)
+    if len(folder.entries) >= 7:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+RunFolder.add = add_and_die
+main()
+"""
 
 
 def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files(
-    synlm, tmp_path, monkeypatch
+    synlm, tmp_path, monkeypatch, no_figures
 ):
-    flags = ["--sentences", "1000", "--folds", "0,1", "--models", "3gram,4gram-lc", "--comp", "L"]
-    process = subprocess.Popen(
-        [
-            sys.executable,
-            "-m",
-            "hf_synlm",
-            "wordorder",
-            "--out",
-            tmp_path / "killed",
-            *flags,
-            "--jobs",
-            "2",
-        ]
-    )
-    while journal_lines(tmp_path / "killed") < 20 and process.poll() is None:
-        time.sleep(0.005)
-    process.kill()
-    process.wait()
-    done = journal_lines(tmp_path / "killed")
-    assert 20 <= done < 256
-    with (tmp_path / "killed/results.jsonl").open("a") as journal:
-        journal.write('{"key": ["3gram", 1, "RRR')
+    study = split("wordorder --grammar sixorders --sentences 50 --folds 0,1")
+    study += ["--models", "3gram,4gram-lc"]
+    killed, whole = tmp_path / "killed", tmp_path / "whole"
+    subprocess.run([sys.executable, "-c", KILLED_COMMAND, *study, "--out", killed, "--jobs", "2"])
+    done = journal_lines(killed)
+    assert 7 <= done < 24
+    with (killed / "results.jsonl").open("a") as journal:
+        journal.write('{"key": ["3gram", 1, "OS')
     ran, work = [], WordOrderStudy.work
-    monkeypatch.setattr(
-        WordOrderStudy,
-        "work",
-        lambda self, job, device: ran.extend(job.keys) or work(self, job, device),
-    )
-    synlm("wordorder", "--out", tmp_path / "killed", *flags, "--jobs", 1)
-    assert len(ran) == 256 - done
-    synlm("wordorder", "--out", tmp_path / "whole", *flags, "--jobs", 1)
-    assert files(tmp_path / "killed") == files(tmp_path / "whole")
+
+    def watched(self, job, device):
+        ran.extend(job.keys)
+        return work(self, job, device)
+
+    monkeypatch.setattr(WordOrderStudy, "work", watched)
+    synlm(*study, "--out", killed, "--jobs", 1)
+    assert len(ran) == 24 - done
+    synlm(*study, "--out", whole, "--jobs", 1)
+    assert files(killed) == files(whole)
 
 
-def test_models_and_folds_can_be_added_but_settings_not_mixed(synlm, tmp_path):
-    synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "3gram")
+def test_models_and_folds_can_be_added_but_settings_not_mixed(synlm, tmp_path, no_report):
+    study = ["wordorder", "--out", tmp_path]
+    synlm(*study, *SMALL, "--models", "3gram")
     before = files(tmp_path)
-    assert "tokenizer was bpe, is now word" in synlm.refuses(
-        "wordorder", "--out", tmp_path, *SMALL, "--tokenizer", "word"
-    )
+    assert "tokenizer was bpe, is now word" in synlm.refuses(*study, *SMALL, "--tokenizer", "word")
     assert "study was wordorder, is now memory" in synlm.refuses("memory", "--out", tmp_path)
     assert files(tmp_path) == before
-    synlm(
-        "wordorder",
-        "--out",
-        tmp_path,
-        *TWO_ORDERS,
-        "--models",
-        "4GRAM-td",
-        "--folds",
-        "0,3",
-        "--jobs",
-        1,
-    )
-    assert load_run(tmp_path)["perplexities"].groupby("model").size().to_dict() == {
-        "3gram": 4,
-        "4gram-td": 8,
-    }
+    synlm(*study, *TWO_ORDERS, "--models", "4GRAM-td", "--folds", "0,3", "--jobs", 1)
+    runs = load_run(tmp_path)["perplexities"].groupby("model").size()
+    assert runs.to_dict() == {"3gram": 4, "4gram-td": 8}
 
 
 def test_a_second_run_in_the_same_folder_is_refused(synlm, tmp_path):
@@ -202,137 +178,81 @@ def test_a_full_disk_damages_nothing(synlm, tmp_path, monkeypatch, writes_left):
         patched.setattr(os, "fsync", half_written)
         result = synlm.run("wordorder", "--out", tmp_path / "full", *flags)
     assert result.status == 1
-    assert re.fullmatch(
-        r"synlm: .*full/[\w.]+: No space left on device", result.err.splitlines()[-1]
-    )
+    message = result.err.splitlines()[-1]
+    assert re.fullmatch(r"synlm: .*full/[\w.]+: No space left on device", message)
     for name in ("full", "whole"):
         synlm("wordorder", "--out", tmp_path / name, *flags)
     assert files(tmp_path / "full") == files(tmp_path / "whole")
 
 
-def test_a_dry_run_summarises_what_is_missing_and_writes_nothing(synlm, tmp_path):
-    synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "3gram")
+def test_a_dry_run_summarises_what_is_missing_and_writes_nothing(synlm, tmp_path, no_report):
+    study = ["wordorder", "--out", tmp_path, *SMALL]
+    synlm(*study, "--models", "3gram")
     before = files(tmp_path)
-    printed = synlm(
-        "wordorder",
-        "--out",
-        tmp_path,
-        *SMALL,
-        *TINY_MODELS,
-        "--models",
-        "3gram,oracle,srnng-lc",
-        "--dry-run",
-    )
-    assert [line.split()[:3] for line in printed.splitlines() if "oracle" in line] == [
-        ["oracle", "4", "4"]
-    ]
+    printed = synlm(*study, *TINY_MODELS, "--models", "3gram,oracle,srnng-lc", "--dry-run")
+    [oracle] = [line for line in printed.splitlines() if "oracle" in line]
+    assert oracle.split()[:3] == ["oracle", "4", "4"]
     assert "3gram" not in printed
     assert printed.splitlines()[-2].split()[:3] == ["all", "5", "8"]
     assert files(tmp_path) == before
 
 
-def test_every_neural_family_is_a_row_and_saves_its_members(synlm, tmp_path, write):
-    models = "transformer-td,lstm,srn-bu,rnng-td,srnng-lc,3gram"
-    synlm(
-        "wordorder",
-        "--out",
-        tmp_path,
-        *SMALL,
-        *TINY_MODELS,
-        "--models",
-        models,
-        "--save-models",
-        "--curve",
-        0.5,
-        "--pairs",
-        1,
-        "--comp",
-        "L",
-    )
+def test_every_neural_family_is_a_row_and_saves_its_members(
+    synlm, tmp_path, write, short_checks, no_figures
+):
+    study = ["wordorder", "--out", tmp_path, "--grammar", "sixorders", "--orders", "SOV,VSO"]
+    study += ["--sentences", 40, "--folds", 0, "--jobs", 1]
+    flags = ["--models", "transformer-td,lstm,srn-bu,rnng-td,srnng-lc,3gram", *TINY_MODELS]
+    synlm(*study, *flags, "--save-models", "--curve", 0.5, "--pairs", 1)
     frames = load_run(tmp_path)
-    runs = frames["perplexities"].set_index(["order", "model"]).loc["RRLRRL"]
-    assert list(runs.index) == [
-        "transformer-td",
-        "lstm",
-        "srn-bu",
-        "rnng-td",
-        "rnng-td-joint",
-        "srnng-lc",
-        "srnng-lc-joint",
-        "3gram",
-    ]
+    runs = frames["perplexities"].set_index(["order", "model"]).loc["VSO"]
+    rows = "transformer-td lstm srn-bu rnng-td rnng-td-joint srnng-lc srnng-lc-joint 3gram"
+    assert list(runs.index) == rows.split()
     assert np.isfinite(runs.perplexity).all()
     assert runs.loc["rnng-td", ["bracket_f1", "search_error"]].between(0, 100).all()
     assert set(frames["pairs"].model) == set(frames["curves"].model) == set(runs.index)
-    test = Corpus(Fold(load_grammar(), sentences=40), "RRLRRL", "L").test.first(3)
-    beam = ["--beam-size", 5, "--word-beam-size", 2]
-    printed = synlm(
-        "surprisal",
-        write("s.txt", "\n".join(test.texts())),
-        "--model",
-        tmp_path / "models/rnng-td/fold0/RRLRRL-L",
-        *beam,
-    )
+
+    test = Corpus(Fold(load_grammar("sixorders"), sentences=40), "VSO", "-").test.first(3)
+    text = write("s.txt", "\n".join(test.texts()))
+    saved = ["--model", tmp_path / "models/rnng-td/fold0/VSO"]
+    printed = synlm("surprisal", text, *saved, "--beam-size", 5, "--word-beam-size", 2)
     bits = sum(float(line.split("\t")[3]) for line in printed.splitlines()[1:])
-    assert bits / len(test.sentences.tokens) == pytest.approx(
-        runs.bits_per_word["rnng-td"], rel=1e-5
-    )
+    bits_per_word = bits / len(test.sentences.tokens)
+    assert bits_per_word == pytest.approx(runs.bits_per_word["rnng-td"], rel=1e-5)
     assert len(list(tmp_path.glob("models/*/fold0/*/model.safetensors"))) == 12
-    assert "lstm: epochs was 1, is now 2" in synlm.refuses(
-        "wordorder", "--out", tmp_path, *SMALL, "--models", "lstm", "--epochs", 2
-    )
+    refusal = synlm.refuses(*study, "--models", "lstm", "--epochs", 2)
+    assert "lstm: epochs was 1, is now 2" in refusal
 
 
 def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path):
+    flags = ["--config", ROOT / "configs/stock.yaml", "--models", "gpt2,llama-lc,srn"]
+    flags += split("--sentences 10 --orders LLLLLL,RRLRRL --folds 0 --comp L --epochs 1")
     for jobs in (1, 2):
-        synlm(
-            "wordorder",
-            "--out",
-            tmp_path / str(jobs),
-            "--config",
-            ROOT / "configs/stock.yaml",
-            "--sentences",
-            20,
-            "--orders",
-            "LLLLLL,RRLRRL",
-            "--folds",
-            0,
-            "--comp",
-            "L",
-            "--epochs",
-            1,
-            "--models",
-            "gpt2,llama-lc,srn",
-            "--jobs",
-            jobs,
-        )
+        synlm("wordorder", "--out", tmp_path / str(jobs), *flags, "--jobs", jobs)
     assert files(tmp_path / "1") == files(tmp_path / "2")
-    assert (
-        json.loads((tmp_path / "1/run.json").read_text())["model_settings"]["gpt2"]["architecture"][
-            "n_embd"
-        ]
-        == 128
-    )
+    settings = json.loads((tmp_path / "1/run.json").read_text())["model_settings"]
+    assert settings["gpt2"]["architecture"]["n_embd"] == 128
 
 
-def test_a_group_shrinks_when_memory_runs_out(synlm, tmp_path, monkeypatch):
+def test_a_group_shrinks_when_memory_runs_out(
+    synlm, tmp_path, monkeypatch, short_checks, no_report
+):
     flags = [*SMALL, "--models", "srn", "--epochs", 1]
+    flags += ["--set", "architectures.srn={hidden_size: 8, embedding_size: 8}"]
     synlm("wordorder", "--out", tmp_path / "roomy", *flags)
     sizes, start = [], NeuralLearner.fit
 
-    def cramped(self, work):
+    def fit_two_at_most(self, work):
         sizes.append(len(work.corpora))
         if len(work.corpora) > 2:
             raise torch.OutOfMemoryError
         return start(self, work)
 
-    monkeypatch.setattr(NeuralLearner, "fit", cramped)
+    monkeypatch.setattr(NeuralLearner, "fit", fit_two_at_most)
     synlm("wordorder", "--out", tmp_path / "cramped", *flags)
     assert sizes == [4, 2, 2]
-    np.testing.assert_allclose(
-        *(load_run(tmp_path / name)["perplexities"].perplexity for name in ("roomy", "cramped")),
-        rtol=1e-6,
-    )
+    roomy, cramped = (load_run(tmp_path / name)["perplexities"] for name in ("roomy", "cramped"))
+    np.testing.assert_allclose(roomy.perplexity, cramped.perplexity, rtol=1e-6)
 
 
 def test_a_diverged_run_is_flagged_and_the_other_rows_are_scored(synlm, tmp_path, write):
@@ -342,23 +262,9 @@ def fit(train):
     return lambda words: float("nan") if train[0][-1] == "sub" else 9 * len(words) + len(words[0])
 hf_synlm.register_model("broken", fit)
 """)  # fmt: skip
-    printed = synlm(
-        "wordorder",
-        "--out",
-        tmp_path / "run",
-        "--sentences",
-        50,
-        "--folds",
-        0,
-        "--jobs",
-        1,
-        "--comp",
-        "L",
-        "--plugins",
-        plugin,
-        "--models",
-        "broken,1gram,2gram",
-    )
+    flags = split("--grammar sixorders --sentences 50 --folds 0 --jobs 1")
+    flags += ["--plugins", plugin, "--models", "broken,1gram,2gram"]
+    printed = synlm("wordorder", "--out", tmp_path / "run", *flags)
     assert "broken †" in printed
     assert "broken has diverged runs" in printed and "left out" in printed
     assert "1gram has no scores: the values of fold 0 are constant" in printed
@@ -371,9 +277,8 @@ def test_a_config_as_people_save_it_and_flags_win(synlm, tmp_path, write):
         "\ufeff# mine\r\n\r\nModels: [3gram]\r\nOrders: llllll\r\nsentences: "
         "70\r\nFolds: 0\r\nTokenizer: Word\r\nmax-train-length: 3\r\n",
     )
-    synlm(
-        "wordorder", "--out", tmp_path / "run", "--config", config, "--sentences", 50, "--jobs", 1
-    )
+    flags = ["--config", config, "--sentences", 50, "--jobs", 1]
+    synlm("wordorder", "--out", tmp_path / "run", *flags)
     [command] = json.loads((tmp_path / "run/run.json").read_text())["commands"]
     assert "--tokenizer word --sentences 50 --max-train-length 3" in command
     synlm(*command.split()[1:], "--out", tmp_path / "again", "--jobs", 1)
@@ -418,12 +323,11 @@ def test_wrong_settings_get_one_message_and_write_nothing(synlm, tmp_path, flags
     assert not (tmp_path / "run").exists()
 
 
-def test_rows_of_different_comps_are_marked(synlm, tmp_path):
-    flags = ["--out", tmp_path, "--sentences", 20, "--folds", 0, "--jobs", 1]
-    synlm("wordorder", *flags, "--models", "3gram", "--comp", "L")
-    assert "(3gram: fold 0, comp L; 4gram: fold 0, comp L and R)" in synlm(
-        "wordorder", *flags, "--models", "4gram"
-    )
+def test_rows_of_different_comps_are_marked(synlm, tmp_path, no_figures):
+    study = ["wordorder", "--out", tmp_path, "--sentences", 20, "--folds", 0, "--jobs", 1]
+    synlm(*study, "--models", "3gram", "--comp", "L")
+    printed = synlm(*study, "--models", "4gram")
+    assert "(3gram: fold 0, comp L; 4gram: fold 0, comp L and R)" in printed
     assert "different comps" in synlm.refuses("compare", tmp_path, "3gram", "4gram")
 
 

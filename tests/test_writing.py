@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 from test_suites import suite_text
+from test_wordorder_study import no_report, whole_report  # noqa: F401
 
 from hf_synlm import load_run
 from hf_synlm.io.files import write_atomically
@@ -40,6 +41,7 @@ FOLDER_COMMANDS = {
     "train": f"{TRAIN} {SRN} --max_steps 1 --output_dir",
 }
 FAILING_MODEL = "import hf_synlm\nhf_synlm.register_model('bad', lambda train: lambda words: -1)"
+pytestmark = pytest.mark.usefixtures("no_report", "short_checks")
 
 
 @pytest.fixture(autouse=True)
@@ -67,9 +69,11 @@ def test_every_study_is_among_the_commands_that_are_tried():
 
 
 @pytest.mark.parametrize("name", FOLDER_COMMANDS)
-def test_the_users_files_stay_under_every_name_that_a_command_writes(name, synlm):
+def test_the_users_files_stay_under_every_name_that_a_command_writes(name, synlm, request):
     """Each refusal must name a file, which the user then moves away, until the command runs."""
-    shutil.copytree(SAMPLES / "runs/neural", "earlier")
+    if name == "report":  # its page decides which files there are
+        request.getfixturevalue("whole_report")
+        shutil.copytree(SAMPLES / "runs/neural", "earlier")
     command = FOLDER_COMMANDS[name].split()
     synlm(*command, "first")
     names = [path.relative_to("first") for path in Path("first").rglob("*") if path.is_file()]
