@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
 import pytest
 import typer
 from filelock import FileLock
@@ -19,7 +20,8 @@ from hf_synlm.io.notes import kept_notes
 from hf_synlm.reporting import figure_files
 from hf_synlm.reporting.page import Page
 from hf_synlm.studies import runner
-from hf_synlm.typology import sources
+from hf_synlm.studies.wordorder import page
+from hf_synlm.typology import significance, sources
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
 # Without this, a child process imports the checkout, and compiles every kernel again.
@@ -32,6 +34,7 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 RENDER_FIGURE = figure_files.data_address
+WHOLE_PAGE = page.wordorder_page
 
 
 class Result(NamedTuple):
@@ -152,11 +155,37 @@ def no_figures(monkeypatch):
     """For a test of a run's files or numbers: its report's figures are not even made."""
     html = Page.html
 
-    def without_figures(page):
-        sections = [replace(section, figures={}) for section in page.sections]
-        return html(replace(page, sections=sections))
+    def without_figures(report):
+        sections = [replace(section, figures={}) for section in report.sections]
+        return html(replace(report, sections=sections))
 
     monkeypatch.setattr(Page, "html", without_figures)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """For a test that reads neither the report nor the printed tables: the page is left empty."""
+    monkeypatch.setattr(page, "wordorder_page", lambda run: Page("", [], {}, [], run.description))
+
+
+@pytest.fixture
+def whole_report(no_report, monkeypatch):
+    """For a test that does read them, in a module whose other tests use `no_report`."""
+    monkeypatch.setattr(page, "wordorder_page", WHOLE_PAGE)
+
+
+@pytest.fixture
+def rough_p_values(monkeypatch):
+    """For a test that reads no p-value or interval: few relabellings and resamples are drawn."""
+    relabellings, family_counts = significance.relabellings, significance._family_counts
+
+    def few_relabellings(symmetries):
+        chunks = list(relabellings(symmetries))
+        identity = np.arange(chunks[0].shape[1])[None]
+        return [identity, chunks[-1][::10]]
+
+    monkeypatch.setattr(significance, "relabellings", few_relabellings)
+    monkeypatch.setattr(significance, "_family_counts", lambda count: family_counts(count)[:50])
 
 
 @pytest.fixture
@@ -290,6 +319,7 @@ def tiny_pretrained():
     import torch
     from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
+    @cache
     def build(name):
         try:
             tokenizer = AutoTokenizer.from_pretrained(name)
@@ -299,5 +329,4 @@ def tiny_pretrained():
         sizes = {"n_embd": 8, "n_layer": 1, "n_head": 2, "initializer_range": 0.5}
         return GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), **sizes)).eval(), tokenizer
 
-    kept = cache(build)
-    return lambda name, shared=True: kept(name) if shared else build(name)
+    return build

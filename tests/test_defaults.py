@@ -7,7 +7,6 @@ from shlex import split
 import numpy as np
 import pytest
 from conftest import ROOT
-from test_wordorder_study import no_report  # noqa: F401
 
 from hf_synlm import InputError, Method, load_grammar, run_study
 from hf_synlm.data.folds import Corpus, Fold

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from conftest import ROOT
 
+import hf_synlm
 from hf_synlm import InputError, load_grammar, load_run, load_words, run_study
 from hf_synlm.data.sources.base import GrammarSource
 
@@ -106,3 +107,36 @@ def test_a_study_is_run_resumed_and_reported(synlm, tmp_path):
     assert "34.0" in synlm("report", tmp_path)
     with pytest.raises(InputError, match="seed was 3, is now 4"):
         run_study("lengths", tmp_path, seed=4)
+
+
+def study_of(fit, write, tmp_path, **settings):
+    source = f"import hf_synlm\nhf_synlm.register_model('mine', {fit})\n"
+    corpus = {"sentences": 30, "folds": 0, "orders": "LLLLLL", "comp": "L"}
+    settings = corpus | {"models": "mine", "plugins": write("mine.py", source)} | settings
+    return hf_synlm.run_study("wordorder", tmp_path / "run", **settings)["perplexities"]
+
+
+def test_a_users_scorer_may_yield_its_costs(write, tmp_path, no_figures):
+    fit = "lambda train: lambda words: (20 for _ in [*words, 'end'])"
+    [row] = study_of(fit, write, tmp_path).itertuples()
+    words_in_a_sentence = row.bits_per_sentence / row.bits_per_word
+    assert row.bits_per_sentence == pytest.approx(20 * (words_in_a_sentence + 1))
+
+
+@pytest.mark.parametrize(
+    ("fit", "message"),
+    [
+        ("lambda train: None", "mine must return a function that scores a sentence, not None"),
+        ("lambda train: lambda words: {'bits': 1}", "mine must give its costs as numbers"),
+    ],
+)
+def test_a_users_function_that_returns_the_wrong_thing_is_refused(fit, message, write, tmp_path):
+    with pytest.raises(InputError, match=message):
+        study_of(fit, write, tmp_path)
+
+
+@pytest.mark.parametrize("model", ["oracle", "mine"])
+def test_a_model_without_a_config_refuses_fields(model, write, tmp_path, no_figures):
+    settings = {"models": model, "architectures": {model: {"hidden_size": 5}}}
+    with pytest.raises(InputError, match=f"{model} has no config fields"):
+        study_of("lambda train: lambda words: 900", write, tmp_path, **settings)

@@ -14,7 +14,6 @@ from pathlib import Path
 import datasets
 import pandas as pd
 import pytest
-from test_wordorder_study import no_report  # noqa: F401
 
 from hf_synlm import InputWarning, load_run, run_study
 from hf_synlm.studies.folder import RunFolder

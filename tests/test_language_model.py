@@ -8,6 +8,8 @@ import torch
 
 import hf_synlm
 from hf_synlm import InputError, Method, load_model
+from hf_synlm.grammar.loading import load_grammar
+from hf_synlm.models.oracle.language_model import GrammarModel
 from hf_synlm.search.beam import Beam
 
 FAMILIES = ["3gram", "4gram-lc", "arpa", "lstm", "srn-td", "transformer", "gpt2", "pretrained"]
@@ -143,3 +145,10 @@ def test_a_storys_predictors_equal_the_independent_ones(shared, pretrained, word
         np.testing.assert_allclose(
             found[column][:words], expected[column][:words], atol=1e-3, err_msg=column
         )
+
+
+def test_a_method_takes_its_measures_as_one_string(write):
+    path = write("small.cfg", "S -> A B\nA -> 'a' | 'b'\nB -> 'c' | 'd'\n")
+    model = GrammarModel("grammar", load_grammar(str(path)))
+    scores = model.score(["a c"], Method(measures="entropy"))
+    assert scores.measures["entropy"] == pytest.approx([1, 1, 0])

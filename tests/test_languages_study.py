@@ -14,6 +14,7 @@ import pytest
 from scipy import stats
 from treebanks import conllu, planted
 
+import hf_synlm
 from hf_synlm import InputError, languages, load_run, plot, sample
 from hf_synlm.trees.orderings import Ordering
 
@@ -288,3 +289,11 @@ def test_the_stored_sample_opens_and_a_cluster_gives_it_again(synlm, tmp_path, m
             )
     for path in Path("run/orderings").rglob("*.csv"):
         assert path.read_text() == Path("again", *path.parts[1:]).read_text()
+
+
+def test_a_folder_resumes_a_language_whose_name_has_an_equals_sign(write, tmp_path, no_figures):
+    treebank = write("size=60.conllu", planted({"det": -0.4, "obj": 0.2}, 60))
+    settings = {"out": tmp_path / "run", "models": "1gram", "random": 1, "forms": "upos"}
+    hf_synlm.languages([treebank], folds=0, **settings)
+    rows = hf_synlm.languages(folds=1, **settings)["perplexities"]
+    assert set(zip(rows.language, rows.fold, strict=True)) == {("size=60", 0), ("size=60", 1)}

@@ -3,6 +3,7 @@
 import json
 import shutil
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ import torch
 from conftest import ROOT
 
 from hf_synlm import InputWarning, load_run, run_study
+from hf_synlm.studies.comparison.learning import Learning
 from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.impossible.results import ImpossibleRun
 from hf_synlm.training.loop import Training
 
 GRAMMAR = """
@@ -137,3 +140,40 @@ def test_a_model_that_runs_out_of_memory_loses_no_other_result(synlm, write, tmp
     assert "lstm ran out of memory on LLLLLL L of fold 0" in result.err
     assert list(load_run(tmp_path / "run")["perplexities"].model) == ["srn", "srn"]
     assert "The folder lacks 2 results" in synlm.run(*command).err
+
+
+def folder_of(bits, trigram):
+    """A stand-in for a run folder of one neural model, from its bits by fold and language."""
+    results = {}
+    for (fold, language), cost in bits.items():
+        line = {"row": "lstm", "stage": 1, "perplexity": 2.0**cost, "bits_per_word": cost}
+        line |= {"bits_per_sentence": 10 * cost, "trigram_bits_per_word": trigram[language]}
+        results["lstm", fold, language, "-"] = [line]
+    settings = {"lstm": {"epochs": 1}}
+    description = {
+        "settings": {"seeds_on_fold": None, "tokens": "words"},
+        "languages": {language: {"control": "original"} for language in trigram},
+        "model_settings": settings,
+    }
+    return SimpleNamespace(
+        results=results, stored_settings=lambda: settings, description=description
+    )
+
+
+TRIGRAM = {"original": 5.1, "even-odd": 5.1, "shuffle": 7}
+BITS = {"original": 5, "even-odd": 5, "shuffle": 8}
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_hard_impossible_language_counts_in_whether_a_model_has_learnt(folds):
+    bits = {(fold, name): BITS[name] for fold, name in product(range(folds), BITS)}
+    verdicts = ImpossibleRun(folder_of(bits, TRIGRAM)).learning.verdicts
+    assert list(verdicts.bits_per_word) == [6] * folds and not verdicts.learnt.any()
+
+
+def test_a_hard_order_counts_in_whether_a_model_has_learnt_and_a_diverged_run_does_not():
+    bits = {(fold, name): BITS[name] for fold, name in product(range(3), BITS)}
+    assert list(Learning(folder_of(bits, TRIGRAM)).verdicts.bits_per_word) == [6, 6, 6]
+    folder = folder_of(dict.fromkeys(bits, 5) | {(1, "shuffle"): 8}, TRIGRAM)
+    for learning in (Learning(folder), Learning(folder, True), ImpossibleRun(folder).learning):
+        assert list(learning.verdicts.bits_per_word) == [5, 5, 5]

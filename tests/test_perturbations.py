@@ -2,12 +2,14 @@ import gzip
 from itertools import islice
 
 import datasets
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.random import default_rng
 from treebanks import conllu, owls
 
+import hf_synlm
 from hf_synlm import InputError
 from hf_synlm.data import perturbations
 from hf_synlm.data.folds import Corpus, Fold
@@ -273,3 +275,14 @@ def test_a_text_whose_first_tree_has_hundreds_of_lines_is_read_as_trees(synlm, w
     assert synlm("sample", "--text", text).split() == ["dog"] * 220
     prose = write("prose.txt", above + "(see the dog\n" + "a dog runs\n" * 220)
     assert synlm("sample", "--text", prose).count("a dog runs\n") == 220
+
+
+def test_a_users_perturbation_may_take_its_generator_by_keyword_only():
+    def drawn(tokens, *, random):
+        return [str(random.integers(10**6))]
+
+    with perturbations.separate_registrations():
+        hf_synlm.register_perturbation("drawn", drawn)
+        language = perturbations.perturbation_named("drawn")
+    [tokens] = language.applied([perturbations.Line(["a"])], seed=3)
+    assert language.is_random and tokens == [str(np.random.default_rng(3).integers(10**6))]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from reading_data import FLAGS, NUMBERS, TIMES, arpa, by_statsmodels, changed, clustered
+from reading_data import COLUMNS, FLAGS, NUMBERS, TIMES, arpa, by_statsmodels, changed, clustered
 from reading_data import run as run
 
 import hf_synlm
@@ -314,3 +314,10 @@ def test_without_a_column_sentences_end_at_punctuation(run):
     table = TIMES.copy()
     table.loc[:10, "word"] = [word for sentence in sentences for word in sentence]
     assert run(table)["words"].sentence_id[:11].tolist() == [1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4]
+
+
+def test_a_time_that_dwarfs_all_others_is_refused_with_its_cure(tmp_path, no_figures):
+    table = changed("rt", [20], 1.5e9).assign(word=lambda table: table.word.str.strip("=,."))
+    settings = COLUMNS | {"predictor": "signal", "range": "-inf,inf"}
+    with pytest.raises(InputError, match=r"rt varies only in one fold.* 1\.5e\+09.*--range"):
+        hf_synlm.reading(table, out=tmp_path / "run", **settings)

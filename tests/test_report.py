@@ -1,16 +1,22 @@
 import json
 import os
 import shutil
+from itertools import product
 from shlex import split
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
+from conftest import ROOT
 from matplotlib.text import Text
 
 from hf_synlm import load_run, plot
 from hf_synlm.cli.main import app
 from hf_synlm.reporting.page import Page
+from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.wordorder import page
+from hf_synlm.studies.wordorder.study import WordOrderStudy
 
 ODD_NAME = "<script>alert(1)</script>$_&"
 
@@ -143,3 +149,30 @@ def test_load_run_gives_the_csv_files_and_score_agrees(runs, synlm):
     assert "oracle: the values of fold 0 are constant" in refusal
     for source in (folder, runs / "without_oracle.csv"):
         assert synlm("score", source, "--format", "csv") == (folder / "scores.csv").read_text()
+
+
+def test_a_diverged_run_does_not_shift_the_means_of_the_report(tmp_path):
+    """A cost is the sum of its fold's part and its order's, so the lost one is known."""
+    folder = shutil.copytree(ROOT / "tests/samples/format1/runs/wordorder", tmp_path / "run")
+    entries = []
+    orders = ["SOV", "SVO", "VSO", "VOS", "OVS", "OSV"]
+    for fold, (place, order) in product(range(2), enumerate(orders)):
+        cost = 1000 if (fold, place) == (1, 5) else 10 + 10 * fold + place
+        line = {"row": "2gram", "perplexity": cost, "bits_per_word": cost}
+        result = [line | {"stage": stage} for stage in (0.5, 1)]
+        entries.append(json.dumps({"key": ["2gram", fold, order, "-"], "result": result}) + "\n")
+    (folder / "results.jsonl").write_text("".join(entries))
+    opened = RunFolder.existing(folder)
+    opened.description["config"]["keep_diverged"] = False
+    sections = WordOrderStudy.results(opened).page().sections
+    tables = {section.title: section.tables for section in sections}
+    [costs], [during] = tables["Costs"], tables["Scores during training"]
+    shown = dict(zip(costs.header, costs.rows[0], strict=True))
+    assert (shown["runs"], shown["perplexity"]) == ("11", "17.5")
+    assert during.rows == [["2gram", "17.5", "17.5"]]
+
+
+def test_a_kept_run_without_a_cost_shows_in_the_means_of_the_report():
+    runs = {"fold": [0, 0, 1], "order": ["L", "R", "L"], "perplexity": [2, np.nan, 3]}
+    table = page.mean_table(pd.DataFrame(runs).assign(model="srn", comp="-"))
+    assert table.rows == [["srn", "3", "–"]]

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from test_scores import NAMES, ORDERS, RANDOM_ROW, TALLY, plain_scores
-from test_scores import rough_p_values as rough_p_values
 
 from hf_synlm import InputError, InputWarning, compare, load_run, report, score
 from hf_synlm.studies.folder import RUN_FORMAT, RunFolder

@@ -11,6 +11,7 @@ from test_roles import CATS
 
 import hf_synlm
 from hf_synlm import InputWarning, Oracle, load_grammar
+from hf_synlm.studies.wordorder.by_order import ambiguity_points
 from hf_synlm.typology.sources import votes_for
 
 ROLES = load_grammar("roles").orders
@@ -197,3 +198,10 @@ def test_the_built_in_counts_have_the_totals_of_wals():
         for place, size in enumerate((7, 2, 2, 2))
     ]
     assert totals == [[564, 488, 95, 25, 11, 4, 189], [652, 379], [141, 579], [511, 577]]
+
+
+def test_an_order_that_lacks_a_hard_fold_keeps_its_height_against_ambiguity():
+    """A cost is the sum of its fold's part and its order's, so the lost one is known."""
+    runs = {"fold": [0, 0, 1], "order": ["SVO", "OSV", "SVO"], "cost": [10, 11, 20]}
+    points = ambiguity_points(pd.DataFrame(runs).assign(model="srn", value=0.5), "cost")
+    assert points.to_numpy().tolist() == [["srn", "SVO", 0.5, 15], ["srn", "OSV", 0.5, 16]]

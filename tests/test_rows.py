@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from test_wordorder_study import no_report, whole_report  # noqa: F401
 from transformers import AutoModelForCausalLM
 
 from hf_synlm import InputWarning, load_grammar, run_study, surprisal

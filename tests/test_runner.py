@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 import torch
 from conftest import ROOT
-from test_wordorder_study import no_report, whole_report  # noqa: F401
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, load_run, run_study

@@ -9,7 +9,6 @@ from scipy import stats
 from hf_synlm import InputError, InputWarning, load_grammar, score
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
-from hf_synlm.typology import significance
 from hf_synlm.typology.sources import votes_for
 
 ORDERS = load_grammar().orders
@@ -17,20 +16,6 @@ NAMES = ORDERS.names
 TALLY = votes_for(ORDERS).tally(ORDERS)
 RANDOM_ROW = 10 + np.random.RandomState(0).rand(64)
 POSSIBLE = ["LLLLLL", "LLLRRL", "LLLLRL", "LRRRRR", "LRRLRL", "LRRRRL", "RRRRRR", "RRRRRL"]
-
-
-@pytest.fixture
-def rough_p_values(monkeypatch):
-    """For a test that reads no p-value or interval: few relabellings and resamples are drawn."""
-    relabellings, family_counts = significance.relabellings, significance._family_counts
-
-    def few_relabellings(symmetries):
-        chunks = list(relabellings(symmetries))
-        identity = np.arange(chunks[0].shape[1])[None]
-        return [identity, chunks[-1][::10]]
-
-    monkeypatch.setattr(significance, "relabellings", few_relabellings)
-    monkeypatch.setattr(significance, "_family_counts", lambda count: family_counts(count)[:50])
 
 
 def table(**models):

@@ -473,3 +473,12 @@ def test_a_mean_is_over_a_models_tokens_and_not_over_words(gpt2, write, tmp_path
 def test_suites_of_one_name_in_one_file_are_kept_apart(write):
     path = write("two.jsonl", f"{suite_text()}\n{suite_text()}\n")
     assert [suite.name for suite in read_suites(path)] == [f"toy ({path})", f"toy ({path}) (2)"]
+
+
+@pytest.mark.parametrize("name", ["overall", "mean of suites"])
+def test_a_suite_is_not_named_like_a_total(name, write):
+    own = write(f"{name}.csv", "good,bad\na c,c a\n")
+    other = write("other.csv", "good,bad\nc b,b c\nd b,b d\n")
+    grammar = write("small.cfg", "S -> A B\nA -> 'a' | 'b'\nB -> 'c' | 'd'\n")
+    rows = hf_synlm.suite([own, other], grammar=grammar)
+    assert list(rows.suite) == [f"{name} ({own})", "other", "overall", "mean of suites"]

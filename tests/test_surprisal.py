@@ -262,3 +262,12 @@ def test_an_action_model_searches_text_and_labels_guided_scores(checkpoints):
     assert (guided.surprisal <= gold.surprisal.clip(upper=plain.surprisal) + 1e-3).all()
     with pytest.raises(InputError, match="--guide is for"):
         hf_synlm.surprisal(["a"], checkpoints("3gram"), guide="wordorder")
+
+
+def test_a_few_shot_model_reads_a_word_spelt_like_a_special_token_as_text(tiny_pretrained):
+    model, tokenizer = tiny_pretrained("distilbert/distilgpt2")
+    sentence = "the owl <|endoftext|> sleeps"
+    scores = FewShotModel("", model, tokenizer, [["a b"]]).score([sentence])
+    as_text = tokenizer(sentence + " .", split_special_tokens=True)["input_ids"]
+    assert len(scores.nats) == len(as_text) + 1
+    assert (scores.nats[:-1] > 0).all()

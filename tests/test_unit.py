@@ -9,7 +9,6 @@ import pytest
 from conftest import ROOT
 from test_results import folder, global_score, rows
 from test_scores import NAMES, RANDOM_ROW
-from test_scores import rough_p_values as rough_p_values
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning

@@ -19,10 +19,8 @@ from references import DictionaryKneserNey
 from hf_synlm import InputError, Oracle, load_grammar, load_run
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.models.neural.learner import NeuralLearner
-from hf_synlm.reporting.page import Page
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.runner import Runner
-from hf_synlm.studies.wordorder import page
 from hf_synlm.studies.wordorder.study import WordOrderStudy
 
 TWO_ORDERS = ["--sentences", 40, "--orders", "LLLLLL,RRLRRL"]
@@ -36,19 +34,6 @@ TINY_MODELS = [
     "lstm: {hidden_size: 16, embedding_size: 8}, srn: {hidden_size: 8, embedding_size: 8}, "
     "transformer: {d_model: 8, ffn_dim: 8}}",
 ]  # fmt: skip
-WHOLE_PAGE = page.wordorder_page
-
-
-@pytest.fixture
-def no_report(monkeypatch):
-    """For a test that reads neither the report nor the printed tables: the page is left empty."""
-    monkeypatch.setattr(page, "wordorder_page", lambda run: Page("", [], {}, [], run.description))
-
-
-@pytest.fixture
-def whole_report(no_report, monkeypatch):
-    """For a test that does read them, in a module whose other tests use `no_report`."""
-    monkeypatch.setattr(page, "wordorder_page", WHOLE_PAGE)
 
 
 def files(folder):

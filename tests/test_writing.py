@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 from test_suites import suite_text
-from test_wordorder_study import no_report, whole_report  # noqa: F401
 
 from hf_synlm import load_run
 from hf_synlm.io.files import write_atomically

@@ -1,6 +1,6 @@
 """Test whether each treebank's word order is easier to learn than the orders it could have had.
 
-Every model learns each language in its attested order, and also rearranged by ordering grammars.
+Every model learns each language in its attested order, and as ordering grammars rearrange it.
 Such a grammar gives each dependency relation a fixed position around its head. `fitted` comes
 nearest to the language's own order, `reversed` is its mirror image, and `shortest` keeps the
 dependencies short. The others are random.
