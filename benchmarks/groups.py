@@ -21,8 +21,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from hf_synlm import load_grammar
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.devices import core_count, keep_freed_memory
+from hf_synlm.devices import core_count
 from hf_synlm.models.registry import Registry
+from hf_synlm.process import keep_freed_memory
 from hf_synlm.studies.executors import worker_pool
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import Training

@@ -18,9 +18,9 @@ from transformers.trainer_callback import PrinterCallback
 
 from hf_synlm.data.perturbations import ORIGINAL
 from hf_synlm.data.subwords import END
-from hf_synlm.devices import keep_freed_memory
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.neural.references import bits_per_word
+from hf_synlm.process import keep_freed_memory
 from hf_synlm.training.group import Group
 
 GRAMMAR_MODELS = "srn,lstm,transformer,srnng-td-marginal,rnng-td-marginal,tg-td-marginal"

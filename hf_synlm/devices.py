@@ -1,8 +1,6 @@
 """The one place that decides the device, the precision and whether kernels are compiled."""
 
-import ctypes
 import os
-import platform
 import random
 import re
 import shutil
@@ -29,7 +27,6 @@ PLAIN_PATH = "HF_SYNLM_PLAIN"
 # These are the lowest compute capabilities, which number the generations of NVIDIA's cards.
 _TRITONS_CAPABILITY = 7
 _BFLOAT16_CAPABILITY = 8
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def core_count() -> int:
@@ -115,18 +112,6 @@ def seeded_globals(seed: int) -> Iterator[None]:
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning the memory of large arrays to the system.
-
-    The next update would need the same memory, and would have to wait for every page again. This
-    cannot be undone, so it is only for our own processes: the command and its workers.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def devices_named(name: str) -> list[str]:

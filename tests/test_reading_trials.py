@@ -96,7 +96,8 @@ def test_a_lapse_is_left_out_and_counted(run, lapse):
     assert numbers(frames) == expected_without(row)
     assert frames["left_out"].query("reason.str.contains('lapse')").rows.tolist() == [1]
     assert frames["left_out"].rows.sum() + frames["words"].used_rt.sum() == len(table)
-    assert run(table, range="-inf,inf", **ONE)["words"].used_rt[row] == 1
+    if lapse < 1e9:  # beside a larger one, the other times cannot be fitted, and are refused
+        assert run(table, range="-inf,inf", **ONE)["words"].used_rt[row] == 1
 
 
 def test_logs_are_taken_before_the_mean(run):

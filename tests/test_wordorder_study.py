@@ -19,6 +19,7 @@ from references import DictionaryKneserNey
 from hf_synlm import InputError, Oracle, load_grammar, load_run
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.models.neural.learner import NeuralLearner
+from hf_synlm.studies import executors, runner
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.runner import Runner
 from hf_synlm.studies.wordorder.study import WordOrderStudy
@@ -209,7 +210,15 @@ def test_every_neural_family_is_a_row_and_saves_its_members(
     assert "lstm: epochs was 1, is now 2" in refusal
 
 
-def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path):
+def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path, monkeypatch, no_figures):
+    """A worker gets the jobs in the other order. A second one would only import torch again."""
+    pool, run_locally = executors.worker_pool, executors.run_locally
+
+    def backwards_in_a_pool(study, jobs, devices):
+        return run_locally(study, jobs if len(devices) == 1 else jobs[::-1], devices)
+
+    monkeypatch.setattr(executors, "worker_pool", lambda count, **options: pool(1, **options))
+    monkeypatch.setattr(runner, "run_locally", backwards_in_a_pool)
     flags = ["--config", ROOT / "configs/stock.yaml", "--models", "gpt2,llama-lc,srn"]
     flags += split("--sentences 10 --orders LLLLLL,RRLRRL --folds 0 --comp L --epochs 1")
     for jobs in (1, 2):

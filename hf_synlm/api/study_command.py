@@ -109,7 +109,7 @@ def study_result(
         dry_run: Only estimate the missing work.
         **settings: The study's settings.
     """
-    from hf_synlm.devices import keep_freed_memory
+    from hf_synlm.process import keep_freed_memory
     from hf_synlm.studies.runner import Runner
 
     def runner() -> Runner:

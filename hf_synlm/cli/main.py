@@ -13,6 +13,7 @@ import hf_synlm
 from hf_synlm.cli.shell import shell_command
 from hf_synlm.io.errors import REFUSALS, InputError
 from hf_synlm.io.notes import printed_notes
+from hf_synlm.process import collect_garbage_rarely
 from hf_synlm.studies import registry
 
 
@@ -117,6 +118,8 @@ def train(context: typer.Context) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the `synlm` command with these `arguments`, or else with those of the process."""
+    if arguments is None:  # the process is ours, and not that of a program which calls this
+        collect_garbage_rarely()
     # The helper processes of a pool would import a file such as joblib.py from the working
     # folder, which may be somebody else's run folder.
     os.environ.setdefault("PYTHONSAFEPATH", "1")

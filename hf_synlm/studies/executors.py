@@ -11,9 +11,9 @@ from concurrent.futures import BrokenExecutor, Future
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, runtime_checkable
 
-from hf_synlm.devices import keep_freed_memory
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import kept_notes, note
+from hf_synlm.process import collect_garbage_rarely, keep_freed_memory
 from hf_synlm.studies.study import Job, Outcome, Study
 
 # There is one process for each core, so libraries must not start their own threads in each.
@@ -128,6 +128,7 @@ def run_locally(
 def _start_worker(study: bytes, parent: int) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     keep_freed_memory()
+    collect_garbage_rarely()
     _worker_study.append(pickle.loads(study))
 
 
