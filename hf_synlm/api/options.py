@@ -1,4 +1,8 @@
-"""The options that several commands share."""
+"""The options that several commands share.
+
+Each is a type to annotate a command's keyword with. Its `Option` gives the flag's help, the name of
+its value in that help, and in `shell` the type to parse if the shell cannot give the Python one.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

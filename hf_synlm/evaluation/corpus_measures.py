@@ -23,7 +23,8 @@ _ROUNDING_NATS = 1e-9  # a smaller ambiguity is only rounding
 def corpus_measures(corpus: Corpus) -> dict[str, float]:
     """Measure the training set of a corpus, in whole words.
 
-    docs/reference/methods-word-order.md defines the measures.
+    docs/reference/methods-word-order.md defines the measures. Those named `_held_out` score the
+    test set instead.
 
     Returns:
         Each measure by its name. One that is undefined for this corpus is left out.
@@ -37,6 +38,7 @@ def corpus_measures(corpus: Corpus) -> dict[str, float]:
     # A cost per word cannot compare languages that say the same in more or fewer words.
     if not corpus.fold.source.orders.differ_in_length:
         found = _measures_of_words(corpus, true_nats)
+    # These are the stacks of a top-down and a left-corner parser.
     found["stack_depth_td"] = mean_stack_depth(train, "td")
     found["stack_depth_lc"] = mean_stack_depth(train, "lc")
     found["dependency_length"] = corpus.dependency_length("train")
@@ -86,6 +88,7 @@ def memory_and_surprisal(sentences: Sequences, longest: int) -> tuple[Floats, Fl
     ended = sentences.ended_by(END)
     trie, counts = count_ngrams(ended, longest + 1)
     context = trie.key >> TOKEN_BITS  # for each n-gram, the node of all but its last token
+    # This is filled in level by level: whether each n-gram begins at the start of a sentence.
     from_start = np.arange(len(counts)) == START_NODE
     entropies = np.empty(longest + 1)
     cut_short = 0.0  # the cost of the tokens that have fewer than `size` tokens before them

@@ -27,7 +27,7 @@ def model_openers(models: Any, grammars: Any, **loading: Any) -> list[Opener]:
     named = _each_once(models)
     for model in named[1:]:
         if isinstance(model, str | os.PathLike):
-            locate(os.fspath(model))
+            locate(os.fspath(model))  # only to raise an error if it does not exist
     openers: list[Opener] = [partial(load_model, model, **loading) for model in named]
     return openers + [partial(grammar_model, grammar) for grammar in _each_once(grammars)]
 

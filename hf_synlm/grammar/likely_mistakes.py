@@ -61,7 +61,10 @@ class MistakeLog:
         self._found: dict[str, tuple[str, list[int | None]]] = {}
 
     def add(self, line: int | None, example: str, kind: str) -> None:
-        """Record a mistake on a `line`. Its warning will be `example` followed by `kind`."""
+        """Record a mistake on a `line`.
+
+        Its warning will be `example` followed by `kind`, as in "a rule for S" "has the weight 0".
+        """
         _, lines = self._found.setdefault(kind, (example, []))
         lines.append(line)
 
@@ -108,7 +111,7 @@ class BareWords:
     ) -> None:
         self._nonterminals = nonterminals
         self._folded = {name.casefold() for name in nonterminals}
-        # These are not mere lists of words, so in their rules a capital suggests a nonterminal.
+        # These symbols do more than list words, so in their rules a capital suggests a nonterminal.
         self._phrases = {
             left
             for left, right in rules

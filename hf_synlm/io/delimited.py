@@ -19,7 +19,7 @@ from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.table_formats import table_suffix
 
-LINES_ABOVE_HEADER = 50
+LINES_ABOVE_HEADER = 50  # the header is looked for in this many of a file's first lines
 _LINE = re.compile(r".*\n|.+")
 _COMMENT = re.compile(r"^#( .*)?$", re.MULTILINE)
 
@@ -117,6 +117,7 @@ def records_under_header(path: str | Path, text: str, is_header: HeaderTest) -> 
         InputError: If the quotes can be read in no one way.
     """
     top = list(islice(_Body(path, text, 1).lines(), LINES_ABOVE_HEADER))
+    # The first separator wins a tie. Some programs give a tab-separated file the suffix .xls.
     separators = "\t,;|" if table_suffix(path) in (".tsv", ".tab", ".xls") else ",;\t|"
     for number, line in enumerate(top, 1):
         candidates = {separator: split_line(line, separator) for separator in separators}
@@ -132,7 +133,7 @@ def records_under_header(path: str | Path, text: str, is_header: HeaderTest) -> 
 def records_without_header(path: str | Path, text: str) -> Records:
     """Read a table that has no header. Its columns are named 1, 2, 3 and so on.
 
-    Lines that start with `# ` are comments, as in the results of Ibex.
+    Lines that start with `# ` are comments, as in the results of Ibex experiments.
 
     Args:
         path: The file's name, for messages.
@@ -323,7 +324,11 @@ def _tsv_dialect(body: _Body, keeps_quotes: bool) -> _Dialect:
 
 
 def _with_quotes_as_text(body: _Body, separator: str, width: int, line: int) -> _Dialect:
-    """Read every quote as a character, if the quote on `line` shows that they mark no cells."""
+    """Read every quote as a character, since the one on `line` marks no cell.
+
+    Raises:
+        InputError: If other cells are surely quoted, so that the one on `line` is a mistake.
+    """
     as_text = _Dialect(separator, "text")
     rows = (cells for _, cells in body.records(as_text))
     # A TSV file may have words in quotes. With other separators such a cell is surely quoted.

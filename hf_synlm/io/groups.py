@@ -61,6 +61,7 @@ class Positions:
         column: The column of positions.
 
     Attributes:
+        name: What messages call the column.
         slot_of_row: [rows] Each row's slot.
         first_rows: [slots] The first row that has each slot.
         texts: [slots] Each slot's text.
@@ -93,7 +94,7 @@ class Positions:
         return f"the {self.name} {number:.10g} is repeated in this text"
 
     def gaps(self) -> tuple[np.ndarray, str]:
-        """Return the rows that follow a gap in the positions, and the first gap in words."""
+        """Return the rows that follow a gap in the positions, and a phrase about the first gap."""
         after = np.flatnonzero((np.diff(self.texts) == 0) & (np.diff(self.numbers) > 1)) + 1
         if len(after) == 0:
             return after, ""

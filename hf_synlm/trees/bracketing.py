@@ -103,6 +103,9 @@ def _linearise(
     A word's code is its own number, and that of an NT is `words + label`. That of a REDUCE is
     `words + labels + close`, where `close` is `children * labels + label`. Only bottom-up order
     counts the children. `stack` is [2, nodes of the largest tree] room to work in.
+
+    As in any `Forest`, the nodes are in preorder, a phrase's symbol is its label, and a word's is
+    `~number`, which is negative. `skipped_root` is the label of ROOT, or -1 to keep every root.
     """
     open_node, children = stack[0], stack[1]
     used = 0
@@ -148,4 +151,4 @@ def _linearise(
 def _renumber(codes: Ints, numbers: Ints) -> None:
     """Replace each code by its number, in place. NumPy would first copy them to wider integers."""
     for place in range(len(codes)):
-        codes[place] = numbers[np.uint32(codes[place])]
+        codes[place] = numbers[np.uint32(codes[place])]  # unsigned skips Numba's test for < 0

@@ -3,7 +3,8 @@
 Each word that has dependents heads one phrase, which is labelled with the word's tag. So "she
 sleeps" is `(VERB (PRON she) (VERB sleeps))`. A dependent has a role, which says how near its head
 its relation stands, and on which side. `Forest.switches` holds these roles, as indices into
-`Relations.roles`. It has -1 for heads and roots.
+`Relations.roles`. It has -1 for heads and roots. As in any `Forest`, the nodes are in preorder, a
+node's size counts itself and all below it, and word i has the negative symbol `~i`.
 """
 
 from array import array
@@ -217,7 +218,7 @@ def in_word_order(trees: Forest, layers: Ints, sides: Ints) -> Forest:
         layers: [roles] How near the head each role stands. The lowest layer is the nearest.
         sides: [roles] `BEFORE` the head, `AFTER` it, or on the side that is `ATTESTED`.
     """
-    source = np.empty(len(trees.sizes), np.int64)
+    source = np.empty(len(trees.sizes), np.int64)  # the old node for each new place
     work = np.empty((3, len(trees.sizes)), np.int64)
     _arrange(trees.sizes, trees.switches, trees.offsets, layers, sides, work, source)
     return trees.gathered(source)
@@ -231,6 +232,7 @@ def dependency_length(trees: Forest, places: Sequences | None = None) -> int:
     is_word = trees.sizes == 1
     word_places = np.cumsum(is_word)
     if places is not None:
+        # Inverting the permutation gives each word's rank in the text, not counting punctuation.
         word_places[is_word] = _text_order(places).argsort()
     return int(_dependency_length(trees.sizes, trees.switches, word_places))
 
@@ -436,7 +438,7 @@ def _dependency_length(sizes: Ints, roles: Ints, head_place: Ints) -> int:
         end = node + sizes[node]
         child = node + 1
         while child < end:
-            if roles[child] < 0 or sizes[node] == 2:
+            if roles[child] < 0 or sizes[node] == 2:  # the head child, or the word under a tag
                 head_place[node] = head_place[child]
             child += sizes[child]
         child = node + 1

@@ -54,6 +54,7 @@ class CorpusFiles:
             licence: The licence, if the user has given it. By default it is what the folder says.
             keep_splits: Whether the files' names say which split each belongs to.
         """
+        # Files that were given without a split get the split "".
         by_split = paths if isinstance(paths, Mapping) else {"": paths}
         typed = [(split, path) for split, group in by_split.items() for path in _expanded(group)]
         given = [path for _, path in typed]
@@ -143,7 +144,7 @@ def _name_and_licence(paths: list[str | Path]) -> tuple[str, str | None]:
 
 
 def _corpus_folder(path: str | Path) -> Path | None:
-    """Return the folder that was named, or that of a UD file.
+    """Return the folder that was named, or that of a Universal Dependencies file, or else None.
 
     The README and the licence of any other folder may be about something else.
     """

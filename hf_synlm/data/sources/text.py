@@ -3,7 +3,7 @@
 Each sentence is a flat tree, with its words under one root. An impossible language perturbs each
 sentence, by shuffling it for example. A family is a control and the languages that are compared
 with it. They have the same tokens in each sentence, so only the control's sentences are stored, and
-each other language is stored as the moves of those tokens.
+each other language is stored as the moves of those tokens. `TreeSource` describes the methods.
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,8 +39,9 @@ class TextSource(FixedSource):
     """A text as it is written.
 
     Attributes:
-        verbs: By a sentence's row, its verbs that the hop languages mark.
-        tokens: What a perturbation moves.
+        verbs: By a sentence's row, its verbs that the hop languages mark. Those languages write a
+            verb's number as a token of its own, at or after the verb.
+        tokens: Whether a perturbation moves words or subwords.
     """
 
     partition: Partition
@@ -128,7 +129,7 @@ class TextSource(FixedSource):
         Args:
             names: A control, and then the languages that hold the same tokens.
             seed: The seed of the random perturbations.
-            for_patterns: Whether to keep the text as it is written too, for a pattern to see.
+            for_patterns: Whether to keep the text as it is written too, for TGrep2 patterns.
         """
         control, *others = map(perturbation_named, names)
         trees, is_kept = self._language(control, seed)
@@ -152,6 +153,7 @@ class TextSource(FixedSource):
 
     @cached_property
     def _spelling(self) -> Spelling:
+        """A function that turns words into the tokens to move. `list` leaves them whole."""
         return subword_spelling(self._lines()) if self.tokens == "subwords" else list
 
     def _language(self, perturbation: Perturbation, seed: int) -> tuple[Forest, Bools]:

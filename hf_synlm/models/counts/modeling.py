@@ -19,7 +19,8 @@ from hf_synlm.models.ngram.stepper import NgramStepper
 from hf_synlm.models.stepping import StepperCache, SteppingModel
 from hf_synlm.search.stepper import Stepper
 
-# A checkpoint stores these arrays of a `BackoffModel`, each with an entry for every node.
+# A checkpoint stores these arrays of a `BackoffModel`, each with an entry for every node. `key`
+# names its parent and last token, and `choice` the memory token that is inserted after it, if any.
 _ARRAYS = ("key", "probability", "backoff", "choice")
 
 
@@ -149,7 +150,7 @@ class CountedModel(SteppingModel):
         return self.adjusted(tokens, next_probabilities(counted, states, self.config.vocab_size))
 
     def read_as(self, tokens: Ints) -> Ints:
-        """Return the ids with which to walk the trie for these `tokens`. They are usually equal."""
+        """Return the ids with which to walk the trie. By default they are the `tokens`."""
         return tokens
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:

@@ -51,6 +51,7 @@ class NeuralLearner(Learner):
     @property
     def lines(self) -> list[str]:
         if self.architecture.searches:
+            # A parser has a second line, for the cost of each sentence together with its gold tree.
             return [self.name, self.design.trained_as + JOINT]
         return [self.name]
 
@@ -176,6 +177,7 @@ class NeuralLearner(Learner):
         needs a whole run for each stage.
         """
         name = self.design.trained_as
+        # Once in each process, check that a GPU's fast code gives the numbers of the plain code.
         if work.device != "cpu" and name not in work.kept:
             from hf_synlm.training.check import require_agreement
 
@@ -199,7 +201,8 @@ class NeuralLearner(Learner):
             timed = len(list(islice(updates, _TRIAL_UPDATES)))
             each_update = (_time_when_done(work.device) - start) / max(timed, 1)
 
-            # A stage before the last is scored without the trigram, whose time does not scale.
+            # 0.5 stands for any stage but the last. That one also fits a trigram to compare with,
+            # whose time does not grow with the number of sentences scored.
             start = time.perf_counter()
             lines = trained.fitted(0.5, _TRIAL_SENTENCES).lines
             for line in lines:

@@ -41,7 +41,7 @@ class NgramModel(EncodedModel):
         name: What messages and tables call the model.
         encoding: What turns words and trees into the model's ids.
         table: Its n-grams.
-        recorded: The field `synlm` of its config.
+        recorded: The field `synlm` of its config, which says how its training text was prepared.
         open_model: A function that returns it as a Hugging Face model. That imports torch, so it is
             called only for search and for entropies.
     """
@@ -116,6 +116,7 @@ class NgramModel(EncodedModel):
 def _saved_table(folder: Path, config: dict[str, Any]) -> NgramTable:
     """Read the n-grams of a checkpoint, and check them against its config."""
     arrays = load_file(folder / "model.safetensors")
+    # The floats are stored as their bits in int64, so that no change of `dtype` can round them.
     table = NgramTable(
         key=arrays["key"],
         probability=arrays["probability"].view(np.float64),
@@ -135,7 +136,7 @@ class ArpaModel(WordModel):
     A typed word matches a word of the file whether its accents are composed or not.
     """
 
-    abilities = ("fragments",)
+    abilities = ("fragments",)  # it can read any run of words, and not only a sentence
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 # In training, a sentence starts at a random position up to this. See `ConvergingRecipe`.
 _POSITION_SHIFT = 128
-# Weight decay keeps the embeddings from growing far larger than the fixed positions.
+# The weight decay of the "table" of embeddings, which keeps them from growing far larger than the
+# fixed positions.
 _USUAL_TABLE_DECAY = 0.15
 
 
@@ -78,8 +79,8 @@ class Transformer(Neural):
         inputs = input_ids[:, :-1]
         rows, time = inputs.shape
         config = getattr(model, "module", model).config  # several processes wrap the model
-        most = min(position_shift, config.max_position_embeddings - time)
-        positions = torch.randint(most + 1, (rows, 1)) + torch.arange(time)
+        largest_shift = min(position_shift, config.max_position_embeddings - time)
+        positions = torch.randint(largest_shift + 1, (rows, 1)) + torch.arange(time)
         logits = model(
             input_ids=inputs,
             attention_mask=attention_mask[:, 1:],
@@ -96,7 +97,7 @@ class Transformer(Neural):
         return super().stepper(model, weights)
 
     def can_group(self, config: Any) -> bool:
-        """Say whether the config uses only those features of XGLM that `grouped` has."""
+        """Say whether the config uses only those features of XGLM that grouped.py implements."""
         if config.activation_dropout or config.layerdrop or config.add_cross_attention:
             return False
         if not (0 <= config.dropout < 1 and 0 <= config.attention_dropout < 1):

@@ -34,6 +34,7 @@ def findings(run: LanguagesRun) -> list[str]:
 
 
 def _fitted(overall: Any, ranks: pd.DataFrame) -> Iterator[str]:
+    """Say how the fitted grammar did. `overall` is one measure's row of that table."""
     is_length = overall.measure == LENGTH
     claim = "has shorter dependencies" if is_length else f"is easier for {overall.measure}"
     rivals, test = "all its random grammars", ""
@@ -52,6 +53,7 @@ def _fitted(overall: Any, ranks: pd.DataFrame) -> Iterator[str]:
 
 
 def _attested(ranks: pd.DataFrame) -> Iterator[str]:
+    """Say how the attested order did, which is the one that the treebank really has."""
     ranks = ranks.dropna(subset="attested_beaten")
     if ranks.empty:
         return
@@ -93,6 +95,7 @@ def _beaten(ranks: pd.DataFrame, column: str) -> str:
 
 
 def _context(run: LanguagesRun, model: str) -> Iterator[str]:
+    """Say how many words back an n-gram `model` sees. Over subwords, that may be less than one."""
     if model not in run.contexts:
         return
     words = run.contexts[model].dropna()

@@ -1,4 +1,8 @@
-"""The settings of the memory study."""
+"""The settings of the memory study.
+
+A model sees only a window of the last k tokens. About every m words the text has a memory token,
+which names the subtrees that are finished so far.
+"""
 
 from typing import Annotated, Any, ClassVar, Literal
 

@@ -1,7 +1,8 @@
 """A reading run's tables: gains, their differences, coefficients, and predicted times.
 
 A predictor's gain is the held-out log-likelihood that it adds to the baseline regression. No fit
-is stored: `ReadingRun` computes them all anew from the folder's table and scores.
+is stored: `ReadingRun` computes them all anew from the folder's table and scores. A regression's
+spillover is the number of earlier words whose values also predict a word's time.
 """
 
 from dataclasses import dataclass
@@ -143,6 +144,7 @@ class ReadingRun:
     Attributes:
         trials: The fitted table.
         stimuli: The table whose times are predicted, or None.
+        is_log: Whether the regressions fit the logs of the times.
         predictors: Each predictor's value for each fitted word.
         analyses: One for each response and spillover.
         commits: The commit of each model that came from the Hub.
@@ -176,6 +178,7 @@ class ReadingRun:
 
     def frames(self) -> dict[str, pd.DataFrame]:
         """Return the tables, by the names of their CSV files."""
+        # These columns of words.csv mark the rows that each regression fitted.
         used = {
             f"used_{analysis.suffix}": analysis.regression.selection.is_used
             for analysis in self.analyses
@@ -223,7 +226,7 @@ class ReadingRun:
             fitted = analysis.regression.predicted(stimuli, name, values)
             return np.exp(fitted) if self.is_log else fitted
 
-        by_baseline = [times(analysis, None, None) for analysis in self.analyses]
+        by_baseline = [times(analysis, name=None, values=None) for analysis in self.analyses]
         frames = []
         for predictor in self.predictors:
             values = stored_values(self._folder, predictor, stimuli.words, are_stimuli=True)

@@ -15,6 +15,7 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.scoring import outdated
 
+# The column that counts the values of the Comp switch that a row's cost is averaged over.
 _COMPS = "number of comps"
 
 

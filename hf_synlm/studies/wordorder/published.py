@@ -13,7 +13,8 @@ def beside_published(scores: pd.DataFrame) -> pd.DataFrame:
     """Return the rows of paper_scores.csv.
 
     Args:
-        scores: The scores of the column `perplexity`, with `model`, `metric`, `mean` and `std`.
+        scores: How well each model's perplexities predict the frequencies of orders, with the
+            columns `model`, `metric`, `mean` and `std`.
 
     Returns:
         The scores of the models that the paper has, with `published` and `published_std`.

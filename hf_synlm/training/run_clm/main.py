@@ -60,6 +60,7 @@ def train(request: Request) -> Measurements:
     Returns:
         The measurements of the training and of the evaluation.
     """
+    # torchrun numbers its processes in RANK. Only the first shows notes, so each appears once.
     is_first_process = os.environ.get("RANK", "0") == "0"
     with kept_notes(passed_on=is_first_process):
         flags = checked_flags(request)
@@ -124,7 +125,12 @@ class _TrainingRun:
         return digest_of(*(example["input_ids"].astype(np.int32) for example in self.train_set))
 
     def run(self, begin_training: Callable[[], None] | None) -> Measurements:
-        """Train, evaluate and upload. `begin_training` is None in a process that saves nothing."""
+        """Train, evaluate and upload.
+
+        Args:
+            begin_training: Once this is called, an error no longer undoes the changes to the output
+                folder. It is None in a process that saves nothing.
+        """
         flags, training = self.flags, self.training
         if self.uses_the_loop and flags.converges:
             self.converging = self._converging_recipe()
@@ -171,6 +177,7 @@ class _TrainingRun:
         return []
 
     def _trainer(self) -> ExactTrainer:
+        # These give the text of the files that the trainer writes beside each saved model.
         descriptions: dict[str, Callable[[], str]] = {CARD: self._card}
         if self.uses_the_loop:
             descriptions[RECORD_FILE] = lambda: self._record().text()

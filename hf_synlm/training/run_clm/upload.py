@@ -16,16 +16,17 @@ from hf_synlm.training.run_clm.flags import Flags
 from hf_synlm.training.run_clm.output import ModelFolder
 from hf_synlm.training.run_clm.resumption import STATE_FILE
 
-_LOG_FILES = "runs/*/events.out.tfevents.*"
-# We save none of these. They are named too, so that no later change can let one through.
+_LOG_FILES = "runs/*/events.out.tfevents.*"  # TensorBoard's
+# Pickles and checkpoints are never among `our_files`. Naming them too guards against later changes.
 _NEVER_UPLOADED = ("checkpoint-*", "*.bin", "*.pt", "*.pth")
 _BYTES_AT_ONCE = 1 << 24
 
 
 class HubUploader(TrainerCallback):
-    """Uploads only the files that we saved. The Trainer would take the user's too, and a pickle.
+    """A callback that uploads to the Hub only the files that hf_synlm saved.
 
-    It makes the repository at once, so that a wrong name or token shows before the training.
+    The Trainer's own upload would take the user's files too, and a pickle. This one makes the
+    repository at once, so that a wrong name or token shows before the training.
 
     Args:
         flags: The flags of the run.
@@ -58,6 +59,7 @@ class HubUploader(TrainerCallback):
         if args.hub_strategy == "end":
             return
         checkpoint = self.out / f"checkpoint-{state.global_step}"
+        # The output folder is what gets uploaded, so the checkpoint's model is copied there first.
         with ModelFolder(self.out).replacing_model() as draft:
             for name in ModelFolder(checkpoint).our_files:
                 write_atomically(draft / name, _parts_of(checkpoint / name))
@@ -77,7 +79,7 @@ class HubUploader(TrainerCallback):
 
         Args:
             message: The message of the commit.
-            checkpoint: The checkpoint's folder.
+            checkpoint: The checkpoint's folder, or None for the output folder.
             place: The folder in the repository that the checkpoint goes to.
         """
         folder = checkpoint or self.out

@@ -35,7 +35,7 @@ _NO_MASK = np.empty((0, 0), np.float32)
 
 
 class Affine(NamedTuple):
-    """A weight and its bias, each with a leading axis of members."""
+    """A weight and its bias, each with a leading axis of members, the models of the group."""
 
     weight: Tensor
     bias: Tensor
@@ -220,6 +220,7 @@ def _forward(
     `_working_memory`.
     """
     panels, parts, panel_width = up_bias.shape
+    # `standard` is the normalised input before its gain and shift, and `normal` is that after them.
     standard, normal, update, dropped = wide[0], wide[1], wide[2], wide[3]
     mixed = narrow[0]
     for chunk in range(len(bounds) - 1):
@@ -239,6 +240,7 @@ def _forward(
                 of_head = mask_rows[panel, rows]
                 for first in range(0, count, COLUMNS):
                     attend(first, projected, places[rows], attention_mask, of_head, mixed, spare)
+            # The last argument says to add to the result, so the panels' updates are summed.
             multiply(update[:count], mixed[:count], down[panel], panel > 0)
         _add_bias(update[:count], down_bias)
         _drop(dropped, update[:count], mask[rows])
