@@ -54,6 +54,7 @@ def limited_scores(
     preparation = model.preparation(method)
     sentences = [sentence.with_forms(preparation) for sentence in texts.sentences]
     reads_stories = texts.stories is not None and "context" in model.abilities
+    # If there are no stories, or the model cannot read them, each sentence is a story by itself.
     story_offsets = np.asarray(texts.stories).tolist() if reads_stories else range(len(texts) + 1)
     windows: list[_Window] = []
     for first, stop in pairwise(story_offsets):

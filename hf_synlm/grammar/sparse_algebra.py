@@ -81,7 +81,8 @@ def _bisected_root(block: sparse.csr_array, low: float, high: float) -> float:
 def expected_visits(matrix: sparse.csr_array) -> Floats:
     """Return how often each symbol is expected in a tree, given the expectation `matrix`.
 
-    This is the first row of the sum of all the matrix's powers.
+    An entry says how many children of its column's symbol its row's symbol has, on average. The
+    start symbol is 0, so the result is the first row of the sum of all the matrix's powers.
     """
     step = np.zeros(matrix.shape[0])
     step[0] = 1
@@ -116,7 +117,7 @@ def closure(rows: Ints, columns: Ints, values: Floats, size: int) -> sparse.csr_
     inner = np.intersect1d(rows, columns)
     if len(inner):
         factors = _lu_factors(step[inner][:, inner])
-        assert factors is not None
+        assert factors is not None  # in a grammar whose trees are finite, every chain ends
         inner_chains = sparse.csr_array(factors.solve(np.eye(len(inner))))
         total += step[:, inner] @ inner_chains @ step[inner]
     return sparse.csr_array(total)

@@ -51,7 +51,7 @@ def _float_cells(values: np.ndarray) -> Iterator[pyarrow.Array]:
     is_whole = (numbers == numbers.round()) & (abs(numbers) < 1e10)
     points = pyarrow.array(["", ".0"]).take(is_whole.astype(np.int8))
     texts = compute.binary_join_element_wise(texts, points, "")
-    for of_column in codes.reshape(values.T.shape):
+    for of_column in codes.reshape(values.T.shape):  # the code of NaN is -1
         yield texts.take(pyarrow.array(of_column, mask=of_column < 0))
 
 

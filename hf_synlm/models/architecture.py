@@ -93,7 +93,7 @@ class Architecture:
 
     def reads_sentences_alone(self, config: Any) -> bool:
         """Return whether the saved model that has this `config` trained on single sentences."""
-        recorded = getattr(config, "synlm", {})
+        recorded = getattr(config, "synlm", {})  # what hf_synlm noted about the training
         had_no_blocks = "block_size" in recorded and recorded["block_size"] is None
         return self.whole_sentences or had_no_blocks
 
@@ -213,6 +213,7 @@ class Neural(Architecture):
                 tokens_each = facts.tokens / facts.examples
             given = {"batch_tokens": max(1, round(given["batch_size"] * tokens_each))} | given
         weights = list(model.parameters())
+        # A model's width is taken to be that of its widest embedding.
         widths = [
             module.embedding_dim for module in model.modules() if hasattr(module, "embedding_dim")
         ]
@@ -300,7 +301,7 @@ class Neural(Architecture):
 
         Args:
             model: A model of this family.
-            position_shift: The starting positions are below this. See `ConvergingRecipe`.
+            position_shift: The greatest starting position. See `ConvergingRecipe`.
             input_ids: As for `total_nats`.
             attention_mask: As for `total_nats`.
             labels: As for `total_nats`.

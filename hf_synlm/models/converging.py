@@ -110,7 +110,7 @@ class ConvergingRecipe(Recipe):
         table_decay: The weight decay of the embeddings and heads.
         table_epsilon: What is added to Adam's epsilon for the embeddings and heads.
         position_shift: In training, a model with fixed position embeddings reads each sentence
-            from a random position below this. It must then attend by distance, and cannot
+            from a random position up to this. It must then attend by distance, and cannot
             memorise where each word stood (Kiyono et al. 2021).
     """
 

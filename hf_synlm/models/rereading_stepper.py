@@ -43,10 +43,11 @@ class RereadingStepper(TensorStepper):
 
     def __init__(self, model: Any) -> None:
         # The base class takes only its device, its type and its number of members from this weight.
+        # The 0 is the size of the vector that it keeps for each state, which is not needed here.
         some_weight = next(model.parameters())
         super().__init__({"any": some_weight[None]}, 0)
         self.model = model.eval()
-        self.tokens = np.array([END])
+        self.tokens = np.array([END])  # by state; the first state has read the start token, `END`
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
         new = self.push(states, in_use)

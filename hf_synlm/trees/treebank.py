@@ -19,7 +19,7 @@ from hf_synlm.trees.forest import ROOT, Forest
 
 _TOKEN = re.compile(r"[()]|[^\s()]+")
 _FUNCTION_TAGS = re.compile(r"(?<=[^-=])[-=].*")
-_EMPTY_ELEMENT = "-NONE-"
+_EMPTY_ELEMENT = "-NONE-"  # the Penn Treebank's tag of a trace or other unspoken leaf
 # A header above the first tree may have at most this many lines.
 _LINES_ABOVE_TREES = 200
 _EXPECTED_TREES = "expected trees like (S (NP she) (VP sleeps))"
@@ -152,7 +152,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     # A node gets its size when it closes. Until then it has 0, or 1 if a child of it was dropped.
     # That tells a phrase which held only a trace from one which was empty in the file.
     sizes: list[int] = []
-    offsets = [0]
+    offsets = [0]  # the first node of each tree
     open_nodes: list[tuple[int, str]] = []  # the index and the label of each
     skipped_lines: list[int] = []
     dropped_leaves: list[tuple[int, str]] = []  # the line and the text of each
@@ -236,6 +236,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                 if parent == _EMPTY_ELEMENT:
                     continue
                 is_dropped = len(open_nodes) >= metadata_depth
+                # As above, a quick test rules out most leaves before the full check.
                 if not is_dropped and (token[0] in "*0" or parent == "ID"):
                     _, top_label = open_nodes[0]
                     depth = len(open_nodes)
@@ -304,7 +305,7 @@ def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:
         InputError: Most trees look tagged but some do not, and the model's labels do not decide.
     """
     nodes = Sequences(forest.symbols, forest.offsets)
-    words_alone = nodes.totals((forest.sizes == 2).astype(float))
+    words_alone = nodes.totals((forest.sizes == 2).astype(float))  # 2 is a label and one word
     is_tagged = words_alone == forest.sentences.lengths
     if set(forest.labels).issubset(phrase_labels) or 2 * is_tagged.sum() < len(forest):
         return False

@@ -161,7 +161,7 @@ class Assessment:
 
         Effects use no frequencies, so they cover even the switches that the scores average over.
         """
-        if self.orders != self._given_orders:
+        if self.orders != self._given_orders:  # with empty votes, no switch is averaged over
             return self._again(self.runs, Votes()).effects(link)
         with np.errstate(over="ignore"):
             linked = {
@@ -182,6 +182,7 @@ class Assessment:
         start = 0
         for model, profile in self.profiles.items():
             end = start + len(profile)
+            # Row 0 has the scores against the real typology, which is the only version here.
             by_model[model] = {metric: values[0, start:end] for metric, values in scores.items()}
             start = end
         return by_model
@@ -216,6 +217,7 @@ class Assessment:
         return {name: np.transpose(values).ravel() for name, *values in columns}
 
     def _bootstrap(self, profiles: list[Floats]) -> dict[str, Floats]:
+        """Return by metric the [resamples, profiles] scores, resampling language families."""
         if self.tally is None or not self.votes.has_families:
             return {}
         return significance.bootstrap(self.targets, self.tally, profiles)

@@ -24,8 +24,8 @@ from hf_synlm.trees.forest import Forest
 # Shorter sentences, such as "thank you", recur in any text, and do not count as copies.
 FEWEST_WORDS = 5
 _PARTS = 10
-_RUN_LENGTH = 10
-_FEWEST_DOCUMENTS = 50
+_RUN_LENGTH = 10  # sentences that are dealt together, where no document is marked
+_FEWEST_DOCUMENTS = 50  # with fewer marked documents than this, runs are dealt instead
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,10 @@ class Partition:
 
     @classmethod
     def given(cls, name: str, parts: Ints) -> "Partition":
-        """Return one fold, from the `parts` that the corpus `name` came with."""
+        """Return one fold, from the `parts` that the corpus `name` came with.
+
+        Each sentence's part is `TEST`, `VALIDATION` or `TRAIN`, which are numbered to suit fold 0.
+        """
         parts = parts.astype(np.int8)
         if VALIDATION not in parts:
             train = np.flatnonzero(parts == TRAIN)
@@ -190,7 +193,7 @@ class FixedSource(TreeSource):
 
     @property
     def orders(self) -> Orders:
-        return Orders(())
+        return Orders(())  # these trees have no switches, and so only their own order
 
     @property
     def folds(self) -> int:

@@ -1,4 +1,7 @@
-"""The figure of `suite`: the differences within minimal pairs, and surprisal by region."""
+"""The figure of `suite`: the differences within minimal pairs, and surprisal by region.
+
+An item counts as right if its suite's first prediction holds, which is `outcome.correct[0]`.
+"""
 
 import math
 import textwrap
@@ -112,10 +115,10 @@ def _draw_regions(axes: Any, outcome: Outcome) -> None:
     places = {region: place for place, region in enumerate(sorted(set(frame.region)))}
     conditions = list(frame.condition.unique())
     infinite = int(np.isinf(frame.bits).sum())
-    contents = [
+    region_texts = [
         suite.items[row.item].conditions[row.condition][row.region] for row in outcome.regions
     ]
-    frame = frame[np.isfinite(frame.bits) & np.array(contents, bool)]
+    frame = frame[np.isfinite(frame.bits) & np.array(region_texts, bool)]
 
     lines = []
     styles = zip(cycle(_COLOURS), cycle(_MARKERS))
@@ -130,7 +133,7 @@ def _draw_regions(axes: Any, outcome: Outcome) -> None:
         )
     compared = {reference.region for reference in suite.predictions[0].references}
     for region, place in places.items():
-        if region in compared or None in compared:
+        if region in compared or None in compared:  # None stands for the whole sentence
             axes.axvspan(place - 0.5, place + 0.5, color="#eeeeee", linewidth=0, zorder=0)
 
     names = [f"{region} {suite.region_names.get(region, '')}" for region in places]

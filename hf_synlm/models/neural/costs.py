@@ -1,7 +1,7 @@
 """The cost of each token, which is its surprisal in nats, under any causal language model.
 
-`token_costs` reads the sequences in padded batches. `prefixes` has a faster way for some models.
-Both end in `costs_at`, which turns logits into costs and entropies.
+`token_costs` reads the sequences in padded batches. `prefixes.py` has a faster way for some
+models. Both end in `costs_at`, which turns logits into costs and entropies.
 """
 
 from collections.abc import Collection, Iterator
@@ -180,7 +180,7 @@ def costs_at(
     Returns:
         The scores, with an entry for each target.
     """
-    wide = torch.promote_types(logits.dtype, torch.float32)
+    wide = torch.promote_types(logits.dtype, torch.float32)  # half precision would spoil the sums
     vocabulary = logits.shape[1]
     is_boundary = torch.zeros(vocabulary, dtype=wide, device=logits.device)
     if boundary is not None:
@@ -222,6 +222,7 @@ def _windows(sequences: Sequences, size: int | None, repeated_start: int) -> Ite
         start = np.arange(0)  # the places of the repeated tokens, which the first window lacks
         first_read, first_scored = first, first + 1
         while first_scored < end:
+            # The last token before `stop` is scored but not read, so it needs no room.
             stop = end if size is None else min(end, first_read + size - len(start) + 1)
             read = np.concatenate([start, np.arange(first_read, stop - 1)])
             yield _Window(read, np.arange(first_scored, stop))

@@ -78,7 +78,7 @@ class FewShotModel(PretrainedModel):
         prompts: The example sentences of each prompt. The test sentences take the prompts in turn.
     """
 
-    abilities = ()
+    abilities = ()  # unlike its base class, it gives only plain surprisals
 
     def __init__(
         self, name: str, model: Any, tokenizer: Any, prompts: Sequence[Sequence[str]]
@@ -99,7 +99,7 @@ class FewShotModel(PretrainedModel):
         ids, starts, ends, words = map(np.concatenate, zip(*tokens, strict=True))
         offsets = offsets_of([len(costs) for costs in nats])
         tokenized = Tokenized(Sequences(ids, offsets), Spans(starts, ends, offsets), words)
-        ended = np.concatenate([np.append(costs, 0) for costs in nats])
+        ended = np.concatenate([np.append(costs, 0) for costs in nats])  # the end itself is free
         return Scores(ended, ended_offsets(offsets), self.tokens(tokenized))
 
     def _after(
@@ -143,6 +143,7 @@ def _token_costs(
     if cache is not None and needed <= packable_length(model):
         started = tests.started_by(prompt[-1])
         costs = packed_costs(model, started, 2 * batch_size, boundary, cache=cache)
+        # Drop the entry of the prompt's token from the front of each sentence.
         return tests, TokenCosts(*np.delete(costs, started.offsets[:-1], axis=1))
     costs = TokenCosts.zeros(len(tests.tokens))
     for rows in map(np.array, _batches(tests.lengths, batch_size)):

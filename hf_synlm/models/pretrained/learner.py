@@ -25,7 +25,7 @@ _TRIAL_SENTENCES = 32
 class FewShotLearner(Learner):
     """A learner that changes no weights, and only puts a few training sentences in a prompt."""
 
-    placement = "whole"
+    placement = "whole"  # one job at a time has the whole machine
 
     def reads(self) -> set[str]:
         return {"pairs", "fewshot", "device"}
@@ -41,11 +41,12 @@ class FewShotLearner(Learner):
         return prompting | super().given(config)
 
     def device(self, config: "ComparisonSettings") -> str:
+        # With a Dask scheduler the job runs elsewhere, so this machine's GPUs say nothing.
         return "cpu" if config.scheduler and config.device == "auto" else config.device
 
     def fit(self, work: Workload) -> Stages:
         with torch_threads(core_count()):
-            yield Fitted(1.0, [self._line(work)])
+            yield Fitted(stage=1.0, lines=[self._line(work)])
 
     def trial_seconds(self, work: Workload) -> float:
         prompts = self.settings["prompts"]
@@ -71,6 +72,7 @@ class FewShotLearner(Learner):
         return f"{name.partition('@')[0]}@{commit}" if commit else name
 
     def _line(self, work: Workload) -> Line:
+        """Return the model with its prompts, to be scored as one line of the study's table."""
         from hf_synlm.models.loading import load_checkpoint
         from hf_synlm.models.pretrained.fewshot import FewShotModel
 

@@ -26,6 +26,8 @@ _TURN_MARKER = re.compile(
 def added_start(tokenizer: Any) -> list[int]:
     """Return the ids that the `tokenizer` itself puts in front of every text. GPT-2's puts none."""
     framed = tokenizer("a", return_special_tokens_mask=True)
+    # The mask is 1 for each token that the tokenizer added. The extra 0 is for a text that got no
+    # token of its own.
     first_of_text = [*framed["special_tokens_mask"], 0].index(0)
     return list(framed["input_ids"][:first_of_text])
 

@@ -83,6 +83,7 @@ def transformer_nats(
     hidden = dropout(hidden, config.dropout)
 
     head_width = config.d_model // config.attention_heads
+    # Tiled means that the Numba kernels run, which take only some sizes.
     is_tiled = has_panels(head_width, config.ffn_dim) and suits_tiles(hidden, config.d_model)
     drops_attention = dropout.training and config.attention_dropout > 0
     grid = None if is_tiled else _grid(packing, hidden, drops_attention)
@@ -106,11 +107,15 @@ def transformer_nats(
         else:
             hidden = plain_layer(hidden, layer_weights, grid, config.attention_heads, masks)
     hidden = _normalised(hidden, weights, "model.layer_norm")
+    # XGLM's output layer shares the embeddings' weights, and has no bias.
     return head_nats(hidden, embedding, None, ids_beside(weights, targets))
 
 
 def _position_embeddings(model: Any, packing: Packing, dropout: Dropout, like: Tensor) -> Tensor:
-    """Return each token's position embedding as [tokens, width], on the device of `like`."""
+    """Return each token's position embedding as [tokens, width], on the device of `like`.
+
+    Each sequence starts at a random position from 0 to `dropout.position_shift`.
+    """
     lengths, shift = packing.lengths, dropout.position_shift
     table = model.model.embed_positions(torch.arange(int(lengths.max()) + shift)[None])[0]
     positions = on_device(packing.places, like.device)

@@ -95,7 +95,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         config = _with_the_folders_recipe(config, folder)
         super().__init__(config.with_named_configs_read(), folder)
         if config.device != "auto" and not (config.scheduler and config.device == "cuda"):
-            devices_named(config.device)
+            devices_named(config.device)  # to refuse a missing device before any work
         self.model_set, self.folds = ModelSet(self.config, folder), config.folds
         self.model_settings = {name: model.settings for name, model in self.models.items()}
         plugins = folder.description.get("plugins", {})
@@ -145,6 +145,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return f"in {counted(len(self.folds), 'fold')}"
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave out the cached fold and models when the study is sent to a worker."""
         return vars(self) | {"_cache": {}}
 
     def version(self, model: str) -> str:
@@ -192,6 +193,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return not self.keeps_words or cell.has_words(folder)
 
     def _job(self, folder: RunFolder, cells: list[_Cell]) -> Job:
+        """Return the job that computes these `cells`, which are all of one fold."""
         model, fold, _ = cells[0]
         names = tuple(dict.fromkeys(cell.model.name for cell in cells))
         languages = tuple(dict.fromkeys(cell.language for cell in cells))
@@ -233,7 +235,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         first_seed = chosen if isinstance(chosen, int) else self.config.seed
         shared_seed = (first_seed + _FOLD_STRIDE * task.fold) % 2**32
         seeds = [shared_seed] * len(languages)
-        if chosen == "corpus":
+        if chosen == "corpus":  # each language gets a seed of its own
             names = [f"{shared_seed} {self.seed_name(language)}" for language in languages]
             seeds = [zlib.crc32(name.encode()) for name in names]
         # Learners keep things between jobs, such as a loaded model, until another kind runs.
@@ -285,7 +287,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         task, model = job.task, self.models[job.task.models[0]]
         languages = task.languages[: model.most_at_once(self.config, device)]
         seconds = model.trial_seconds(self.workload(task, languages, device))
-        return seconds and seconds * len(task.languages) / len(languages)
+        return None if seconds is None else seconds * len(task.languages) / len(languages)
 
 
 def _with_the_folders_recipe(config: ComparisonSettingsT, folder: RunFolder) -> ComparisonSettingsT:

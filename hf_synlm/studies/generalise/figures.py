@@ -1,6 +1,7 @@
 """The figures of the study that withholds a construction. Each has a panel for each word order.
 
-A model's gap is how much harder it finds the construction if it was trained without it.
+A model's gap is how much harder it finds the construction if it was trained without it. The
+control is the same model, trained with it. A stage is the share of the training that is done.
 """
 
 from collections.abc import Iterator
@@ -119,6 +120,7 @@ def _curves(frame: pd.DataFrame, value: str, low: str, high: str, level: float) 
 
 
 def _panels(frame: pd.DataFrame, height: float) -> tuple[Figure, Iterator[tuple[Any, Any]]]:
+    """Return an empty figure, and each order's axes with its rows of the `frame`."""
     orders = list(frame["order"].unique())
     width = 3.0 if len(orders) > 1 else 4.5
     figure, all_axes = panels(len(orders), 3, width, height, sharex=True, sharey=True)

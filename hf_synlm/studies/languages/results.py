@@ -26,7 +26,7 @@ from hf_synlm.typology.divergence import has_diverged
 
 LENGTH = "dependency_length"
 NAMED_GRAMMARS = (WRITTEN, ATTESTED_ORDER, *FROM_THE_TREES)
-# These are ranked among the random grammars too, but not tested.
+# These are ranked among the random grammars too, but not tested. `reversed` mirrors `fitted`.
 BESIDE_FITTED = (WRITTEN, ATTESTED_ORDER, REVERSED)
 COMMON_SHARE = 0.01  # of the dependents, from which a relation counts as common
 FEWEST_GRAMMARS = 4  # for a correlation over the random ones
@@ -38,7 +38,7 @@ _COLUMNS = [
     "bits_per_word",
     LENGTH,
     "words",
-    "as_attested",
+    "as_attested",  # the share of the test sentences whose words stand as in the text
     "perplexity",
 ]
 _SHUFFLES = 5_000
@@ -62,6 +62,7 @@ class LanguagesRun:
 
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
+        # A result's key has the language where the word-order study has its `comp`.
         self.learning = Learning(folder, by_comp=True)
         self.rows = self.learning.added_to(_stored_rows(folder), comp="language")
         final = self.rows[self.rows["stage"] == 1]
@@ -217,7 +218,7 @@ class LanguagesRun:
         pairs = list(combinations(usual.columns, 2))
         if len(hardness) < FEWEST_GRAMMARS or not pairs:
             return pd.DataFrame()
-        numbers = [random_number(name) or 0 for name in hardness.index]
+        numbers = [random_number(name) or 0 for name in hardness.index]  # none of them is None
         grammars = [Ordering.random(number, usual.columns).positions for number in numbers]
         is_after = {
             relation: np.array([grammar[relation] >= 0 for grammar in grammars])

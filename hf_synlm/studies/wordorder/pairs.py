@@ -71,7 +71,10 @@ def _accuracy(pairs: pd.DataFrame, keys: list[str]) -> pd.Series:
 
 
 def _grid(values: pd.Series, kind: str) -> pd.DataFrame:
-    """Return models by the conditions of one kind, from values by model and condition."""
+    """Return a row for each model, and a column for each condition of one kind.
+
+    `values` is indexed by model and condition. A condition starts with its kind, as in `switch VP`.
+    """
     grid = model_grid(values.reset_index(name="value"), "condition", "value")
     grid = grid.filter(regex=f"^{kind} ")
     if kind == "agreement":
@@ -85,6 +88,7 @@ def _given_trees(run: WordOrderRun, models: list[str]) -> str:
     actions = tuple(f"-{suffix}" for suffix in Architecture.actions if suffix)
     helped = []
     for model in models:
+        # A beam search is shown the true trees too, unless its `guide` was turned off.
         searches_unaided = run.model_settings[model].get("guide") is False
         if model.endswith((JOINT, MARGINAL)) or (model.endswith(actions) and not searches_unaided):
             helped.append(model)

@@ -3,6 +3,9 @@
 Attention takes `COLUMNS` queries at a time. Their keys reach from the start of the first query's
 sequence to the last query. Queries lie along the columns of the scores, so that the softmax is the
 same steps for all of them.
+
+A chunk is a few whole sequences, with a row for each token. The last argument of `multiply` says
+whether the product is added to its first argument, or replaces it.
 """
 
 import numpy as np
@@ -81,7 +84,7 @@ def attend(
             is_seen = (lowest[column] <= key_place) & (key_place <= highest[column])
             score = weights[key, column] * scale
             weights[key, column] = score if is_seen else -np.float32(np.inf)
-    exponentiate(weights, spare[_TOTALS, 0], totals)
+    exponentiate(weights, spare[_TOTALS, 0], totals)  # that row receives each column's largest
     for column in range(len(totals)):
         totals[column] = np.float32(1) / totals[column]
     for key in range(keys):
