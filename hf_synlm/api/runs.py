@@ -56,6 +56,7 @@ def plot(folder: str | Path, name: str, figure_width: float | None = None) -> "F
 
 
 def _results(folder: str | Path) -> Results:
+    """Open a run's results, with a note on any that older code computed."""
     opened = RunFolder.existing(Path(folder))
     study = study_named(opened.description["study"])
     for text in study.outdated(opened):

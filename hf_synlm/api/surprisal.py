@@ -234,9 +234,10 @@ def surprisal(
     stimuli = read_stimuli(sentences, layout)
     under_unigram = None
     if unigram is not None:
-        alone = replace(stimuli, stories=None)
-        plain = Method(preparation=preparation, tags=tags)
-        under_unigram = score_stimuli(alone, load_model(unigram, device=device), plain, by)
+        without_context = replace(stimuli, stories=None)
+        unigram_model = load_model(unigram, device=device)
+        unigram_method = Method(preparation=preparation, tags=tags)
+        under_unigram = score_stimuli(without_context, unigram_model, unigram_method, by)
 
     def scores_of(opened: "LanguageModel") -> ModelScores:
         scored = score_stimuli(

@@ -35,9 +35,9 @@ _DISTANCES = {
     "9+": (9, np.inf),
 }
 _LONGEST_SENTENCE = 40  # words; the oracle parses each candidate, which is slow for long ones
-_CANDIDATES_PER_PAIR = 2
+_CANDIDATES_PER_PAIR = 2  # the oracle rejects some, so it is given more than are wanted
 _FEWEST_AT_ONCE = 25  # of the pairs that the oracle checks in one call
-_TIE_NATS = 1e-9
+_TIE_NATS = 1e-9  # two costs that are this close are a tie
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class MinimalPairs:
     Attributes:
         conditions: Each pair's kind, such as `agreement 3-4` or `switch VP`. Where a construction
             is withheld, `withheld` or `other` follows, by the tree of the good sentence.
-        sentences: The good tree of each pair and then the bad tree of each, simplified.
+        sentences: The good tree of each pair and then the bad tree of each, with short labels and
+            no preterminals.
         counts: The number of pairs of each kind. It is 0 for a kind whose held-out sentences all
             stand in the training set too.
     """
@@ -214,6 +215,7 @@ def _split_by_pattern(kinds: Iterator[_Kind], fold: Fold) -> Iterator[_Kind]:
 def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
     """Yield agreement at each distance, and then each switch that has another order."""
     rows, subjects, verbs, wrong_verbs = _agreement_sites(_whole(corpus.fold))
+    # A tree writes word i as the negative symbol ~i, and a label as a symbol of 0 or more.
     # With each node's number as its symbol, reordering shows where every node goes.
     numbered = replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))
     nodes_in_order = corpus.reorder(numbered).symbols
@@ -268,6 +270,7 @@ class _SiteFinder:
     """Finds agreement by the numbers at the ends of a grammar's labels, as in NP_S and VP_S.
 
     Here "number" is grammatical number, singular or plural. A tag is the node just above a word.
+    A node's size counts the nodes of its subtree, so that of a tag is 2.
     """
 
     def __init__(self, trees: Forest, grammar: Grammar) -> None:

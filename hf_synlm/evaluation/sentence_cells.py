@@ -78,6 +78,7 @@ def _rows_of_sentences(table: Table, group: Sequence[int], position: int | None)
     groups = group_rows(table, group)
     sentences = groups.members()
     if position is None:
+        # A sentence is scattered if its rows span more of the table than their number.
         apart = [rows[-1] for rows in sentences if rows[-1] - rows[0] >= len(rows)]
         cause = "this row is not next to the rest of its sentence"
         table.note(apart, f"{cause}; rows were joined in the file's order")
@@ -91,8 +92,8 @@ def _rows_of_sentences(table: Table, group: Sequence[int], position: int | None)
     after_gaps, gap = positions.gaps()
     table.note(after_gaps, f"{gap}; if words are missing, the model read the text without them")
     positions.note_late_starts()
-    slots = positions.slot_of_row.tolist()
-    return [sorted(rows, key=slots.__getitem__) for rows in sentences]
+    ranks = positions.slot_of_row.tolist()
+    return [sorted(rows, key=ranks.__getitem__) for rows in sentences]
 
 
 def _check_groups(
@@ -132,7 +133,10 @@ def _repeats_itself(texts: Sequence[_RowText]) -> bool:
 
 
 def _has_a_copy_for_each_label(rows: list[int], texts: list[_RowText], labels: list[str]) -> bool:
-    """Say whether most of these rows are copies of one text, each under another label."""
+    """Say whether most of these rows are copies of one text, each under another label.
+
+    The `labels` are the cells of one column, such as the readers' names.
+    """
     parts = defaultdict(list)
     for row in rows:
         parts[labels[row].strip()].append(texts[row])

@@ -25,6 +25,7 @@ _NO_COLUMN = -1  # the column of a sentence's end, which stands in no cell
 # A longer cell is not repeated on each of its words' rows, or the table would grow with the
 # square of the cell's length.
 _LONGEST_REPEATED_CELL = 1_000
+# By the unit that gets a row, the columns that describe it.
 _COLUMNS_OF_UNITS = {
     "token": ["token_id", "token", "characters", "word_id"],
     "word": ["token_id", "token"],
@@ -219,7 +220,8 @@ def _scored_rows(stimuli: Stimuli, model: ModelScores, by: Unit) -> list[_Scored
             values["sentence_id"] = number
             if cell.column != _NO_COLUMN:
                 values["region"] = stimuli.table.header[cell.column]
-            # The gap kept its sign only so that it could be summed over tokens.
+            # The gap is how much the last widening of a search changed the cost. It kept its sign
+            # only so that it could be summed over tokens.
             if values.get(SEARCH_GAP):
                 values[SEARCH_GAP] = abs(values[SEARCH_GAP])
             rows.append(_ScoredRow(cell, values))
@@ -270,14 +272,14 @@ def _with_end(
     cells: list[Cell], sentence: ScoredText, units: list[_ScoredRow]
 ) -> Iterator[_ScoredRow]:
     """Give the units with their scores, then any row that has no unit, and then the end."""
-    *all_scores, end = _values(sentence) or [{}]
+    *all_scores, end = _values(sentence) or [{}]  # an empty sentence has no values
     for number, (unit, scores) in enumerate(zip(units, all_scores, strict=True), 1):
         yield _ScoredRow(unit.cell, {"token_id": number} | unit.values | scores)
     filled = {unit.cell.row for unit in units}
     empty = {cell.row: cell for cell in cells if cell.row not in filled}
     for cell in empty.values():
         yield _ScoredRow(cell, {"unknown": 0})
-    end_bits = next(iter(end.values()), None)
+    end_bits = next(iter(end.values()), None)  # the first column has the bits, if any were scored
     if end_bits is not None:
         about = {
             "token_id": len(units) + 1,

@@ -31,7 +31,7 @@ class StateCache:
         length: The number of positions read so far, padding included.
     """
 
-    is_compileable = False
+    is_compileable = False  # `generate` asks this before it tries torch.compile
     batch_axis = 0
 
     def __init__(self) -> None:
@@ -96,6 +96,7 @@ def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
             given = signature.bind(model, *arguments, **keywords).arguments
             scored = scored_labels(given["labels"], given.get("attention_mask")) != IGNORED
             output.loss = output.loss * scored.sum() / others["num_items_in_batch"]
+        # This is a tensor of positions, or a number of last positions, where 0 means all.
         kept = others.get("logits_to_keep")
         if kept is not None and output.logits is not None:
             positions = slice(-kept, None) if isinstance(kept, int) else kept

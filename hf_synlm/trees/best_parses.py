@@ -202,7 +202,7 @@ def _k_best_shapes(
             shapes.append((extended, child))
         return shape
 
-    root = find_node(chart, 0, 0, length)
+    root = find_node(chart, 0, 0, length)  # the start symbol, 0, over the whole sentence
     passed_over = False
     if root < 0:
         return shapes, roots, passed_over
@@ -282,7 +282,7 @@ def _sum_over_derivations(
 
     This is the inside algorithm, run over the shapes in place of the spans.
     """
-    starts, edges, _, last_symbol, left, finish = states
+    starts, edges, _, last_symbol, left, finish = states  # `RuleStates` explains these
     length = len(words)
     nonterminals = len(labels)
     # For each shape, the states to which its children can lead, with their scores.
@@ -328,7 +328,7 @@ def _sum_over_derivations(
     for rank, root in enumerate(roots):
         for entry in range(offsets[root], offsets[root + 1]):
             state, score = reached[entry]
-            if left[state] == 0:
+            if left[state] == 0:  # a rule of the start symbol
                 totals[rank] = np.logaddexp(totals[rank], score + finish[state])
     return totals
 

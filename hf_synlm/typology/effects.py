@@ -1,4 +1,7 @@
-"""The effect of each switch on a model's costs, and the interactions of pairs of switches."""
+"""The effect of each switch on a model's costs, and the interactions of pairs of switches.
+
+A switch is one choice of word order, such as whether the verb comes before its object.
+"""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -55,7 +58,7 @@ def _main_terms(orders: Orders) -> list[_MainTerm]:
     """Return a term for each value of each switch, except for its first value."""
     indices = np.array(orders.indices)
     terms = []
-    for place, switch in enumerate(orders.named):
+    for place, switch in enumerate(orders.named):  # the switches in the orders' names
         for index, value in enumerate(switch.values[1:], 1):
             # Centring the indicator makes each coefficient an average over the other switches.
             column = (indices[:, place] == index) - 1 / len(switch.values)

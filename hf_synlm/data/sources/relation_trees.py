@@ -29,6 +29,7 @@ def relation_trees(treebank: Dependencies, words: Ints) -> Forest:
     relation_labels = [labels[_as_name(relation)] for relation in treebank.relations]
     starts = offsets_of(treebank.lengths)
 
+    # A `Forest` lists its nodes in preorder, each with the size of its subtree. Word i is ~i.
     symbols: list[int] = []
     sizes: list[int] = []
     offsets = [0]
@@ -51,7 +52,7 @@ def relation_trees(treebank: Dependencies, words: Ints) -> Forest:
     return Forest(
         symbols=np.array(symbols, np.int32),
         sizes=np.array(sizes, np.int32),
-        switches=np.full(len(sizes), -1, np.int8),
+        switches=np.full(len(sizes), -1, np.int8),  # no node has a switch of word order
         offsets=np.array(offsets, np.int64),
         labels=tuple(labels),
         words=tuple(map(_as_name, treebank.forms)),
@@ -77,4 +78,5 @@ def _walk(heads: list[int]) -> Iterator[tuple[str, int]]:
 
 
 def _as_name(cell: str) -> str:
+    """Return a CoNLL-U cell as one token, which is never empty."""
     return as_token(cell.strip()) or EMPTY

@@ -26,7 +26,7 @@ def lstm_step(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         The new hidden state and the new memory, each [..., hidden].
     """
     input_gate, forget_gate, cell_gate, output_gate = gates.chunk(4, -1)
-    gates[..., : 2 * input_gate.shape[-1]].sigmoid_()
+    gates[..., : 2 * input_gate.shape[-1]].sigmoid_()  # the input and forget gates
     memory = (forget_gate * memory).addcmul_(input_gate, cell_gate.tanh_())
     return memory.tanh().mul_(output_gate.sigmoid_()).to(gates.dtype), memory
 
@@ -100,7 +100,7 @@ def backward(
         [members, level's slots, hidden]: the gradient of this level's memories, if it has any.
     """
     stop = level.start + level.size
-    wide = widened_type(gates)
+    wide = widened_type(gates)  # at least float32
     grad_carried[:, level.start : stop] = 0
     grad_memory = None if memories is None else torch.zeros_like(memories[:, level.start : stop])
     for member, place, row, slot in _rounds(gates, links, level):
@@ -144,7 +144,7 @@ def _rounds(
     index = torch.arange(len(gates) * level.size, device=gates.device)
     member, place = index // level.size, index % level.size
     row = level.start + place
-    if links is None:
+    if links is None:  # plain sequences: each slot has one row, and the longest come first
         yield member, place, row, torch.where(place < level.following, row + level.size, -1)
         return
     row = links.first_row[member, row]

@@ -1,7 +1,8 @@
 """Running the LSTM or the simple recurrent network one token at a time.
 
 Search and generation do that through the interface of `search.stepper`. There a state is a number
-that stands for one prefix under one model, and the `pool` links each state to its parent.
+that stands for one prefix under one model, and the `pool` links each state to its parent. A member
+is one of the models that run as a group.
 """
 
 from typing import Any
@@ -22,7 +23,7 @@ class RecurrentStepper(TensorStepper):
     """The stepper of a recurrent `model`, or of a group of them that has these `weights`.
 
     A state's vectors are [layers * parts, hidden]. A layer has one part, its hidden state, and in
-    an LSTM its memory is a second part.
+    an LSTM its cell state is a second part.
     """
 
     def __init__(self, model: Any, weights: Weights | None = None) -> None:
@@ -33,7 +34,8 @@ class RecurrentStepper(TensorStepper):
         # Each token's term in the first gates is computed once, as [members, vocabulary, gates].
         embedding = self.weights["embedding.weight"]
         self.token_gates = product(embedding, self.weights["layers.weight_ih_l0"].mT)
-        # The start must follow a state of zeros. It is still zeros itself, so it can be the parent.
+        # The start state is a state of zeros that has read `</s>`. It is all zeros until then, so
+        # it can be its own parent.
         self.pool.parent[:] = self.start()
         self._read(self.start(), np.full(self.members, END))
 
@@ -47,7 +49,7 @@ class RecurrentStepper(TensorStepper):
         if "projection.weight" in weights:
             bias = weights["projection.bias"]
             hidden = self.linear(weights["projection.weight"], hidden, members, bias)
-        head = weights.get("lm_head.weight", weights["embedding.weight"])
+        head = weights.get("lm_head.weight", weights["embedding.weight"])  # they may be tied
         return self.linear(head, hidden, members)
 
     def _read(self, new: Ints, tokens: Ints) -> Ints:

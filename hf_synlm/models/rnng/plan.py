@@ -1,8 +1,9 @@
 """Where everything lies on an RNNG's stack, worked out before any network runs.
 
 Position p of a stream of tokens stands for the stack after token p, and also for the item on top of
-that stack. `</s>` starts a new stack. A subword or an NT pushes its embedding as an item. REDUCE
-composes a node's NT and children into one item. A member is one of the models that run as a group.
+that stack. `</s>` starts a new stack. A subword pushes its embedding as an item, and so does an NT,
+the action that opens a node with its label. REDUCE composes a node's NT and children into one item.
+A member is one of the models that run as a group.
 
 A composed item depends only on its children, so all the nodes of one height can be composed
 together. A state depends only on its item and the state beneath it, so all the states of one depth
@@ -89,7 +90,7 @@ def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
             the same trees, apart from the order of each node's children.
         device: Where the plan's tensors go.
     """
-    is_inner = np.zeros(config.vocab_size, bool)
+    is_inner = np.zeros(config.vocab_size, bool)  # the subwords that do not end a word
     is_inner[config.inner_subwords or []] = True
     fields = np.zeros((len(streams), len(Trace._fields), streams.shape[1]), np.int32)
     work = np.empty((3, streams.shape[1] + 1), np.int64)
@@ -98,7 +99,8 @@ def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
         _trace(stream, is_inner, config.num_subwords, config.strategy == "lc", member_fields, work)
     trace = Trace(*fields.swapaxes(0, 1))
     levels = stack_levels(trace.beneath, trace.depth, device)
-    tiers = _tiers(trace, 2 if config.cell == "lstm" else 1, device)
+    directions = 2 if config.cell == "lstm" else 1  # in which a node's children are read
+    tiers = _tiers(trace, directions, device)
     open_nodes = on_device(trace.open_nodes.copy(), device)
     return Plan(tiers, levels, open_nodes, on_device(trace.depth.copy(), device))
 
@@ -225,8 +227,8 @@ def _trace(
 ) -> None:
     """Follow the stack through one member's tokens, and write the `fields` of its `Trace`.
 
-    Even ids that form no tree get a trace: an action that the stack does not allow is pushed like a
-    word.
+    The vocabulary has the `subwords` first, then the NTs, and REDUCE last. Even ids that form no
+    tree get a trace: an action that the stack does not allow is pushed like a word.
     """
     beneath, depth, open_nodes, height = fields[0], fields[1], fields[2], fields[3]
     opener, arity, first_child, children = fields[4], fields[5], fields[6], fields[7]

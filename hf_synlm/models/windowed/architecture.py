@@ -1,6 +1,8 @@
 """How `synlm train` fits the memory study's two models, which see only a short window of symbols.
 
-One is estimated from counts, and the other is a small neural network.
+One is estimated from counts, and the other is a small neural network. The setting `window`
+is the number of symbols that they see. `mem` says how often a memory token, which names the
+finished subtrees so far, stands among the words.
 """
 
 from typing import Any
@@ -20,9 +22,10 @@ class Windowed(Architecture):
     """
 
     is_windowed = True
-    actions = (None,)
+    actions = (None,)  # its name takes no suffix of parser actions, such as -td
 
     def __init__(self, name: str, *settings: str, steps: int | None = None) -> None:
+        # Both spellings name the model, and neither sets any field of its config.
         self.presets = {name: {}, name.replace("_", "-"): {}}
         self.model_type = f"synlm_{name}"
         self.settings = ("window", "mem", *settings)

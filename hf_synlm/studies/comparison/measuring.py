@@ -2,6 +2,8 @@
 
 A job's models and corpora are its workload. A line is one line of the study's table: a trained
 model with one way of scoring it. A stored result is a list, with an entry for each line and stage.
+A learner is a model that the study names. Those of one workload share their training, so the first
+fits for all.
 """
 
 import math
@@ -103,7 +105,8 @@ def pair_results(scored: Scored) -> _Result:
     pairs, halves = work.minimal_pairs(member, count)  # the good sentences, and the bad ones
     if not pairs.conditions:
         return {"pairs": pairs.tally(np.zeros(0))}
-    model, method = line.model.member(member), replace(line.method, in_blocks=False)
+    model = line.model.member(member)
+    method = replace(line.method, in_blocks=False)  # each sentence is read alone
     scores = [model.token_scores(work.texts(member, half, line.parses), method) for half in halves]
     return {"pairs": pairs.tally(np.concatenate([half.sentence_nats for half in scores]))}
 
@@ -128,7 +131,8 @@ class _Floor:
         """Refuse a model that beats the grammar on the grammar's own sample.
 
         On such a sample, the chance that a proper model beats the grammar by k bits in all is at
-        most 2^-k. With `max_train_length` the test set has only long sentences, so this fails.
+        most 2^-k. With `max_train_length` the test set has only long sentences, so it is no
+        such sample, and nothing is checked.
         """
         corpus = self._corpus
         if corpus.grammar is None or corpus.fold.max_train_length:
@@ -149,7 +153,7 @@ def _costs(scored: Scored, floor: _Floor) -> _Result:
     corpus, test, scores = scored.corpus, scored.test.trees, scored.scores
     bits, words = scores.total_nats / math.log(2), len(test.sentences.tokens)
     values: _Result = {
-        "row": scored.line.name,
+        "row": scored.line.name,  # the stored format calls a line a row
         "stage": scored.stage,
         "perplexity": scored.line.perplexity(scores, test),
         "bits_per_word": bits / words,

@@ -1,4 +1,8 @@
-"""The report of the study that withholds a construction. `_GAP` says what it measures."""
+"""The report of the study that withholds a construction. `_GAP` says what it measures.
+
+`WITHOUT` and `CONTROL` name a model's two trainings, and `WITHHELD` and `OTHER` its two test sets.
+A stage is the share of training that is done.
+"""
 
 import re
 from collections.abc import Callable
@@ -19,7 +23,7 @@ from hf_synlm.studies.study import counted
 
 _ORDERS_IN_WORDS = 3  # the findings describe only so many word orders
 _LONGEST_MATCH = 130  # in letters
-_READS_TREES = re.compile(r"-(td|lc|bu)(-|$)")
+_READS_TREES = re.compile(r"-(td|lc|bu)(-|$)")  # the name of a model of parser actions
 _GAP = (
     "Each model is trained twice from the same seed: without the construction, and as a control "
     "that loses as much text at random. The gap is how many more bits per word the first needs for "
@@ -27,12 +31,14 @@ _GAP = (
     "learner that generalises perfectly. It also counts the surprise that the construction occurs "
     "at all, so minimal pairs are the stricter test of which rule was learnt."
 )
+# The kinds of minimal pair, with the titles of their sections.
 _KINDS = {"agreement": "Agreement", "switch": "Word order"}
 
 
 def generalise_page(run: GeneraliseRun) -> Page:
     """Return the report of a run."""
     gaps, accuracies = run.frames["gaps"], at_the_end(run.accuracies)
+    # These are the tables that the terminal prints, by title. The first needs none.
     tables = {"": _gap_table(run, gaps)}
     sections = [Section("The gap", _GAP, [tables[""]]), _withheld_section(run)]
     if len(gaps):
@@ -106,7 +112,7 @@ def _gap_table(run: GeneraliseRun, gaps: pd.DataFrame) -> TextTable:
     over = counted(folds[-1], "fold")
     if len(folds) > 1:
         over = f"{folds[0]} to {over}"
-    if run.description["test_over_train"]:
+    if run.description["test_over_train"]:  # it is 0 if the folds share no text
         over += ", widened for the text that folds share"
     interval = f"Its interval is over {over}; p is Holm-corrected."
     if folds[-1] < 2:
@@ -235,7 +241,7 @@ def _interval(low: float, high: float, spec: str) -> str:
 
 
 def _figure(name: str, run: GeneraliseRun, frame: pd.DataFrame) -> Callable[[], Any]:
-    """Return a call of the function `name` in figures.py, with unlearnt models marked."""
+    """Return a later call of `name` in figures.py. ‡ marks the models that have not learnt."""
     marks = {model: f"{model} ‡" for model in unlearnt_models(run.costs)}
     return partial(_drawn, name, frame.assign(model=frame["model"].replace(marks)))
 

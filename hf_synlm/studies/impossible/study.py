@@ -19,7 +19,7 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.impossible.settings import ImpossibleSettings
 from hf_synlm.studies.study import Results, counted
 
-_DEFAULT_CURVE = [0.1, 0.25, 0.5]
+_DEFAULT_CURVE = [0.1, 0.25, 0.5]  # the shares of training at which models are also tested
 _STOCK = ("gpt2", "llama")  # architectures of transformers, for which hf_synlm has a small config
 
 
@@ -48,7 +48,7 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
             self._check_models()
             for name in config.languages or ():
                 perturbation_named(name)  # refuses an unknown name before the text is read
-            with self.reading("source"):
+            with self.reading("source"):  # keeps the notes for the report
                 text = self._open_text()
                 names_by_family = _families(config.languages or text.languages)
                 families = [text.perturbed(names, config.seed) for names in names_by_family]
@@ -58,8 +58,10 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         }
         folds = self.folds if split is None else [split]
         for family, fold in product(families, folds):
-            # This refuses an empty split, which can arise as the hop languages drop sentences.
+            # This refuses an empty split, which can arise as the hop languages, which move a
+            # verb's marker some words later, drop the sentences that have no room for that.
             family.splits(fold, len(family.trees))
+        # A family's languages can train as one group. Unlike word orders, they have no variants.
         self.cohorts = [[(name, NO_VARIANT) for name in family.names] for family in families]
         # Version 1 trained on copies of test sentences. Without any copies, its results still hold.
         self.corpus_version = 1 if text.partition.first_copies is None else 2
@@ -101,6 +103,7 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
 
     def _open_text(self) -> TextSource:
         config = self.config
+        # A text is cut to its first sentences only if the user gave their number.
         first = config.sentences if "sentences" in config.model_fields_set else None
         options = config.model_dump(include={"keep_splits", "seed", "tokens", "licence"})
         options |= {"text": config.text, "grammar": config.grammar, "sentences": first}

@@ -1,6 +1,8 @@
 """A memory run's results as a data frame.
 
-A model sees the last k tokens, and gets a memory token about every m words, or none if m is T.
+A model sees the last k tokens, and gets a memory token about every m words, or none if m is T,
+for text only. A memory token names the finished subtrees so far. `kl` is the KL divergence of a
+model from the grammar. docs/reference/methods-memory.md explains the other columns.
 """
 
 import math

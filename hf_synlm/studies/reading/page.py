@@ -1,4 +1,8 @@
-"""The report of a reading run, and the tables that the command prints."""
+"""The report of a reading run, and the tables that the command prints.
+
+A predictor is a model's measure or a column of the user's. Its gain is the held-out log-likelihood
+that it adds to the baseline regression. An `Analysis` has the results for one response.
+"""
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -65,6 +69,7 @@ def _gain_table(analysis: Analysis) -> TextTable:
         "in sample": [number(gain, ".1f") for gain in gains["in_sample"]],
         "perplexity": [number(perplexity, ",.1f") for perplexity in gains["perplexity"]],
     }
+    # A column without any number is left out.
     shown = {name: cells for name, cells in columns.items() if set(cells) - {"", "–"}}
     unit = analysis.unit
     count = f"{gains['rows'][0]:,} {unit}s"

@@ -28,7 +28,8 @@ def score_words(
     Args:
         words: The words.
         model: The model that reads them.
-        context: How many earlier words it sees, or `sentence`, or `all`.
+        context: How many earlier words it sees, or `sentence` for those of the word's sentence, or
+            `all` for those of its whole text.
         measures: What to give for each word, such as `surprisal` and `entropy`.
         settings: The other settings of the scoring.
 
@@ -41,6 +42,7 @@ def score_words(
         how = "They were cut at . ? and !; --sentence names a column for that"
         note(f"{model.name} read each sentence alone. {how}")
     method = Method(
+        # Only a pretrained model, which can also do without a start token, has a choice of one.
         start_with=settings.start_with if "no_start_token" in model.abilities else None,
         word_ends=settings.word_ends,
         measures=tuple(measure for measure in measures if measure != "surprisal"),

@@ -30,8 +30,9 @@ Grouping = Literal["category", "parent", "depth", "position", "length"]
 Pair = tuple[Place, Place]
 # Words that are grouped by a number fall into the ranges that start at these.
 _RANGES = np.array([*range(11), 11, 16, 21, 31, 51, 101])
-_END_GROUP = -1
+_END_GROUP = -1  # the group of the sentences' ends
 _BY_LABEL = ("category", "parent")
+# Only the scores that are correlations can be split.
 _CORRELATIONS = ("global", "local", "harmony", "left")
 
 
@@ -63,7 +64,7 @@ class Explanation(NamedTuple):
         shown = frame.dropna(axis=1, how="all").rename(columns=_heading)
         table = TextTable.of(shown, ".4f" if is_bits else ".1f", caption)
         for row, count in zip(table.rows, frame["words"], strict=True):
-            row[1] = f"{count:,.0f}"
+            row[1] = f"{count:,.0f}"  # the column `words` needs no decimals
         return table
 
 
@@ -131,7 +132,7 @@ def _of_switch(
             setting[switch.name] = second
             languages.append((language, language_of[tuple(setting.items())]))
     pairs = _stored_pairs(kept, model, languages)
-    if not pairs and switch.in_name:
+    if not pairs and switch.in_name:  # the switch is part of the orders' names
         of_orders = {(one, other) for (one, _), (other, _) in languages}
         pairs = _following_pairs(kept, model, of_orders, title)
     return _contrast(kept, model, by, pairs, title)
@@ -248,6 +249,7 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
     if metric not in _CORRELATIONS or metric not in targets.values:
         why = targets.omitted.get(metric, f"choose from {', '.join(_CORRELATIONS)}")
         raise InputError(f"the score {metric} cannot be split: {why}")
+    # The correlation is computed within each block of orders. Only `local` has several blocks.
     [target] = targets.values[metric]
     [blocks] = targets.groups(metric)
     whole_folds = _whole_folds(kept, model)
@@ -266,7 +268,8 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
             places = [place for place in corpora if scored_as[place.order] == order]
             totals.append(_mean(_totals(kept, model, place, by) for place in places))
         bits = np.array([total["bits"].sum() for total in totals])
-        weights = _score_weights(bits, target[is_scored], blocks[is_scored]) / (blocks.max() + 1)
+        block_count = blocks.max() + 1
+        weights = _score_weights(bits, target[is_scored], blocks[is_scored]) / block_count
         weighted = (total * weight for total, weight in zip(totals, weights, strict=True))
         shares = _mean(weighted) * len(totals)  # their sum
         return shares.assign(words=_mean(totals)["words"])

@@ -31,7 +31,8 @@ from hf_synlm.typology.perplexities import (
 from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Votes
 
-# The linking functions of links.csv: the log of the costs, and powers of them.
+# The linking functions of links.csv, which change the costs before they are scored: the log, and
+# powers.
 LINKS = ("log", "0.5", "1", "2", "3")
 _COST_COLUMNS = ["perplexity", "bits_per_word", BITS_PER_SENTENCE]
 _OPTIONAL_COLUMNS = [
@@ -139,6 +140,7 @@ class WordOrderRun:
     @cached_property
     def perplexities(self) -> pd.DataFrame:
         """A row for each model, fold and language, with its costs at the end of training."""
+        # The stage is the share of training that is done.
         runs = self._results[self._results["stage"] == 1].reset_index(drop=True)
         runs["oracle_distance"] = runs[self.bits_column] - self._true_bits(runs)
         extras = [name for name in _OPTIONAL_COLUMNS if name in runs and runs[name].notna().any()]
@@ -312,7 +314,7 @@ class WordOrderRun:
 
     @property
     def switch_columns(self) -> list[str]:
-        """The columns of `by_order` that hold the switches' values."""
+        """The columns of `by_order` for the switches. A name that is taken gets a prefix."""
         taken = {*RUN_COLUMNS, *_COST_COLUMNS, *_OPTIONAL_COLUMNS, "comps", "frequency", "run"}
         names = [switch.name for switch in self.orders.named]
         return [f"switch_{name}" if name in taken else name for name in names]
@@ -388,6 +390,7 @@ class WordOrderRun:
         }
 
     def _pairs(self) -> pd.DataFrame:
+        """Return each run's accuracy on each kind of minimal pair."""
         if "pairs" not in self._results:
             return pd.DataFrame()
         place = [*RUN_COLUMNS, *self._run_column]

@@ -1,4 +1,8 @@
-"""Reading the surprisal of each test word from a run that was made with `--words`."""
+"""Reading the surprisal of each test word from a run that was made with `--words`.
+
+A `Place` names one corpus by its fold, its order and its comp, which is the value of a switch that
+the order's name leaves out.
+"""
 
 from pathlib import Path
 
@@ -89,7 +93,7 @@ class KeptWords:
         return model.endswith(MARGINAL) or bool(settings.get("guide"))
 
     def order(self, typed: str) -> str:
-        """Return the run's own spelling of a `typed` order, which may also be `attested`."""
+        """Return the run's own spelling of a `typed` order, or of `attested`, a treebank's own."""
         stored = {place.order for places in self.corpora_of.values() for place in places}
         return typed.lower() if typed.lower() in stored else self.run.orders.order(typed)
 

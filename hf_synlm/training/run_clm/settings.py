@@ -32,6 +32,7 @@ from hf_synlm.training.run_clm.options import TrainOptions, choices_of
 Settings = dict[str, Any]
 
 _FILE_SUFFIXES = (".json", ".yaml", ".yml")
+# These settings are lists of NAME=VALUE.
 _ASSIGNMENT_LISTS = ("dataset_options", "config_overrides")
 # One NAME=VALUE. A comma inside brackets or quotes does not end it.
 _BETWEEN_COMMAS = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|(?<==)"[^"]*"|(?<==)'[^']*'|[^,])+""")
@@ -144,7 +145,7 @@ class _FlagParser(argparse.ArgumentParser):
 
     def _add_flag(self, name: str, definition: _Definition) -> None:
         reading: dict[str, Any] = {}
-        if bool in definition.types or name == "fsdp":
+        if bool in definition.types or name == "fsdp":  # the Trainer takes a bare --fsdp too
             reading = {"nargs": "?", "const": True}
         elif list in definition.types:
             reading = {"nargs": "+"}
@@ -153,6 +154,7 @@ class _FlagParser(argparse.ArgumentParser):
             text += f" (default: {definition.default})"
         action = "extend" if name == "withhold" else _StoreOnce
         self.add_argument(*_spellings(name), action=action, help=text, **reading)
+        # These also get --no_NAME. `tags` needs it because its default is to guess.
         if definition.default is True or name == "tags":
             reading = {"dest": name, "nargs": 0, "const": False, "help": argparse.SUPPRESS}
             self.add_argument(*_spellings(f"no_{name}"), action=_StoreOnce, **reading)
@@ -167,6 +169,7 @@ def _spellings(name: str) -> list[str]:
 
 def _read_file(path: Path) -> Settings:
     written = _read_json(path) if path.suffix.lower() == ".json" else _read_yaml(path)
+    # A key may be written like a flag. Its leading dashes become underscores, which are dropped.
     pairs = [(field_name(key).lstrip("_"), value) for key, value in written.items()]
     return _once_each(pairs, path)
 
@@ -190,7 +193,10 @@ def _read_json(path: Path) -> Settings:
 
 
 def _read_yaml(path: Path) -> Settings:
-    """Read a YAML file's values as text, so that `save_strategy: no` does not become False."""
+    """Read a YAML file's values as text, so that `save_strategy: no` does not become False.
+
+    A nested mapping keeps YAML's types, since no annotation says what its values are.
+    """
     as_text = read_yaml(path, as_text=True)
     nested = {key: value for key, value in read_yaml(path).items() if isinstance(value, dict)}
     return as_text | nested
