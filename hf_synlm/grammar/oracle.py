@@ -59,6 +59,7 @@ class Oracle:
         self._grammar = grammar
         self._index = {word: index for index, word in enumerate(grammar.words)}
         self._tables = _tables(grammar)
+        # Products of very small probabilities would underflow, so such a grammar needs logarithms.
         smallest = min(
             grammar.arrays.probability.min(),
             self._tables.corners.values.min(),
@@ -114,7 +115,7 @@ class Oracle:
         first_symbols = np.repeat(np.arange(len(awaited)), np.diff(starts.offsets))
         begun = predicted[self._tables.left[starts.columns]] * starts.values
         by_symbol = awaited + np.bincount(first_symbols, begun, len(awaited))
-        nonterminals = len(predicted)
+        nonterminals = len(predicted)  # the symbols are the nonterminals, and then the words
         probabilities = [*by_symbol[nonterminals:].tolist(), math.exp(-nats[-1])]
         found = zip([*self._grammar.words, None], probabilities, strict=True)
         return {word: probability for word, probability in found if probability > 0}
@@ -142,7 +143,10 @@ class Oracle:
         return self._parse(words, earley.NO_WORD).nats
 
     def _parse(self, words: Ints, after: int) -> _Parse:
-        """Run the parser, and run it again in logarithms or with a larger chart if it must."""
+        """Run the parser, and run it again in logarithms or with a larger chart if it must.
+
+        `after` is `ANY_WORD` to ask what can follow the words, and `NO_WORD` to only score them.
+        """
         if len(words) > limits.SENTENCE_WORDS:
             raise self._grammar.error(
                 f"a sentence of {len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"

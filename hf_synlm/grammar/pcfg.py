@@ -103,7 +103,7 @@ class Grammar:
         switches: The switches that the rules name.
         source: What messages call the grammar, which is usually its file's name.
         agreement: How its symbols mark number, for minimal pairs.
-        word_classes: The names of its classes of pseudo-words.
+        word_classes: The names of its classes of invented words (pseudo-words).
 
     Example:
         >>> grammar = load_grammar("wordorder")
@@ -128,7 +128,7 @@ class Grammar:
         unused = sorted(switches.keys() - {rule.switch for rule in self.rules})
         if unused:
             raise self.error(f"no rule uses the switch {unused[0]}")
-        with_roles = len(self.patterns) - len(self.switches)
+        with_roles = len(self.patterns) - len(self.switches)  # each switch has one without roles
         if with_roles > limits.ROLE_PATTERNS:
             raise self.error(
                 f"{with_roles} different sequences of roles is past the limit of "
@@ -198,7 +198,7 @@ class Grammar:
             for item in self.switches
         ]
         parts: list[object] = [self.start, rules, weights, switches]
-        # Run folders store this digest, so it must not change for a grammar without these features.
+        # Run folders store this digest, so roles and mixtures count only if the grammar has some.
         if any(item.roles or item.mixtures for item in self.switches):
             parts += [
                 [rule.roles for rule in self.rules],

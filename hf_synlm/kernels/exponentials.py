@@ -10,13 +10,15 @@ import numpy as np
 
 from hf_synlm.arrays import Array, subroutine
 
-_ZERO, _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [0, 1, 2, 80, math.log2(math.e)])
-_NEGLIGIBLE = np.float32(-60)
+_ZERO, _ONE, _TWO, _LOG2_E = map(np.float32, [0, 1, 2, math.log2(math.e)])
+_LARGEST = np.float32(80)  # exp(x) overflows a float32 at about x = 88.7
+_NEGLIGIBLE = np.float32(-60)  # below this, exp(x) counts as 0
 # A float32 of this size has no bits for a fraction. So adding it rounds a number, and leaves the
 # whole number in the sum's lowest bits.
 _ROUNDER = np.float32(1.5 * 2**23)
 # ln 2 in two parts. The first has so few bits that its multiples are exact.
 _LN2_HIGH, _LN2_LOW = map(np.float32, [355 / 512, math.log(2) - 355 / 512])
+# The coefficients of the series of exp(r) - 1, from the highest power down, for Horner's rule.
 _TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
 # The tail of the normal distribution as a series in 1 / (1 + _TAIL_RATE |x|), which is right to
 # within 7.5e-8 (Abramowitz and Stegun, formula 26.2.17).

@@ -34,7 +34,10 @@ def ids_beside(weights: Weights, ids: Ints) -> Tensor:
 
 
 def target_nats(logits: Tensor, targets: Tensor) -> Tensor:
-    """Return the surprisal of [...] targets under [..., vocabulary] logits, or 0 for `IGNORED`."""
+    """Return the surprisal of [...] targets under [..., vocabulary] logits.
+
+    A target of -100 (`IGNORED`), which marks a place that is not scored, gets 0.
+    """
     flat = logits.flatten(0, -2).to(widened_type(logits))
     nats = torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none")
     return nats.view(targets.shape)

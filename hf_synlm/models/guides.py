@@ -95,6 +95,7 @@ def _parses(grammar: Grammar, sentences: Forest) -> tuple[Forest, Ints]:
 
     parses = grammar_parses(grammar, sentences)
     has_parses = np.diff(parses.offsets) > 0
+    # `kept` is the share of a sentence's probability that its listed parses hold.
     capped = parses.kept[has_parses & (parses.kept < 0.999)]
     if len(capped):
         note(
@@ -109,6 +110,7 @@ def _matching(trees: Forest, sentences: Forest) -> tuple[Forest, Ints]:
 
     The trees may stand in any order. Their words are respelt as the sentence spells them.
     """
+    # Trees write brackets as -LRB- and -RRB-, so both sides are compared in that spelling.
     rows_by_text = defaultdict(list)
     for row, text in enumerate(trees.texts()):
         rows_by_text[escaped(text)].append(row)

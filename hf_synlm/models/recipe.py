@@ -19,8 +19,8 @@ CONVERGING: RecipeName = "converging"
 PAPER: RecipeName = "paper"
 # The warm-up starts from this learning rate.
 _FIRST_RATE = 1e-7
-# An epoch should have at least this many updates. The paper's RNNGs have 43, and its other models
-# have more.
+# An epoch should have at least this many updates. The paper's recurrent neural network grammars
+# (RNNGs) have 43, and its other models have more.
 _UPDATES_AN_EPOCH = 30
 
 

@@ -82,8 +82,8 @@ class Registry:
     Attributes:
         added: Users' architectures, which come before the built-in ones.
         configured: Config fields that change a model or define a new one, by the model's stem.
-        papers_dropout: Whether built-in models have the paper's dropout. If not, their fields
-            leave it to the converging recipe.
+        papers_dropout: Whether built-in models have the dropout of Kuribayashi et al. (2024). If
+            not, the default training recipe (`converging`) chooses it.
     """
 
     added: tuple[Architecture, ...] = ()
@@ -118,6 +118,7 @@ class Registry:
         name = typed[: len(typed) - len(ending)]
         stem, _, actions = name.rpartition("-")
         design = self.stem(stem)
+        # A usual suffix that this family lacks is taken too, so that `_checked` can say why not.
         if design and actions.lower() in (*Architecture.actions, *design.architecture.actions):
             return _checked(replace(design, actions=actions.lower()), ending)
 
@@ -141,6 +142,7 @@ class Registry:
                     return Design(spelling, architecture, fields | given)
                 if given["model_type"] == architecture.model_type:
                     return Design(spelling, architecture, dict(given))
+        # No preset fits, so only the configured fields can define the model.
         if name.lower() not in self.configured:
             return None
         if name.lower() == CORPUS_MEASURES:

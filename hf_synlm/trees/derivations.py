@@ -29,19 +29,21 @@ def derivation_nats(grammar: Grammar, derivations: Forest) -> Floats:
     sizes = derivations.sizes
     count = len(labels) + len(words)
     states = rule_states(*reachable_rules(grammar), count)
-    # A state of the trie is looked up by the state before it and its last symbol, as one number.
+    # The rules form a trie, whose states are a left side with the first few children of its rules.
+    # A state is looked up by the state before it and its last symbol, as one number.
     keys = states.before * count + states.last_symbol
     by_key = np.argsort(keys)
 
     # All the nodes walk down the trie of rules together, by one child at each step.
     nats = np.zeros(len(symbols))
-    nodes = np.flatnonzero(derivations.symbols >= 0)
+    nodes = np.flatnonzero(derivations.symbols >= 0)  # those that are not words
     state = ~symbols[nodes]  # the trie's root for the left side A is ~A
     child = nodes + 1
     while len(nodes):
         state = by_key[keys[by_key].searchsorted(state * count + symbols[child])]
-        child = child + sizes[child]
+        child = child + sizes[child]  # nodes are in preorder, so this skips to the next sibling
         goes_on = child < nodes + sizes[nodes]
+        # `finish` is the probability of the rule that ends in a state.
         nats[nodes[~goes_on]] = -np.log(states.finish[state[~goes_on]])
         nodes, state, child = nodes[goes_on], state[goes_on], child[goes_on]
     return np.add.reduceat(nats, derivations.offsets[:-1])

@@ -13,9 +13,9 @@ from hf_synlm.trees.sampling import sample_trees
 def all_perfect_trees(grammar: Grammar) -> Forest:
     """Return every tree of a `grammar` that is one language of `perfect_grammar`.
 
-    All its trees have the same shape, so they differ only in their symbols.
+    Its trees are all perfect binary trees of one height, so they differ only in their symbols.
     """
-    left, right, _, _ = grammar.arrays
+    left, right = grammar.arrays.left, grammar.arrays.right
 
     @cache
     def subtrees(symbol: int) -> Ints:
@@ -32,7 +32,7 @@ def all_perfect_trees(grammar: Grammar) -> Forest:
             return np.array([[symbol]], np.int32)
         return np.vstack(alternatives)
 
-    symbols = subtrees(0)
+    symbols = subtrees(0)  # 0 is the start symbol
     count, nodes = symbols.shape
     example = sample_trees(grammar, 1)  # any one tree shows the shape
     return Forest(

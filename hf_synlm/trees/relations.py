@@ -84,8 +84,8 @@ class Relations:
     def orders(self) -> Orders:
         """The word orders that the switches make.
 
-        A switch named like one of `PAPER_SWITCHES` is that switch, with its WALS codes. These come
-        first in an order's name.
+        A switch named like one of `PAPER_SWITCHES`, those of Kuribayashi et al. (2024), is that
+        switch, with its WALS codes. These come first in an order's name.
         """
         used = dict.fromkeys(role.switch for role in self.by_name.values() if role.switch)
         known = [switch for switch in PAPER_SWITCHES if switch.name in used]
@@ -151,7 +151,11 @@ def read_relations(path: str | Path | None = None) -> Relations:
 
 
 def _role(table: Table, row: int, layer: float, spellings: dict[str, str]) -> Role:
-    """Read one row's role. `spellings` keeps the first spelling of each switch's name."""
+    """Read one row's role.
+
+    The letter case of a switch's name does not count. `spellings` maps each folded name to the
+    paper's spelling or else the table's first, and new names are added to it.
+    """
     switch = table.texts("switch")[row]
     side = folded(table.texts("side")[row])
     if not np.isfinite(layer):

@@ -53,7 +53,7 @@ def cldf_tables(path: Path) -> tuple[CldfTable, CldfTable]:
     """
     if path.is_dir():
         folder = path / "cldf" if (path / "cldf").is_dir() else path
-        files = sorted(folder.glob("[!.]*metadata.json"))
+        files = sorted(folder.glob("[!.]*metadata.json"))  # but no hidden files
     else:
         folder = path.parent
         files = [path]
@@ -93,10 +93,12 @@ def _described_tables(path: Path) -> dict[str, CldfTable]:
 
 
 def _usual_name(property_url: str) -> str:
+    """Return the usual name of a property's column, such as `value` for `terms.rdf#value`."""
     term = property_url.rpartition("#")[2]
     return _USUAL_NAMES.get(term, term.lower())
 
 
 def _header(column: dict[str, Any]) -> str:
+    """Return a column's header in its file, which is its title if it has one, or else its name."""
     titles = column.get("titles")
     return column_name(titles if isinstance(titles, str) else column["name"])

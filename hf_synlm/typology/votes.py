@@ -1,7 +1,7 @@
 """How common each word order is, as the votes of languages or as a table of frequencies.
 
-`sources` makes the `Votes`, and a run folder stores them in typology.json. `Votes.tally` counts
-them for each order.
+`sources.py` makes the `Votes`, and a run folder stores them in typology.json. `Votes.tally` counts
+them for each order. A switch is one choice of order, such as verb before or after object.
 """
 
 from functools import lru_cache
@@ -58,13 +58,14 @@ class Tally(NamedTuple):
     def resampled(self, family_counts: Floats) -> Floats:
         """Return [versions, orders] votes, with the families counted as `family_counts` says.
 
-        That array is [versions, families]. A shared group keeps a total of one vote, however many
-        of its families are drawn.
+        That array is [versions, families], and a version is one bootstrap sample of the families.
+        A shared group keeps a total of one vote, however many of its families are drawn.
         """
         votes = family_counts @ self.votes
         for families, ballots in self.shared:
             drawn = family_counts[:, families] @ ballots
             total = drawn.sum(1, keepdims=True)
+            # `votes` already holds `drawn`, which is replaced by the same votes scaled to one.
             votes += drawn / np.where(total > 0, total, 1) - drawn
         return votes
 

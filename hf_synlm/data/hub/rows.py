@@ -65,7 +65,7 @@ class DatasetRows:
         self.actions, self.mem = getattr(options, "actions", None), getattr(options, "mem", None)
         patterns = getattr(options, "withhold", None)
         self.construction = None if patterns is None else Construction.of(patterns)
-        self._checked: set[str] = set()
+        self._checked: set[str] = set()  # the languages whose withheld fold is known to be usable
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -77,6 +77,7 @@ class DatasetRows:
         """The languages that an export writes by default."""
         if isinstance(self.source, OrderingSource):
             return list(self.source.grammars)
+        # A reference is a language that no switches make, such as a treebank's attested order.
         return [*self.source.orders.names, *self.source.references]
 
     def language(self, typed: str | None) -> str:
@@ -132,7 +133,7 @@ class DatasetRows:
             source,
             self.options.fold,
             sentences=self.options.sentences or DEFAULT_SENTENCES,
-            seed=getattr(self.options, "seed", 1),
+            seed=getattr(self.options, "seed", 1),  # a treebank has no seed
             max_train_length=self.options.max_train_length,
         )
 
@@ -159,6 +160,7 @@ class DatasetRows:
     def digest(self, language: str) -> str:
         """Return a digest of all that decides one language's rows."""
         source = self._source_of(language)
+        # Patterns search fuller trees than the rows show, so those trees then count too.
         of_source = source.pattern_digest if self.construction else source.digest
         return digest_of(GENERATOR_VERSION, self.name, of_source, self.settings)
 

@@ -34,16 +34,17 @@ class CheckpointModel(EncodedModel):
     def __init__(
         self, name: str, model: Any, encoding: Encoding, architecture: "Architecture"
     ) -> None:
+        # The config's field `synlm` records how the training text was split into words.
         super().__init__(name, encoding, getattr(model.config, "synlm", {}).get("preparation"))
         self._model = model
         self._architecture = architecture
         self.is_parser = architecture.searches
         self.unary_chain = getattr(model.config, "unary_chain", None)
         if encoding.strategy == "words" and not architecture.reads_sentences_alone(model.config):
-            self.abilities = {*self.abilities, "context"}
+            self.abilities = {*self.abilities, "context"}  # it can read earlier sentences too
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
-        with whole_float32():
+        with whole_float32():  # a GPU could otherwise round the scores
             return super().token_scores(texts, method)
 
     def sequence_scores(
@@ -75,4 +76,5 @@ def forward_scores(
     framed = texts.started_by(END)
     costs = shared_costs(model, framed, method.batch_size, measures=method.measures)
     wanted = ("nats", *method.measures)
+    # The `</s>` that opens each text is only read, so its entry is dropped.
     return {name: np.delete(getattr(costs, name), framed.offsets[:-1]) for name in wanted}

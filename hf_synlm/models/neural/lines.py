@@ -68,7 +68,8 @@ class TrainedGroup:
         lines = {}
         for learner in self.work.learners:
             if self.model.is_parser:
-                joint = self._gold_line(learner.lines[-1])
+                _, joint_name = learner.lines
+                joint = self._gold_line(joint_name)
                 lines[joint.name] = _with_extras(joint, lambda *_: about)
             own = _with_extras(self._own_line(learner), lambda *_: about)
             if stage == 1:
@@ -137,7 +138,7 @@ class TrainedGroup:
         checked = corpus.trees("validation").take(training.checked_rows)
         bits = [bits_per_word(point.nats[member], checked) for point in training.curve]
         epochs = [point.share * training.recipe.epochs for point in training.curve]
-        stop = training.checks_made(member)
+        stop = training.checks_made(member)  # a member may have stopped before the others
         return {
             "epochs": np.round(epochs[:stop], _CURVE_DIGITS).tolist(),
             "bits_per_word": np.round(bits[:stop], _CURVE_DIGITS).tolist(),
@@ -146,6 +147,7 @@ class TrainedGroup:
         }
 
     def _checkpoint(self, learner: Learner, member: int) -> Checkpoint:
+        """Return a member for saving, with its recipe and the unit of each of its results."""
         recipe = {"recipe": learner.settings["training"]}
         recipe |= self.training.recipe.model_dump(exclude_none=True)
         recipe |= {"seed": self.work.seeds[member], "precision": learner.settings["precision"]}

@@ -45,6 +45,7 @@ class NgramLearner(Learner):
             )
 
     def fitting(self) -> Hashable:
+        # The name is not in this key, so n-grams of every order can be fitted in one job.
         return "counts", self.settings["pairs"], tuple(self.stages)
 
     def fit(self, work: Workload) -> Stages:
@@ -66,6 +67,7 @@ def _order(learner: Learner) -> int:
 
 
 def _line(learner: Learner, counts: "_Counts") -> Line:
+    """Return a learner's line of the table. A marginal one sums over each sentence's parses."""
     model = _StudyNgram(learner.name, counts, _order(learner))
     if learner.design.is_marginal:
         return Line(learner.name, model, Method(trees="sum"), parses=learner.settings["parses"])
@@ -73,7 +75,7 @@ def _line(learner: Learner, counts: "_Counts") -> Line:
 
 
 def _per_token(scores: Scores, test: Forest) -> float:
-    """Return the perplexity per token without the sentences' ends, as the paper reports it."""
+    """Return the perplexity per token without the ends, as Kuribayashi et al. (2024) do."""
     return perplexity(scores.total_without_ends, int(scores.offsets[-1]) - len(test))
 
 
@@ -81,8 +83,9 @@ def _per_token(scores: Scores, test: Forest) -> float:
 class _Counts:
     """The n-grams of one training set, for all the `learners` that read its `encoding`.
 
-    The test set is scored straight from the counts, for the `direct_orders`. Whole models are built
-    only if something else needs them, such as a checkpoint or minimal pairs.
+    The test set is scored straight from the counts for the `direct_orders`, whose n-grams fit in
+    one integer. Whole models are built only if something else needs them, such as a higher order, a
+    checkpoint or minimal pairs.
     """
 
     learners: list[Learner]
@@ -141,6 +144,7 @@ class _StudyNgram(EncodedModel):
     def given_scores(
         self, words: Sequence[Words], stories: Ints | None, method: Method
     ) -> list[Scores]:
+        """Score the test set straight from the counts if possible, and other words as usual."""
         counts = self._counts
         [found] = words
         if found.forest is not counts.test or self._order not in counts.direct_orders:

@@ -1,5 +1,8 @@
 """The config that both windowed models share, and their handling of framed sentences.
 
+A windowed model sees only the last few symbols. Among them may be memory tokens, each of which
+names the subtrees that are finished so far.
+
 The sentences of some artificial languages begin with the word `bos` and end with the word `eos`.
 These two words are called the frame. Inside a model, they act as the start and the end.
 """
@@ -61,7 +64,7 @@ def training_trees(trees: Iterable[str] | Forest) -> tuple[Forest, Symbols]:
         forest = trees
     else:
         forest = parse_trees([trees] if isinstance(trees, str) else trees, "trees")
-    symbols = Symbols.of(forest, closed=False)
+    symbols = Symbols.of(forest, closed=False)  # only now is it known whether there is a frame
     return forest, Symbols(symbols.subwords, symbols.has_frame, closed=symbols.has_frame)
 
 
@@ -76,7 +79,7 @@ def settings_of(symbols: Symbols, names: Iterable[str]) -> dict[str, Any]:
 
 
 def without_frame(config: WindowConfig, tokens: Ints) -> Ints:
-    """Replace `bos` and `eos` among the `tokens` by END, if the `config` has a frame.
+    """Replace `bos` and `eos` among the `tokens` by END (`</s>`), if the `config` has a frame.
 
     All three leave the model at the start of a sentence.
     """

@@ -2,7 +2,8 @@
 
 Each model has two trainings: `without` the construction, and a `control` that loses as much other
 text. It has two tests: the `withheld` sentences, which have the construction, and the `other` ones.
-Its gap is (without - control) on the withheld sentences, minus the same on the others.
+Its gap is (without - control) on the withheld sentences, minus the same on the others. A stage is
+the share of the training that is done, so the stage 1 is the finished model.
 """
 
 from collections.abc import Iterator
@@ -40,6 +41,7 @@ class GeneraliseRun:
     Attributes:
         costs: A row for each model, order, fold, training, stage and half of the test part.
         tallies: Such rows for each kind of minimal pair, and for each of the user's suites.
+        learning: The neural models' learning curves, and whether each has learnt.
     """
 
     def __init__(self, folder: RunFolder) -> None:
@@ -68,7 +70,7 @@ class GeneraliseRun:
     def _tallies_of(self, line: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
         """Yield the test, the condition, the number right and the number of all, for each set."""
         for name, counts in line.get("pairs", {}).items():
-            condition, _, test = name.rpartition(" ")
+            condition, _, test = name.rpartition(" ")  # as in "switch VP withheld"
             yield test, condition, *counts
         for name, digest in self.description["suites"].items():
             counts = line.get("suites", {}).get(digest)
@@ -101,6 +103,7 @@ class GeneraliseRun:
         return paired.assign(difference=paired[WITHOUT] - paired[CONTROL])
 
     def _over_folds(self, values: pd.Series) -> Estimate:
+        """Return the mean, with an interval that allows for folds that share training data."""
         return student_mean(values.to_numpy(float), self.description["test_over_train"])
 
     @cached_property

@@ -43,6 +43,7 @@ class Selection:
         times = trials.responses[response]
         for status in (Status.EMPTY, Status.CODE, Status.OUT_OF_RANGE):
             self._leave_out(times.reasons[status], times.statuses == status)
+        # Places count from 1. A text's first word is left out even without spillover.
         first_words = f"one of a text's first {spillover} words"
         if spillover < 2:
             first_words = "the first word of a text"
@@ -63,7 +64,7 @@ class Selection:
         self._leave_out_lacking(f"no finite value of {some(names, 3)}{where}", lacking)
 
     def _lacks(self, values: Floats) -> Bools:
-        """Mark the rows whose word has no finite value at some lag."""
+        """Mark the rows whose word lacks a finite value, or has a spillover word that does."""
         words = self._trials.words
         lacks = np.zeros(len(words), bool)
         for lag in range(self._spillover + 1):
@@ -80,6 +81,7 @@ class Selection:
         self._leave_out(reason, holds[self._trials.word_of_row])
 
     def _leave_out_lacking(self, reason: str, lacking: Mapping[str, Bools]) -> None:
+        """Leave out the rows that `lacking` marks, under the name of the value that they lack."""
         # Count first, so that a row which lacks several predictors counts against each.
         for name, lacks in lacking.items():
             self.lost_to[name] = int(np.count_nonzero(self.is_used & lacks))

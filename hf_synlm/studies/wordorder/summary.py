@@ -46,6 +46,7 @@ def findings(run: WordOrderRun) -> list[str]:
 
 
 def _relabelling_tests(scores: pd.DataFrame) -> Iterator[str]:
+    """Say which scores are higher than they are with the switches' values relabelled at random."""
     level = f"p < {SIGNIFICANT}"
     if scores["model"].nunique() > 1:
         level += ", corrected over the models"
@@ -84,7 +85,7 @@ def _highest(run: WordOrderRun, scores: pd.DataFrame, metric: str) -> Iterator[s
         which = f"highest {metric}" if len(learners) > 1 else metric
         chance, _ = run.assessment.references()["chance"]
         scale = f"chance is {chance[metric]:.3g}"
-        if metric != "mrr":
+        if metric != "mrr":  # a mean reciprocal rank; the others are correlations, times 100
             scale += " and full agreement 100"
         figure = f"{best['mean']:z.1f}{_p_of(best)}"
         yield f"The {which} score is {best['model']}'s {figure}, where {scale}."
@@ -113,6 +114,7 @@ def _range_of_orders(run: WordOrderRun) -> Iterator[str]:
 
 
 def _strongest_switch(run: WordOrderRun) -> Iterator[str]:
+    """Name the switch value, such as `VP=R`, whose median effect over the models is largest."""
     effects = _learners(run.frames["effects"]).dropna(subset="percent")
     mains = effects[effects["kind"] == "main"]
     if mains.empty or len(run.orders.named) < 2:
@@ -146,6 +148,7 @@ def _measure(run: WordOrderRun, metric: str) -> Iterator[str]:
 
 
 def _spread(run: WordOrderRun, metric: str) -> Iterator[str]:
+    """Give a score's standard deviation for each source of variation, such as fold or seed."""
     spread = run.frames.get("spread")
     if spread is None:
         return
@@ -204,6 +207,7 @@ def _one_seed(run: WordOrderRun) -> Iterator[str]:
         scored = [designs[fold] for fold in run.assessment.folds.get(model, designs)]
         folds = {design["fold"] for design in scored}
         seeds = {design["training seed"] for design in scored}
+        # The training seed "corpus" gives each order a seed of its own.
         if model in neural and len(folds) == len(seeds) == 1 and "corpus" not in seeds:
             models.append(model)
     if models:

@@ -20,7 +20,8 @@ class TrainingRecord:
     Attributes:
         recipe_name: The recipe that gave a new model its defaults. It is None for a model that
             was opened and trained further.
-        recipe: The values that the training used, by the names of their flags, and `world_size`.
+        recipe: The values that the training used, by the names of their flags, and
+            `world_size`, the number of processes that trained together.
         tokens_digest: The SHA-256 of the training examples, if it is known.
         data: The settings of the data. They explain a difference between two digests.
     """
@@ -45,9 +46,9 @@ def read_record(folder: Path) -> TrainingRecord | None:
     version = fields.pop("format_version")
     if isinstance(version, int) and version > RECORD_FORMAT:
         raise error_at(path, None, f"format {version} needs a newer hf_synlm")
-    has_tables = all(isinstance(fields.get(name), dict) for name in ("recipe", "data"))
+    has_dicts = all(isinstance(fields.get(name), dict) for name in ("recipe", "data"))
     has_all_fields = fields.keys() == TrainingRecord.__dataclass_fields__.keys()
-    if not (version == RECORD_FORMAT and has_tables and has_all_fields):
+    if not (version == RECORD_FORMAT and has_dicts and has_all_fields):
         cause = "damaged: its fields are not those of a training record; name an earlier checkpoint"
         raise error_at(path, None, cause)
     return TrainingRecord(**fields)
