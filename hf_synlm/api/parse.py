@@ -94,7 +94,7 @@ def parse(
     )
     method = Method(
         preparation=preparation,
-        trees="search",
+        trees="search",  # even where the gold trees are given
         tags=tags,
         beam=beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
     )
@@ -104,6 +104,7 @@ def parse(
     trees.bracket_f1 = bracket_f1
 
     def text(style: str) -> list[str]:
+        """Return the shell's lines, which are the trees in any `style`. The F1 goes to stderr."""
         if bracket_f1 is not None:
             print(f"Labelled bracket F1 against the given trees: {bracket_f1:.2f}", file=sys.stderr)
         return trees

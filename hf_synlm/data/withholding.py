@@ -74,7 +74,7 @@ class Construction:
         found = first_matches(patterns, trees) != NO_MATCH
         if not may_be_absent:
             for pattern, its_matches in zip(patterns, found, strict=True):
-                pattern.check_against(trees, int(its_matches.sum()))
+                pattern.check_against(trees, int(its_matches.sum()))  # refuses 0 matches
         return np.any(found, axis=0)
 
     def matches_in(self, fold: Fold) -> Bools:
@@ -161,7 +161,7 @@ class WithheldFold(Fold):
         return int(self.all_derivations.sentences.lengths[self.kept[training, "train"]].sum())
 
     def trained_on(self, order: str, comp: str) -> Forest:
-        """Return the trees of both training sets, in the language `order` and `comp`."""
+        """Return the trees of both training sets, in a word `order` and its variant `comp`."""
         rows = np.union1d(self.kept[WITHOUT, "train"], self.kept[CONTROL, "train"])
         return self._arranged(rows, order, comp)
 

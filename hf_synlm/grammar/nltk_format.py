@@ -54,7 +54,7 @@ def parse_nltk(text: str, source: str) -> Grammar:
             if start:
                 mistakes.add(number, f"the start symbol {start}", "is replaced by a second one")
             start = declared[1] or declared[2]
-        elif line.startswith("|") and written:
+        elif line.startswith("|") and written:  # more alternatives of the rule above
             _, previous_left, _ = written[-1]
             written.append((number, previous_left, line[1:]))
         else:
@@ -90,6 +90,7 @@ def _require_no_features(line: str, source: str, number: int) -> None:
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each line but the comments, with its number. A final backslash joins two lines."""
     continued = ""
+    # The added empty line ends a last line that has a backslash.
     for number, raw_line in enumerate([*text.split("\n"), ""], 1):
         line = (continued + raw_line.strip()).strip()
         continued = ""
@@ -137,6 +138,7 @@ def _alternatives(
                 mistakes.add(line, token[0], "was split at its spaces, since no word can hold one")
             right += map(Word, words or [""])  # the grammar will refuse the empty word
         elif token[0][0] in "‘“" or re.fullmatch(r"\(?\d*[.,]\d+\)?", token[0]):
+            # This is a word in curly quotes, or a probability written as 0.5 or (0.5).
             cause = (
                 f"no rule rewrites {token[0]}; put words in straight quotes and probabilities in "
                 "square brackets, as in S -> NP 'word' [0.5]"

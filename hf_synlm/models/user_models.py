@@ -19,7 +19,7 @@ class Function(Architecture):
     """The architecture of a user's function `fit`, which studies know by `name`."""
 
     learner = "hf_synlm.models.functions:FunctionLearner"
-    actions = (None,)
+    actions = (None,)  # it reads plain words, and no parser actions
 
     def __init__(self, name: str, fit: Fit) -> None:
         self.presets = {name: {}}
@@ -42,6 +42,7 @@ class UserClass(Neural):
         self.model_type = model_class.config_class.model_type or name
 
     def config(self, fields: Fields, **from_data: Any) -> Any:
+        """Make the class's own config. What comes `from_data`, such as `vocab_size`, wins."""
         config_class = self.model_class.config_class
         given = {name: value for name, value in fields.items() if name != "model_type"}
         unknown = [name for name in given if not hasattr(config_class(), name)]

@@ -115,10 +115,11 @@ class BeamSearch:
         before = np.cumsum(ends_word) - ends_word
         self.words_read = before - np.repeat(before[self.ended.offsets[:-1]], self.ended.lengths)
         self.words_left = np.repeat(before[self.ended.offsets[1:] - 1], self.ended.lengths) - before
+        # The beam gives its margin in bits, and scores are in nats.
         self.margin = beam.margin * math.log(2) if isinstance(beam, WideningBeam) else math.inf
         if isinstance(beam, WideningBeam) and isinstance(rules.system, TopDown):
-            # The margin is enough to end a run of NT actions. So the limit on such runs can be
-            # loose, and a word's score need not depend on how many words follow it.
+            # The margin is enough to end a run of actions that open phrases. So the limit on such
+            # runs can be loose, and a word's score need not depend on how many words follow it.
             self.words_left = np.maximum(self.words_left, _LONG_SENTENCE) * (self.words_left > 0)
         self.pointer = self.ended.offsets[:-1].copy()
         self.cutoff = np.full(len(sentences), -np.inf)
@@ -190,7 +191,8 @@ class BeamSearch:
         subwords = self.subwords[pointer]
         words_read, words_left = self.words_read[pointer], self.words_left[pointer]
         outlook = Outlook(words_read, words_left, self.chain, beam.max_nt_run)
-        # The moves and the stepper's columns agree on the actions, and differ in the first two.
+        # The rules' columns begin with WORD and FINISH, where the stepper's have READ and
+        # ANY_SUBWORD. The other columns are the same actions in both.
         legal = self.rules.legal(live[:, _POSITION:], outlook)
         legal[:, READ] = np.where(subwords == END, legal[:, FINISH], legal[:, WORD])
         legal[:, ANY_SUBWORD] = False
@@ -199,7 +201,7 @@ class BeamSearch:
         floors = np.where(legal[:, READ], needed, np.inf)
         states = live[:, _STATE].copy()
         steps = self.stepper.scores(states, subwords, self.rules.first_action, floors)
-        if beam.renormalise:
+        if beam.renormalise:  # the legal moves share out the probability of the forbidden ones
             # Where reading is legal, so is every subword, and not just the one that comes next.
             shared = np.where(legal, steps, -np.inf)
             reads_subword = legal[:, READ] & (subwords != END)
@@ -258,7 +260,7 @@ class BeamSearch:
         self.best_score[sentences] = scores[best]
 
     def _advance(self, live: Ints, tokens: Ints, in_use: Ints) -> None:
-        """Move each live hypothesis, in place, past its token."""
+        """Move each live hypothesis, in place, past its token. Keep the states `in_use` too."""
         self.backpointers.append(np.column_stack([live[:, _ENTRY], tokens]).astype(np.int32))
         live[:, _ENTRY] = self.entries + np.arange(len(live))
         self.entries += len(live)

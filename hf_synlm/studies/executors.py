@@ -126,6 +126,7 @@ def run_locally(
 
 
 def _start_worker(study: bytes, parent: int) -> None:
+    """Set up a new worker, given the pickled study and the id of its parent process."""
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     keep_freed_memory()
     collect_garbage_rarely()

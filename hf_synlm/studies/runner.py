@@ -138,7 +138,8 @@ class Runner:
                 self._seconds_to_last_result = perf_counter() - start
                 advance(len(outcome.results))
         self.folder.tidy()
-        # `upgrade` warns here of old results that are wrong. They are now renewed or left out.
+        # Under `corrections`, `upgrade.py` warns of old results that are wrong. Those have now been
+        # computed again or left out, so the warnings go.
         self.folder.describe(corrections=[])
         return failures
 
@@ -210,7 +211,7 @@ class Runner:
         """Record this command in run.json, and say which stored results it renews."""
         study, folder = self.study, self.folder
         folder.files.tidy()  # writes the list of stored files, which an older format lacks
-        if not folder.has_results:
+        if not folder.has_results:  # no result depends on an earlier command's settings
             folder.description = {}
         old = folder.description
         command = f"synlm {study.name} {study.config.flags()}".strip()
@@ -256,6 +257,7 @@ class Runner:
             note_at(folder.path, None, text)
 
     def _is_current(self, key: Key) -> bool:
+        """Return whether a result is stored, from this version of its model and its corpus."""
         model = key[0]
         entry = self.folder.entries.get(key)
         if entry is None or model not in self.study.model_settings:
@@ -267,7 +269,8 @@ class Runner:
         alike = defaultdict(list)
         for job in self.study.jobs(self.folder, self._is_current):
             alike[job.placement, job.device].append(job)
-        # Pretrained models go first: a wrong name or a missing licence shows only when they load.
+        # Pretrained models, which each take the "whole" machine, go first: a wrong name or a
+        # missing licence shows only when they load. Counts run on "cores", and then networks train.
         first_to_last = ("whole", "cores", "accelerators")
         return sorted(alike.values(), key=lambda jobs: first_to_last.index(jobs[0].placement))
 

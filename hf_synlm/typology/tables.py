@@ -18,10 +18,12 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
 
     Args:
         assessment: The models and the typology.
-        scores: What `assessment.scores` returned.
+        scores: What `assessment.scores` returned. A score is `testable` if there are enough ways
+            to relabel the switches for it to reach significance.
         kind: What a row stands for: a `model`, or something else, such as a measure of the corpora.
     """
     names = assessment.models
+    # These are the last rows, such as `chance`. Each has its scores and its easiest orders.
     references = assessment.references()
     diverged = set(assessment.diverged["model"])
     labels = [f"{name} †" if name in diverged else name for name in names]
@@ -57,6 +59,7 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
 
 
 def _starred(p_value: float) -> str:
+    # The space keeps the digits of a column in line.
     return p_text(p_value) + ("*" if p_value < SIGNIFICANT else " ")
 
 

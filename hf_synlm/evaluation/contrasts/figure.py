@@ -49,6 +49,7 @@ def contrast_figure(contrast: Contrast) -> Figure:
     design = contrast.design
     if not design.comparisons[0].second:
         raise InputError('the figure sets conditions side by side, so it needs "vs" and not "= 0"')
+    # A unit is what the means vary over, such as the item. The panels show only the first unit.
     by_group = contrast.means[design.units[0]]
     if len(by_group) > MOST_PANELS:
         cause = f"a figure holds {MOST_PANELS} groups, and --by gives {len(by_group):,}"
@@ -68,12 +69,12 @@ def contrast_figure(contrast: Contrast) -> Figure:
     for place, means in enumerate(by_group.values()):
         axes = above.add_subplot(rows, columns, place + 1)
         axes.set_title(titles[place])
-        _draw_means(axes, design, means.complete, room)
+        _draw_means(axes, design, means.complete, room)  # of the units that have every condition
     above.supylabel(design.value, size=9)
     letters = int(width * _LETTERS_AN_INCH)
     explanation = f"Means, with {CONFIDENCE:.0%} intervals within {design.units[0]}"
     above.supxlabel(textwrap.fill(explanation, letters), size=9)
-    if len(design.comparisons) == 2:
+    if len(design.comparisons) == 2:  # an interaction
         second = design.comparisons[1]
         labels = shortened([f"{second.factor}: {side}" for side in second.sides])
         keys = [Line2D([], [], markersize=4, **style) for style in _SERIES]
@@ -146,6 +147,7 @@ def _draw_means(axes: Any, design: Design, means: Floats, inches: float) -> None
     overlap = design.overlaps.get(design.units[0], 0)
     margins = within_unit_margins(series.reshape(len(means), -1), overlap).reshape(-1, len(levels))
     for line, heights in enumerate(series.mean(axis=0)):
+        # Two lines are moved a little apart, so that their error bars do not hide each other.
         shift = 0.08 * (line - (len(margins) - 1) / 2)
         axes.errorbar(
             np.arange(len(levels)) + shift,

@@ -57,6 +57,7 @@ def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite
 
 
 def _metric(meta: dict[str, Any]) -> str:
+    """Return how the surprisals of a region's tokens make its value, such as by their `sum`."""
     metric = str(meta.get("metric") or "sum").lower().strip(" []'")  # it may be a list of one
     if metric not in METRICS:
         cause = f"its metric is {meta['metric']!r}"
@@ -81,6 +82,7 @@ def _is_number(value: object) -> bool:
 
 
 def _conditions(item: Any) -> dict[str, dict[int, str]]:
+    """Return the text of each region of an item, by its condition's name and its number."""
     conditions = {}
     for condition in _field(item, "conditions", list):
         name = _field(condition, "condition_name", str).strip()
@@ -102,6 +104,7 @@ def _conditions(item: Any) -> dict[str, dict[int, str]]:
 
 
 def _require_references(item: Item, predictions: list[Formula]) -> None:
+    """Refuse an item that lacks a condition or a region that some prediction names."""
     for number, formula in enumerate(predictions, 1):
         for region, condition in formula.references:
             if condition not in item.conditions:

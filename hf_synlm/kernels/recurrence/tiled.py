@@ -3,7 +3,8 @@
 Its matrix products are too small to repay a call to BLAS at each level.
 
 `levels` explains rows, slots and levels, and `plain_cells` describes the arrays. The cells are
-those of `numba_cells`, and the products those of `tiles`.
+those of `numba_cells`, and the products those of `tiles`. The last argument of `multiply` is always
+False here, so each product replaces what its result held.
 """
 
 from typing import Any
@@ -42,7 +43,7 @@ class TiledLayer(torch.autograd.Function):
             levels: Which state each row continues.
         """
         members, width, hidden_size = weight_hh.shape
-        is_lstm = width != hidden_size
+        is_lstm = width != hidden_size  # an LSTM has four gates for each unit, and a plain RNN one
         gates = inputs.new_empty(members, inputs.shape[1], width)
         output = gates.new_empty(*gates.shape[:2], hidden_size) if is_lstm else gates
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
@@ -100,7 +101,10 @@ def _forward(
     carried: Array,
     spare: Array,
 ) -> None:
-    """Run one member after another through all levels. The two weights come transposed."""
+    """Run one member after another through all levels. The two weights come transposed.
+
+    `carried` and `spare` are working memory. The first holds a level's states times `weight_hh`.
+    """
     for member in range(len(inputs)):
         one = slice(member, member + 1)  # the cells take a group, so give them a group of one
         start = 0

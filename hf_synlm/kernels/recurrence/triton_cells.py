@@ -145,6 +145,9 @@ def forward_kernel(
     of `plain_cells.forward`. `first_row`, `next_row` and `slots` are the `Links`, and `start`,
     `size` and `following` the `Level`. A member has `rows` rows and `slot_count` slots. `width` is
     the number of hidden units, and `block` is that rounded up to a power of 2.
+
+    `real` masks the units that this rounding adds. A row reads the state in the program's slot,
+    and writes its own at `filled`, in the next level's `slot`, which is -1 if nothing continues it.
     """
     place, member, units = tl.program_id(0), tl.program_id(1).to(tl.int64), tl.arange(0, block)
     real, flat_slot = units < width, member * slot_count + start + place
@@ -157,7 +160,7 @@ def forward_kernel(
             slot = tl.load(slots + flat_row)
         filled = (member * slot_count + slot) * width + units
         fills = real & (slot >= 0)
-        if memories is None:
+        if memories is None:  # a plain RNN, and not an LSTM
             hidden = _read(gates + flat_row * width + units, real)
             hidden += _read(bias + member * width + units, real)
             if carried is not None:

@@ -84,6 +84,7 @@ def shared_costs(
     """
     costs = TokenCosts.zeros(len(sequences.tokens))
     fits = sequences.lengths <= min(packable_length(model), _LONGEST_ROW)
+    # The others are read without sharing, and in several windows if the model needs that.
     in_windows = partial(token_costs, repeated_start=repeated_start)
     ways: list[tuple[Bools, Callable[..., TokenCosts]]] = [
         (fits, packed_costs),
@@ -161,6 +162,7 @@ def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:
     pack = _Pack()
     path: list[int] = []
     firsts = sequences.offsets[:-1].tolist()
+    # `read` is a sequence's input tokens, and `first` its place among all the sequences' tokens.
     for read, first in sorted(zip(_inputs(sequences), firsts, strict=True)):
         shared = 0
         for node, token in zip(path, read, strict=False):

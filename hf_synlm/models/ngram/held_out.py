@@ -107,7 +107,7 @@ def held_out(train: Sequences, test: Sequences, orders: Sequence[int], vocabular
     keys = _keys(train, bits, longest)
     keys.sort()
     keys, counts = _merged(keys)
-    levels = [_Level(keys, counts, counts)]
+    levels = [_Level(keys, counts, counts)]  # the longest n-grams' continuations are never used
     while len(levels) < longest:
         levels.insert(0, _shortened(levels[0], bits))
 
@@ -191,8 +191,9 @@ def _drop_furthest(
 ) -> int:
     """Fill `shorter`, `totals` and `continuations` with the level below, and return its size.
 
-    `latest` holds, for each token's code, the last node that was made for it. The nodes of the
-    current context start at `first`, so an earlier one belongs to another context.
+    A node is an n-gram's place in those arrays. `latest` holds, for each token's code, the last
+    node that was made for it. The nodes of the current context start at `first`, so an earlier one
+    belongs to another context.
     """
     mask = (1 << bits) - 1
     used, first, last = 0, 0, -1
@@ -217,6 +218,7 @@ def _drop_furthest(
 @in_place
 def _count_of_counts(keys: Ints, counts: Ints, bits: int, length: int) -> tuple[int, int, int, int]:
     """Count the n-grams that occur once to four times, leaving out those of a shorter length."""
+    # This masks the token that is furthest back, which in a unigram is the predicted one.
     furthest = ((1 << bits) - 1) << (bits * (length > 1))
     once = twice = thrice = four_times = 0
     for place in range(len(keys)):
@@ -249,8 +251,9 @@ def _interpolate(
     gets the result from plain counts, for a model whose highest order this is. `lower` gets the
     result from continuation counts, for the next level to use.
 
-    `discounts` is [2, 4], with a row for each of those. `node_of` is scratch space, which maps a
-    token's code to its n-gram among those of the current context, from `first` up to `end`.
+    `discounts` is [2, 4], with a row for each of those, and a column for the counts 0, 1, 2, and 3
+    or more. `node_of` is scratch space, which maps a token's code to its n-gram among those of the
+    current context, from `first` up to `end`.
     """
     mask = (1 << bits) - 1
     first, end, last = 0, 0, -1

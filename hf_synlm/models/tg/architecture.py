@@ -27,7 +27,7 @@ class TransformerGrammar(Neural):
         "Chris Dyer. 2022. Transformer Grammars: Augmenting Transformer Language Models with "
         "Syntactic Inductive Biases at Scale. TACL."
     )
-    actions = ("td",)
+    actions = ("td",)  # it predicts top-down parser actions, and no other kind
     whole_sentences = True
     searches = True
 
@@ -50,6 +50,7 @@ class TransformerGrammar(Neural):
         output = model(
             input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True
         )
+        # The loss is a mean over the predicted tokens, which are all but each row's first.
         return output.loss * attention_mask[:, 1:].sum()
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
@@ -75,7 +76,8 @@ class TransformerGrammar(Neural):
         return costs(model.config, weights, inputs, targets, dropout)
 
     def largest_batch(self, recipe: Recipe) -> int:
-        # Each closing is read twice, and a batch runs on to the end of its last sentence.
+        # An action that closes a phrase is read twice, and a batch runs on to the end of its last
+        # sentence.
         return 2 * super().largest_batch(recipe)
 
 

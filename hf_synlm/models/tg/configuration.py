@@ -60,5 +60,5 @@ class TransformerGrammarConfig(SynlmConfig):
 
     @property
     def first_closing(self) -> int:
-        """The id of the first label's closing."""
+        """The first id among the actions that close a phrase."""
         return (self.num_subwords + self.vocab_size) // 2

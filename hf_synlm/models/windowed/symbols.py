@@ -56,13 +56,14 @@ class Symbols:
     @property
     def outcomes(self) -> Ints:
         """The ids that the model can predict as the next token."""
+        # The words' ids follow END. `bos` and `eos` are never predicted as words.
         unknown = [] if self.closed else [UNKNOWN]
         return np.setdiff1d([*unknown, *range(END, self.size)], self.frame or [])
 
     def tokens(self, forest: Forest) -> Sequences:
         """Return the ids of each sentence of a `forest`, with no start, and with END at its end."""
         ids = forest.sentences.expanded(self.subwords.split(forest.words))
-        if self.has_frame:
+        if self.has_frame:  # drop each sentence's `bos` and `eos`
             ends = np.concatenate([ids.offsets[:-1], ids.offsets[1:] - 1])
             offsets = ids.offsets - 2 * np.arange(len(ids.offsets))
             ids = Sequences(np.delete(ids.tokens, ends), offsets)
@@ -78,4 +79,5 @@ class Symbols:
         """
         forest = forest if self.has_frame else framed(forest)
         found = memories(forest, m)
+        # `after` has an entry for each `bos` too, which `tokens` leaves out.
         return replace(found, after=np.delete(found.after, forest.sentences.offsets[:-1]))

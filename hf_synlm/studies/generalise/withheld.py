@@ -11,7 +11,11 @@ _EXAMPLES = 4
 
 
 def amounts(fold: WithheldFold) -> dict[str, dict[str, int]]:
-    """Count the sentences, words and matches that a fold has before and after withholding."""
+    """Count the sentences, words and matches in each training set of a `fold`.
+
+    The sets are the `whole` one, the one `without` the construction, and the `control`, which has
+    lost as many sentences at random.
+    """
     parts = {"whole": fold.whole.rows("train")}
     parts |= {training: fold.kept[training, "train"] for training in (WITHOUT, CONTROL)}
     lengths = fold.all_derivations.sentences.lengths
@@ -26,9 +30,10 @@ def amounts(fold: WithheldFold) -> dict[str, dict[str, int]]:
 
 
 def examples(fold: WithheldFold, order: str, comp: str) -> list[dict[str, str]]:
-    """Return a few of the shorter withheld test sentences of `fold`, in `order` and `comp`.
+    """Return a few of the shorter withheld test sentences of `fold`.
 
-    Each has its `sentence`, and the `match`: the first phrase that a pattern found in it.
+    They are in the word `order` and its variant `comp`. Each has its `sentence`, and the `match`:
+    the first phrase that a pattern found in it.
     """
     from hf_synlm.data.patterns import NO_MATCH, Pattern, first_matches
 

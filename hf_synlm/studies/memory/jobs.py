@@ -22,7 +22,8 @@ from hf_synlm.studies.folder import Key
 from hf_synlm.studies.memory.settings import TEXT_ONLY, MemorySettings
 from hf_synlm.trees.enumeration import all_perfect_trees
 
-# One level higher, the language would have 2^31 strings, which are too many to sum over.
+# The highest trees whose whole language is the test set. One level higher, it would have 2^31
+# strings, which are too many to sum over.
 HIGHEST_EXACT = 6
 
 
@@ -74,7 +75,7 @@ class Language:
     ) -> None:
         self.order = order
         self.config = config
-        language = source.language(order)
+        language = source.language(order)  # the order's name and its variant
         self.grammar = None
         if source.grammar:
             self.grammar = source.grammar.with_setting(source.orders.setting(*language))
@@ -89,7 +90,7 @@ class Language:
             held_out = source.sample(config.held_out, config.seed, skip=config.sentences)
             self.train, self.test = trees, source.arranged(held_out, *language)
         self.symbols = Symbols.of(self.train, closed=self.grammar is not None)
-        self.ids = cache(self.symbols.tokens)
+        self.ids = cache(self.symbols.tokens)  # all models share the ids of a set of trees
 
     @cached_property
     def true_nats(self) -> tuple[Any, Any]:
@@ -139,6 +140,7 @@ def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
             standard_error = float(np.std(averaged, ddof=1) / math.sqrt(len(costs)))
         results[task.model, task.language, window, task.m] = {
             "kl": float(np.mean(costs - true_test)),
+            # This is the paper's estimate of KL, which is made on the training sentences.
             "kl_corpus": float(train.total_nats / len(language.train) - np.mean(true_train)),
             "structure_accuracy": float(test.measures["structure_accuracy"].mean()),
             "standard_error": standard_error,

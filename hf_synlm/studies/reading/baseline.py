@@ -29,7 +29,7 @@ class TableVariables:
         rows: The table.
         words: Its words.
         reader: The column of readers, which is always a factor.
-        responses: By column, the responses without their codes and lapses.
+        responses: By column number, the responses, with NaN for each that is left out.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class TableVariables:
         self._words = words
         self._reader = rows.table.find(reader) if reader and rows.table.has(reader) else None
         self._responses = responses
+        # Every baseline has `place`, `length` and `log_frequency`, which are called built in.
         self._built_in = words.baseline_columns(spillover=0)
         # A column of the table hides the built-in one of the same name.
         self._hidden = {name for name in self._built_in if rows.table.has(name)}
@@ -119,6 +120,7 @@ class TableVariables:
         return rows.of_words(values)[rows.word_of_row]
 
     def _labels(self, place: int) -> Factor:
+        """Return the table's column number `place` as a factor, with levels in natural order."""
         codes, typed = pd.factorize(np.array(self._table.texts(place), object))
         cells = [composed(cell) for cell in typed]
         levels = [cell for cell in set(cells) if cell not in _NO_LABEL]
@@ -130,6 +132,7 @@ class TableVariables:
         return Factor(filled.astype(np.int64), levels)
 
     def _refuse_labels_among_numbers(self, name: str, place: int, cells: list[str]) -> None:
+        """Refuse a column of numbers in which some of the `cells` begin with a letter."""
         labels = {
             cell
             for cell in cells

@@ -14,9 +14,10 @@ from hf_synlm.io.documents import AnyCase, field_name
 from hf_synlm.models.measures import MEASURES
 from hf_synlm.studies.settings import CommaList, Fields, File, Positive, StudySettings, listed
 
+# With these values of --context-words, a model sees its own sentence, or the whole text so far.
 SENTENCE_CONTEXT = "sentence"
 WHOLE_CONTEXT = "all"
-NONE = "none"
+NONE = "none"  # typed for --missing or --predict, to say that there is none
 MOST_SPILLOVER = 10
 _FREQUENCY_SOURCES = ("frequency", "counts", "language")
 
@@ -72,6 +73,7 @@ def _measure(value: Any) -> str:
 
 
 def _codes(codes: list[Any]) -> list[Any]:
+    """Check the codes of `--missing`, among which the word `none` must stand alone."""
     if NONE in [code.lower() for code in codes]:
         if len(codes) > 1:
             raise ValueError(f"give either codes or {NONE}")
@@ -92,6 +94,7 @@ def _limits(value: Any) -> list[str]:
 
 
 ItemT = TypeVar("ItemT")
+# `Several` is for a flag that may be repeated, each time with a comma list.
 Several = Annotated[CommaList[ItemT], BeforeValidator(_without_commas)]
 TableSource = Annotated[Any, BeforeValidator(_table), PlainSerializer(_stored_table)]
 TableSources = Annotated[Any, BeforeValidator(_tables), PlainSerializer(_stored_table)]

@@ -45,6 +45,8 @@ class StoredRun:
         orders: The word orders and their switches.
         votes: How common each order is, from the folder's typology.json.
         settings: The fixed settings, which decide all results.
+        unit: What the orders' costs are compared in: `bits`, or `paper` for perplexity.
+        learning: Which of the neural models have learnt their languages.
     """
 
     def __init__(self, folder: RunFolder) -> None:
@@ -73,7 +75,10 @@ class StoredRun:
         self.measures = _measures(of_corpora)
 
     def _sorted_keys(self) -> list[Key]:
-        """Return the results' keys by fold, order and comp. The order `attested` comes first."""
+        """Return the results' keys by fold, order and variant (`comp`).
+
+        An order that no switches name, such as a treebank's own `attested`, comes first.
+        """
         places = {name: place for place, name in enumerate(self.orders.names)}
 
         def corpus_place(key: Key) -> tuple[int, int, str]:
@@ -86,6 +91,7 @@ class StoredRun:
         """Return a row for each stored line, with a `-marginal` model next to its plain one.
 
         A line is one way of scoring a trained model, at one stage. Its `row` is its name in tables.
+        A parser's `-marginal` cost sums over a sentence's trees, and `-joint` uses the gold tree.
         """
         rows: dict[Key, dict[str, Any]] = {}
         for (owner, fold, order, comp), lines in entries.items():
