@@ -45,7 +45,7 @@ def _lookup_wrapper(names: dict[str, str], answer: Callable[[str, str], Any]) ->
     def wrapper(
         wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        name = str(args[0] if args else kwargs.get("path"))
+        name = str(args[0] if args else kwargs.get("path"))  # both libraries call it `path`
         return answer(name, names[name]) if name in names else wrapped(*args, **kwargs)
 
     return wrapper
@@ -53,7 +53,7 @@ def _lookup_wrapper(names: dict[str, str], answer: Callable[[str, str], Any]) ->
 
 def _patch_datasets(datasets: Any) -> None:
     def module(name: str, module_name: str) -> Any:
-        # The builder gives the cache key, from the generator's version and the grammar's content.
+        # The hash is None, since the builder makes the cache key from its version and the grammar.
         return datasets.load.DatasetModule(module_name, None, {})
 
     wrapper = _lookup_wrapper(DATASETS, module)
@@ -91,6 +91,7 @@ def _patch_model_classes(auto_factory: Any) -> None:
     ) -> Any:
         found = wrapped(*args, **kwargs)
         config = args[0] if args else kwargs["config"]
+        # The config of a model that hf_synlm trained has the field `synlm`.
         if hasattr(config, "synlm") and found.__module__.startswith("transformers."):
             return import_module("hf_synlm.models.left_padding").PaddingAwareLoader(found)
         return found

@@ -105,7 +105,7 @@ def export(
         treebank: A treebank to reorder, in place of a grammar.
         ordering: Ordering grammars for the treebank, in place of `orders`: `fitted`, `random-3`,
             a file and so on.
-        text: The text of the dataset `impossible`.
+        text: The text files from which the dataset `impossible` makes its languages.
 
     Returns:
         The folder `out`.
@@ -145,6 +145,7 @@ def export(
     )
     names = list(dict.fromkeys(map(rows.language, listed(orders or ())))) or rows.languages
     with progress("Orders", len(names)) as advance:
+        # This writes the files as it is iterated, and yields after each language.
         for _ in export_dataset(rows, names, Path(out), format, pairs):
             advance()
     written = names[0] if len(names) == 1 else f"{len(names)} languages"

@@ -31,7 +31,7 @@ def describe_grammar(
 
     Returns:
         What `synlm grammar --format json` prints: the grammar's sizes, the expected length of a
-        sentence, its entropy, its digest, and a sample for each switch.
+        sentence, its entropy, a hash of its content (`digest`), and a sample for each switch.
     """
     from hf_synlm.evaluation.grammar_summary import summarise, summary_text
     from hf_synlm.grammar.loading import load_grammar, save_grammar
@@ -42,6 +42,7 @@ def describe_grammar(
         save_grammar(loaded, Path(save))
 
     def text(style: str) -> str:
+        """Return what the shell prints, where `style` is the value of `--format`."""
         if style == "json":
             return json.dumps(summary, indent=1, ensure_ascii=False)
         return summary_text(summary)

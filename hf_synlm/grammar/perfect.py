@@ -11,7 +11,8 @@ from hf_synlm.io.errors import InputError
 DEFAULT_HEIGHT = 6
 PERFECT_SENTENCES = 30_000  # the default size of the study's training set, and of its dataset
 FIRST_WORD, LAST_WORD = "bos", "eos"
-# Each is a parent, its two children, and the switch that orders them.
+# Each is a parent, its two children, and the switch that orders them. A switch's value 0 keeps
+# the children as they are written here, and 1 reverses them.
 _PHRASES = (
     ("VP", "NP", "VP", "VP"),
     ("NP", "VP", "NP", "VP"),
@@ -44,6 +45,7 @@ def perfect_grammar(height: int = DEFAULT_HEIGHT) -> Grammar:
         for parent, first, second, switch in _PHRASES:
             children = (f"{first}_{level - 1}", f"{second}_{level - 1}")
             rules.append(Rule(f"{parent}_{level}", children, switch=switch))
+    # The only words between `bos` and `eos` are n, v and p.
     rules += [Rule(f"{phrase}_1", (Word(phrase[0].lower()),)) for phrase in ("NP", "VP", "PP")]
     switches = tuple(Switch(name=name, values=("0", "1")) for name in ("S", "VP", "PP"))
     return Grammar("START", tuple(rules), switches, "memory")

@@ -32,6 +32,7 @@ MODEL_FILES = (
     "added_tokens.json",
     "chat_template.jinja",
 )
+# Models that hf_synlm did not save may also have these.
 _OF_OTHER_MODELS = (
     "pytorch_model*.bin",
     "tokenizer.model",
@@ -191,7 +192,7 @@ def _refusal(path: object, flag: str) -> InputError:
 
 
 def _identity(path: str | Path) -> _Identity | None:
-    """Return None for a terminal, a pipe, or a path that does not exist."""
+    """Identify a file or folder. A terminal, a pipe, or a path that does not exist gives None."""
     try:
         status = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
     except (OSError, ValueError):

@@ -2,7 +2,7 @@
 
 A target's cost is its surprisal in nats. A member is one of the models that run as a group.
 
-The logits of a batch are far larger than the cache. So on a CPU, a few dozen tokens at a time go
+The logits of a batch are far larger than a CPU's cache. So there, a few dozen tokens at a time go
 from their hidden states to their costs and gradients, and the logits are never stored.
 """
 
@@ -78,7 +78,7 @@ def _run(
     """Return the costs, and the gradients of `hidden`, `table` and `bias`.
 
     `grad_nats` is the gradient of the loss with respect to the costs. If it is None, the three
-    gradients are not computed, and have no rows.
+    gradients are not computed, and have no rows. Without `learns_bias`, that of `bias` stays 0.
     """
     nats = hidden.new_empty(targets.shape)
     learns = grad_nats is not None
@@ -125,7 +125,7 @@ def _costs(
         count = min(COLUMNS, len(hidden) - start)
         transpose(transposed, hidden[start : start + count])
         # Until `exponentiate`, `exps` holds the logits, and `nats` the logit of each target.
-        multiply(exps, table, transposed, False)
+        multiply(exps, table, transposed, False)  # False replaces `exps`; True would add to it
         for word in range(len(table)):
             word_bias = bias[word]
             for token in range(exps.shape[1]):
@@ -137,7 +137,7 @@ def _costs(
         for token in range(count):
             if targets[start + token] >= 0:
                 nats[start + token] = largest[token] - nats[start + token] + np.log(totals[token])
-        if not len(grad_table):
+        if not len(grad_table):  # no gradients are wanted
             continue
         # The logits' gradient is the softmax, less 1 at the target. The exponentials are not
         # divided by their totals, since it is less work to scale what they are multiplied with.

@@ -35,7 +35,7 @@ class StepperCache:
         length: The number of columns read so far, padding included.
     """
 
-    is_compileable = is_croppable = False
+    is_compileable = is_croppable = False  # `generate` asks this of every cache
 
     def __init__(self, stepper: Stepper, rules: Rules | None, rows: int) -> None:
         self.stepper = stepper
@@ -69,6 +69,7 @@ class StepperCache:
             self.positions[real] = self.rules.after_any(self.positions[real], tokens[real])
             steps &= ~self.rules.are_invalid(self.positions)
         if steps.any():
+            # The last argument keeps the stepper from freeing the states of the other rows.
             advanced = self.stepper.advance(self.states[steps], tokens[steps], self.states)
             self.states[steps] = advanced
         self.states[ends] = self.stepper.start()[0]
@@ -94,7 +95,7 @@ class SteppingModel(StatelessModel):
     When the `forward` of a subclass is given a `cache`, it must return the result of `stepped`.
     """
 
-    _is_stateful = True
+    _is_stateful = True  # this tells `generate` that it cannot take tokens back
 
     def stepper(self) -> Stepper:
         """Return a new stepper for this model, as its architecture makes one."""
@@ -107,8 +108,8 @@ class SteppingModel(StatelessModel):
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
-        # Checkpoints of format 1 say `use_cache: false`, which no user chose. So a cache is always
-        # used.
+        """Pass on the `attention_mask`, a cache, and the `input_ids` that it has not read."""
+        # A cache is always used, since no user chose the `use_cache: false` of old checkpoints.
         cache = kwargs.get("cache") or kwargs.get("past_key_values")
         if cache is None:
             cache = StepperCache(self.stepper(), self.rules(), len(input_ids))
@@ -142,6 +143,6 @@ class SteppingModel(StatelessModel):
         if is_prompt and cache.rules and cache.rules.are_invalid(cache.positions).any():
             note("a prompt is not the start of any tree's actions, so nothing can follow it")
         logits = torch.stack(columns, 1)
-        if logits.dtype == torch.float64:
+        if logits.dtype == torch.float64:  # which not every device has
             logits = logits.to(widest_float(input_ids.device))
         return causal_output(None, logits.to(input_ids.device), cache)

@@ -4,7 +4,7 @@ A sentence's probability is the sum over all its trees. It is approximated eithe
 or by a sum over known trees. Both leave some trees out, so a sentence's cost is an upper bound.
 
 A derivation is the sequence of subwords and parser actions that builds a tree. A guide is a
-derivation that the search never prunes.
+derivation that the search never prunes. A member is one of the models that run as a group.
 """
 
 import math
@@ -212,6 +212,7 @@ def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[in
         expected, found = brackets(gold_ids), brackets(predicted_ids)
         matched += (expected & found).total()
         total += expected.total() + found.total()
+    # `total` counts both trees' brackets, so F1 is 2 * matched / total.
     return 200 * matched / total if total else 100.0
 
 
@@ -221,8 +222,11 @@ def _chain(model: SyntacticModel) -> int:
 
 
 def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Found:
-    """Search with wider and wider beams, until each sentence's costs stop changing."""
-    ends_word = ~Rules.of(member.model.encoding).is_inner
+    """Search with wider and wider beams, until each sentence's costs stop changing.
+
+    `names` are the wanted measures. The search gap is how far the last widening moved each cost.
+    """
+    ends_word = ~Rules.of(member.model.encoding).is_inner  # by token id
     word_ends = [ends_word[ids] for ids in member.subwords.ended_by(END)]
     sentences = settle(member.search, word_ends, beam)
     gaps = np.concatenate([sentence.word_changes for sentence in sentences])

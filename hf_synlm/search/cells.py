@@ -70,7 +70,7 @@ def step_layers(
     Returns:
         [states, hidden] The hidden states of the top layer.
     """
-    pool = stepper.pool
+    pool = stepper.pool  # it knows each state's parent, and which model of a group it belongs to
 
     def weight(kind: str, layer: int) -> Tensor:
         return stepper.weights[name.format(f"{kind}_l{layer}")]
@@ -107,6 +107,7 @@ def _step(
 ) -> None:
     """Do the work of `step_cells` on a CPU, without gathering the rows first."""
     for row in range(len(states)):
+        # A tanh layer has no memories, and its gates become its new state in place.
         gates = scratch if memories.shape[1] else states[row, 0]
         first, second = carried[carried_rows[row]], inputs[input_rows[row]]
         for unit in range(len(gates)):

@@ -22,7 +22,7 @@ from hf_synlm.typology.symmetries import Symmetry
 # If there are more relabellings than this, the tests use a sample of this size.
 MOST_MAPS = 50_000
 _SEED = 0
-_CELLS_AT_ONCE = 100_000
+_CELLS_AT_ONCE = 100_000  # the most entries in one [maps, orders] array
 # The maps are kept for the next test if each order's index fits a byte. That is at most 13 MB.
 _MOST_KEPT_ORDERS = 256
 
@@ -41,7 +41,8 @@ def relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
 
     Yields:
         [maps, orders] arrays that say where each order goes. The maps of one array send the same
-        switches to the first two places, so they all group the orders alike for the local score.
+        switches to the first two places, so they all group the orders alike for the local score,
+        which compares only the orders that agree in those two switches.
     """
     if math.prod(symmetry.size for symmetry in symmetries) > _MOST_KEPT_ORDERS:
         yield from _new_relabellings(symmetries)
@@ -60,7 +61,7 @@ def _new_relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
     random = np.random.RandomState(_SEED)
     is_sampled = map_count(symmetries) > MOST_MAPS
     if is_sampled:
-        yield np.arange(math.prod(sizes))[None]
+        yield np.arange(math.prod(sizes))[None]  # the identity
         places = _sampled_places(symmetries, random)
     else:
         places, all_values = _every_relabelling(symmetries)
@@ -140,6 +141,7 @@ class PermutedScores:
         whole = list(compress(profiles, self.is_whole))
         if not whole:
             return
+        # The whole profiles are stacked in `rows`, where each has `folds` rows from its start on.
         self.folds = np.array([len(profile) for profile in whole])
         self.starts = self.folds.cumsum() - self.folds
         rows = np.concatenate(whole)
@@ -149,10 +151,11 @@ class PermutedScores:
         self.factors: dict[str, tuple[Floats, Floats]] = {}
         for metric, [target] in targets.values.items():
             groups = targets.groups(metric)[0]
-            if metric == "mrr":
+            if metric == "mrr":  # mean reciprocal rank; the other metrics are correlations
                 weights = 100 * target / target.sum()
                 costs = 1 / ranks(rows)
             else:
+                # The sign is turned, so that low costs where the target is high give a high score.
                 weights = -100 * normalised(target / target.max(), groups) / (groups.max() + 1)
                 costs = normalised(self.standard, groups)
             self.factors[metric] = weights, self._over_folds(costs.T)

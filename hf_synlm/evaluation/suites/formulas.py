@@ -18,10 +18,10 @@ _TOKEN = re.compile(
     r"\s*(?:\(\s*(?P<region>\d{1,9}|\*)\s*;\s*%(?P<condition>[^%]+)%\s*\)|"
     r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<mark>\S))"
 )
-_NEGATION = "negation"
+_NEGATION = "negation"  # a minus sign before one value, as opposed to subtraction
 _PRECEDENCE = {"&": 1, "|": 1, "<": 2, ">": 2, "=": 2, "+": 3, "-": 3, _NEGATION: 4}
 _CLOSERS = {"(": ")", "[": "]"}
-_TIE_BITS = 1e-9  # sums of the same numbers in another order differ by less
+_TIE_BITS = 1e-9  # sums of the same numbers in another order differ by less than this
 _NEAR_TIE_BITS = 1e-4  # a model's rounding may be as large
 
 
@@ -81,7 +81,7 @@ class Formula:
         holds_nearly = self._value(bits, -_NEAR_TIE_BITS)
         return holds, holds_clearly != holds_nearly
 
-    @np.errstate(invalid="ignore")
+    @np.errstate(invalid="ignore")  # two infinite surprisals differ by NaN, which counts as a tie
     def _value(self, bits: Callable[[Reference], Floats], margin: float) -> Bools:
         """Evaluate the formula. For < or > to hold, the sides must differ by more than `margin`."""
         stack: list[np.ndarray] = []

@@ -38,7 +38,7 @@ class RNNG(Neural):
         "Chris Dyer, Adhiguna Kuncoro, Miguel Ballesteros and Noah A. Smith. 2016. "
         "Recurrent Neural Network Grammars. NAACL."
     )
-    actions = ("td", "lc")
+    actions = ("td", "lc")  # top-down and left-corner
     whole_sentences = True
     searches = True
     recipe = Recipe(
@@ -77,7 +77,7 @@ class RNNG(Neural):
         output = model(
             input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True
         )
-        return output.loss * attention_mask[:, 1:].sum()
+        return output.loss * attention_mask[:, 1:].sum()  # the loss is the mean over these tokens
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.rnng.stepper import RNNGStepper
@@ -104,6 +104,7 @@ class RNNG(Neural):
         tokens = ids_beside(weights, inputs)
         plan = make_plan(config, inputs, tokens.device)
         tops = network.stack_tops(config, weights, tokens, plan, dropout)
+        # All models of the group have equally many subwords, so the first is counted.
         subwords = int(network.is_subword(config, targets[0]).sum())
         wanted = ids_beside(weights, targets)
         return network.target_nats(config, weights, tops, wanted, plan, subwords)

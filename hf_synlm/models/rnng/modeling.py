@@ -20,7 +20,7 @@ class RNNGForCausalLM(TreeModel):
 
     Its `input_ids` are a tree's actions and subwords in order, and the logits are log probabilities
     over both. SHIFT has no token of its own, so a subword's probability includes that of SHIFT.
-    `</s>` stands for FINISH.
+    `</s>` stands for FINISH. `TreeModel` describes the methods that take a stream of tokens.
     """
 
     config_class = RNNGConfig
@@ -62,15 +62,17 @@ class RNNGForCausalLM(TreeModel):
         tops, plan = self._tops(weights, tokens)
         log_probabilities = network.token_log_probabilities(self.config, weights, tops)
         ended = network.ended_where(network.must_end(self.config, plan), log_probabilities)
-        return ended[0], tops[0]
+        return ended[0], tops[0]  # the first axis is for a group of models, and here there is one
 
     def _tops(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Plan]:
+        """Return the hidden state at the stack's top after each token, and the plan of the work."""
         plan = make_plan(self.config, tokens.cpu().numpy(), tokens.device)
         return network.stack_tops(self.config, weights, tokens, plan, Dropout(self.training)), plan
 
     def rules(self) -> Rules:
         config = self.config
-        # Legality does not depend on the labels, which only the tokenizer knows.
+        # Legality does not depend on the labels, which only the tokenizer knows. So they are
+        # numbered: there is one for each token that is neither a subword nor REDUCE.
         labels = range(config.vocab_size - config.num_subwords - 1)
         actions = [f"NT({label})" for label in labels] + [REDUCE]
         inner_subwords = config.inner_subwords or []

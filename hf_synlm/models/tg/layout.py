@@ -67,7 +67,7 @@ def make_layout(config: TransformerGrammarConfig, streams: Ints) -> AttentionLay
     settings = config.num_subwords, config.first_closing, config.children_visible
     streams = streams.astype(np.int32, order="C")
     members = [AttentionLayout(*_trace(stream, *settings)) for stream in streams]
-    is_start = members[0].tokens == END
+    is_start = members[0].tokens == END  # `</s>` also begins the next sentence
     if not all(np.array_equal(member.tokens == END, is_start) for member in members[1:]):
         raise ValueError(
             "the members of a group must hold the same trees, up to the order of children"
@@ -83,6 +83,9 @@ def _trace(
 
     Even ids that form no tree get a layout. A closing ends the last open phrase, whatever its
     label, and if no phrase is open it is pushed like a word.
+
+    The ids of subwords come first, then those of openings, and then those of closings. With
+    `children_visible`, which is the control for composition, a closing hides nothing.
     """
     most = 2 * len(stream)
     tokens = np.empty(most, np.int32)

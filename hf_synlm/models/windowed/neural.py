@@ -165,6 +165,7 @@ class NeuralWindowedForCausalLM(SynlmModel):
         else:
             before = self._start().expand(len(input_ids), -1)
         windows = input_ids.new_zeros(len(tokens), self.config.window)
+        # The frame is the words `bos` and `eos`, which the memory study puts around a sentence.
         rows = Sequences(without_frame(self.config, tokens), offsets.cpu().numpy())
         for step in self._read(rows, before):
             windows[step.positions] = step.windows[step.which]
@@ -179,7 +180,7 @@ class NeuralWindowedForCausalLM(SynlmModel):
             return padded.masked_scatter(real[..., None], values)
 
         features = self._features(windows)
-        scores = self._token_scores(features).clone()
+        scores = self._token_scores(features).clone()  # `with_frame` changes it in place
         logits = in_rows(with_frame(self.config, tokens, scores, impossible=-math.inf, certain=0))
         loss = None if labels is None else causal_loss(logits, labels, attention_mask)
         hidden_states = (in_rows(features),) if output_hidden_states else None
@@ -189,7 +190,7 @@ class NeuralWindowedForCausalLM(SynlmModel):
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         """Pass on the `attention_mask`, a cache, and the `input_ids` that it has not read."""
-        # A cache is always used, since the `use_cache: false` of format 1 was no user's choice.
+        # A cache is always used, since no user chose the `use_cache: false` of old checkpoints.
         cache = kwargs.get("cache") or kwargs.get("past_key_values") or StateCache()
         new = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.get_seq_length()
         return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
@@ -204,8 +205,9 @@ class NeuralWindowedForCausalLM(SynlmModel):
         return self.hidden(self.embedding(windows).flatten(1)).relu()
 
     def _token_scores(self, features: Tensor) -> Tensor:
+        """Return the next token's log probabilities, with -inf for tokens that cannot occur."""
         config = self.config
-        unknown = [UNKNOWN] if config.closed else []
+        unknown = [UNKNOWN] if config.closed else []  # a closed vocabulary holds every word
         never = torch.tensor([PAD, START, *unknown, *(config.frame or [])], device=features.device)
         return self.token_head(features).index_fill(1, never, -math.inf).log_softmax(-1)
 
@@ -257,6 +259,7 @@ def run_windowed(model: NeuralWindowedForCausalLM, sentences: Sequences) -> tupl
     nats, choices = [], []
     cuts = range(_SENTENCES_AT_ONCE, len(sentences), _SENTENCES_AT_ONCE)
     for rows in np.split(np.arange(len(sentences)), cuts):
+        # Reading END gives the first window, from which a sentence's first token is predicted.
         batch = sentences.take(rows).started_by(END)
         # The last place takes the prediction after the last token, which is dropped.
         costs = np.zeros(len(batch.tokens) + 1)
@@ -325,7 +328,7 @@ def _commonest(gold: Memories) -> Memories:
     """Keep the commonest memory tokens, and merge all the others into `OTHER_MEMORY`."""
     if len(gold.names) <= _MOST_MEMORY_TOKENS:
         return gold
-    counts = np.bincount(gold.after[gold.after >= 0])
+    counts = np.bincount(gold.after[gold.after >= 0])  # negative where no memory token follows
     kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_MEMORY_TOKENS])
     names = tuple(gold.names[index] for index in kept)
     return Memories(gold.named_as(names), (*names, OTHER_MEMORY))

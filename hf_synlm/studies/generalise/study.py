@@ -59,8 +59,9 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
                 raise InputError(f"{cause}; give your own pairs with --suite")
 
         typed = config.orders or [source.default_order]
+        # This maps each order's exact name to its value of the switch Comp.
         self._comps = dict(source.language(order, config.comp) for order in typed)
-        self.cohorts = [
+        self.cohorts = [  # the languages that can train together as one group
             [(order, training) for order, _ in group]
             for group in self._same_length_groups()
             for training in TRAININGS
@@ -151,6 +152,7 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
         return Corpus(withheld_fold, order, self._comps[order])
 
     def _withheld_fold(self, index: int, training: Training) -> WithheldFold:
+        """Return a fold as one `training` sees it. The latest is kept for each training."""
         whole = self.fold(index, self._source)
         fold = self._cache.get(training)
         if fold is None or fold.whole is not whole:
@@ -175,7 +177,7 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
 
     def measure(self, scored: Scored) -> dict[str, Any]:
         """Return the costs of the withheld and the other sentences, and all the accuracies."""
-        if scored.line.name.endswith(JOINT):
+        if scored.line.name.endswith(JOINT):  # such costs include the tree, not only the words
             return {}
         corpus = scored.corpus
         assert isinstance(corpus.fold, WithheldFold)
@@ -200,7 +202,7 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
 
 
 def _with_references(config: GeneraliseSettings, folder: RunFolder) -> GeneraliseSettings:
-    """Add the models that a gap is read beside: an n-gram, and the oracle if there is a grammar."""
+    """Add the models for comparison: an n-gram, and the oracle if there is a grammar."""
     stored = folder.stored_settings()
     named = [model.lower() for model in config.models]
     references = []

@@ -34,8 +34,8 @@ def named_treebanks(arguments: Iterable[str]) -> dict[str, Path]:
     """Find the treebanks that a command names.
 
     Args:
-        arguments: Files or folders, perhaps as NAME=PATH. The folder of a release stands for all
-            the treebanks in it.
+        arguments: Files or folders, perhaps as NAME=PATH. The folder of a release of Universal
+            Dependencies stands for all the treebanks in it.
 
     Returns:
         Each language's file or folder, by the language's name.
@@ -46,7 +46,7 @@ def named_treebanks(arguments: Iterable[str]) -> dict[str, Path]:
 def treebanks_at(places: Iterable[tuple[str, str]]) -> dict[str, Path]:
     """Find and check the treebanks at some `places`, each of which is a name and a path.
 
-    An empty name stands for the usual one. The result is as for `named_treebanks`.
+    An empty name is taken from the path. The result is as for `named_treebanks`.
     """
     named: dict[str, Path] = {}
     for name, path in chain.from_iterable(starmap(_treebanks_of_place, places)):
@@ -142,7 +142,7 @@ def require_usable(
         size = counted(len(source.trees), "sentence")
         cause = f"too small: {size}, where a language needs {FEWEST_SENTENCES}"
         raise error_at(source.name, None, cause)
-    if len(source.dependents) < _FEWEST_RELATIONS:
+    if len(source.dependents) < _FEWEST_RELATIONS:  # it has an entry for each relation
         cause = "its dependents all have one relation, so a grammar has nothing to order"
         raise error_at(source.name, None, cause)
     for name, facts in others.items():

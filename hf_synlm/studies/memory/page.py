@@ -1,4 +1,7 @@
-"""The report of the memory study."""
+"""The report of the memory study.
+
+A model sees the last k tokens, and gets a memory token about every m words, or none if m is T.
+"""
 
 from functools import partial
 
@@ -18,7 +21,7 @@ def memory_page(folder: RunFolder, kl: pd.DataFrame) -> Page:
         folder: The run folder.
         kl: Its results, as `kl_frame` gives them.
     """
-    chains = folder.description["chains"]
+    chains = folder.description["chains"]  # one sentence with its memory tokens, for a few m
     text = (
         f"The figure shows the first words of one sentence of {chains['language']}. Each box is "
         "one memory token, which lists the roots of the finished subtrees that cover the words so "
@@ -44,7 +47,7 @@ def _grid(rows: pd.DataFrame, column: str, caption: str) -> TextTable:
         errors = rows["standard_error"].map(" ± {:.2f}".format)
         cells = rows[column].map("{:.2f}".format) + errors
     grid = rows.assign(cell=cells).pivot(index="k", columns="m", values="cell")
-    grid = grid[intervals(rows)].fillna("–")
+    grid = grid[intervals(rows)].fillna("–")  # the columns in ascending order of m, with T last
     header = ["k", *(f"m = {m}" if m.isdecimal() else m for m in grid.columns)]
     return TextTable(header, [list(map(str, row)) for row in grid.itertuples()], caption)
 
@@ -53,11 +56,11 @@ def _caption(kl: pd.DataFrame) -> str:
     if main_column(kl) == "cross_entropy":
         return (
             "Held-out cross-entropy in nats per sentence, ± standard error. "
-            "A treebank has no true distribution, so there is no KL divergence."
+            "A treebank has no true distribution, so there is no KL divergence. T is text only."
         )
     if kl["exact"].all():
         return "Exact KL(grammar ‖ model) in nats per sentence. T is text only."
     return (
         "KL(grammar ‖ model) in nats per sentence, ± standard error. This is an estimate "
-        "on held-out samples, as there are too many sentences to sum over."
+        "on held-out samples, as there are too many sentences to sum over. T is text only."
     )

@@ -24,6 +24,7 @@ TABLE_FILE = "table.parquet"
 STIMULI_FILE = "stimuli.parquet"
 _ROWS_AT_ONCE = 100_000
 _METADATA_KEY = b"hf_synlm"
+# These arrays of `Words` are stored under their own names.
 _OF_WORDS = ("texts", "items", "places", "sentences", "log_frequency")
 
 
@@ -42,11 +43,12 @@ def trials_file(trials: Trials) -> bytes:
     with parquet.ParquetWriter(written, schema, compression="zstd", use_dictionary=False) as file:
         for start in range(0, len(trials.rows), _ROWS_AT_ONCE):
             file.write_table(_part(trials, slice(start, start + _ROWS_AT_ONCE)))
-    pyarrow.default_memory_pool().release_unused()
+    pyarrow.default_memory_pool().release_unused()  # or Arrow would keep the memory for itself
     return written.getvalue()
 
 
 def _part(trials: Trials, rows: slice) -> pyarrow.Table:
+    """Return some `rows` of the file. A word's values are repeated on each of its rows."""
     words = trials.words
     word_of_row = trials.word_of_row[rows]
     columns: dict[str, Any] = {"word": word_of_row}
@@ -91,6 +93,7 @@ def _trials(file: parquet.ParquetFile) -> Trials:
 
     word_of_row = array("word")
     _, first_rows = np.unique(word_of_row, return_index=True)
+    # Equal forms share one string, which saves memory.
     forms = stored("form").take(first_rows).combine_chunks().dictionary_encode()
     different_forms = np.array(forms.dictionary.to_pylist(), object)
     predictors = {}

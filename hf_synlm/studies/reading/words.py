@@ -1,7 +1,8 @@
 """The words of a reading study in order, and the table that they came from.
 
 A row is one line of the user's table. A word is one place in one text, so it has a row for each
-reader. A lag is a value taken from an earlier word, and the spillover is the largest lag.
+reader. A lag is a value taken from an earlier word, and the spillover is the largest lag. The
+baseline is the regression without any language model's scores.
 """
 
 import hashlib
@@ -36,8 +37,9 @@ class Words:
         items: The number of each word's item, from 0. An item's versions are different texts.
         places: Each word's place in its text, from 1. The table may lack some places.
         sentences: The number of each word's sentence, from 0 and through all texts.
-        log_frequency: NaN where it is not known.
+        log_frequency: The log of each word's frequency, or NaN where that is not known.
         predictors: The table's columns that the user named as predictors.
+        _earlier: The results of `earlier` so far, by lag.
     """
 
     forms: list[str]

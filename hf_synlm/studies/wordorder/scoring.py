@@ -53,8 +53,10 @@ class Scoring:
         name: What messages call the input.
         assessment: Its scores.
         data_notes: Warnings about the input itself, such as runs that are not scored.
-        is_pooled: Whether some model has replicates from several tables or folders.
-        spread: It takes a link, which is `log` or a power, and returns how much the scores vary.
+        is_pooled: Whether some model has replicates from several tables or folders. A replicate
+            is one fold of one table or folder.
+        spread: A function that says how much the scores vary between replicates. It takes the
+            link, which is applied to the costs: `log`, or a power.
     """
 
     name: str
@@ -174,7 +176,7 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
 
 
 def _cost_column(tables: list[Table], unit: str | None) -> str:
-    """Return the column to score. Tables that have only perplexities are scored as they are."""
+    """Return the column to score. Without a `unit`, it is bits per sentence if all have that."""
     if unit is None:
         unit = "bits" if all(BITS_PER_SENTENCE in table.names for table in tables) else "paper"
     return BITS_PER_SENTENCE if unit == "bits" else "perplexity"
@@ -236,6 +238,7 @@ def _open_run(folders: list[Path], options: ScoringOptions) -> WordOrderRun:
             f"{folders[0]} ({_switch_names(run.orders)}); leave out --grammar",
         )
     votes = None
+    # A switch's `database` links its values to the features of a typological database.
     features = [switch.database for switch in orders.named]
     if frequencies or weighting or features != [switch.database for switch in run.orders.named]:
         stored = run.description["config"].get("frequencies")

@@ -1,6 +1,6 @@
 """The Trainer of `synlm train` under the default recipe, which `models.converging` plans.
 
-As in a study, Muon updates the weights, and a `Supervisor` checks the validation loss now and then.
+As in a study, the optimiser is Muon, and a `Supervisor` checks the validation loss now and then.
 It averages the weights, adjusts the weight decay, and may stop the training early.
 """
 
@@ -57,6 +57,7 @@ class ConvergingTrainer(ExactTrainer):
         self.optimizer.register_state_dict_post_hook(self._add_supervisor)
         self.optimizer.register_load_state_dict_pre_hook(self._take_supervisor)
 
+        # The length of the training sets how many tokens each check may read.
         trained_tokens = recipe.epochs * sum(len(row["input_ids"]) for row in self.train_dataset)
         self._training_sample = _sample(self.train_dataset, trained_tokens)
         self.validation_sample = _sample(validation, trained_tokens) if validation else []
@@ -109,7 +110,7 @@ class ConvergingTrainer(ExactTrainer):
             batch = collate(sample[start : start + size])
             _, of_examples, _ = self.prediction_step(self.model, batch, prediction_loss_only=True)
             totals.append(of_examples)
-        nats, _, tokens = torch.cat(totals).sum(0)
+        nats, _, tokens = torch.cat(totals).sum(0)  # the middle total counts the right guesses
         return nats / tokens
 
     def _add_supervisor(self, optimiser: Any, state: dict[str, Any]) -> None:
@@ -140,7 +141,7 @@ class _Supervision(TrainerCallback):
             note("the training diverged; a lower --learning_rate may prevent that")
         # With this flag the user has asked the Trainer to choose the weights.
         if not args.load_best_model_at_end:
-            self._supervisor.finish()
+            self._supervisor.finish()  # this puts the best averaged weights in the model
 
 
 def _sample(examples: Sequence[Example], trained_tokens: float) -> list[Example]:

@@ -67,6 +67,8 @@ def normalise_backward(
         for unit in range(len(gain)):
             grad_gain[unit] += grad_normal[row, unit] * standard[row, unit]
             grad_shift[unit] += grad_normal[row, unit]
+        # Normalising undoes any shift or stretch of a row, so the gradient loses its mean and its
+        # part along the standardised row.
         mean, slope, scale = total / width, along / width, scales[row]
         for unit in range(len(gain)):
             centred = grad_normal[row, unit] * gain[unit] - mean - slope * standard[row, unit]
