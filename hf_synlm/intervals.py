@@ -70,7 +70,7 @@ def student_mean(values: Floats, overlap: float = 0, rounding: float = _ROUNDING
     """Estimate the mean of some values. On paired differences this is the paired t test.
 
     One value, or several equal ones, cannot show how much the mean would vary, and so get a
-    standard error of NaN. The exception is values that are all 0, which get 0 and a p-value of 1.
+    standard error of NaN. Several values that are all 0 get 0 instead, and a p-value of 1.
 
     Args:
         values: One value for each item, reader or fold.

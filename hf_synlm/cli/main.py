@@ -21,6 +21,7 @@ class _Command(TyperCommand):
     """A command that refuses a flag's second value. The parser would silently keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # The parser's last result lists an option once for each time that it was typed.
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for option, times in Counter(given).items():
             if times > 1 and not option.multiple:
@@ -44,13 +45,14 @@ def _refuse_repetition(option: Any, words: list[str]) -> None:
             f"{flag} is given twice, and takes one value; keep one, or if it takes a list, join "
             "the items with commas"
         )
+    # Secondary options are the forms with --no-.
     opposites = [word for word in words if word in option.secondary_opts]
     if opposites and any(word in option.opts for word in words):
         raise InputError(f"{flag} and {opposites[0]} contradict each other; keep one of them")
 
 
 class _Commands(TyperGroup):
-    """The commands. A study gets its flags only when it is called, as they are slow to import."""
+    """The commands. A study's settings are slow to import, so it gets its flags when called."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in registry.BUILT_IN:
@@ -110,6 +112,7 @@ def train(context: typer.Context) -> None:
 
         print(short_help("synlm train"))
     else:
+        # These import torch, which takes seconds.
         from hf_synlm.training.run_clm import main
         from hf_synlm.training.run_clm.settings import read_command_line
 

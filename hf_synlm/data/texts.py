@@ -169,6 +169,7 @@ class Text:
 
     def prepared(self, preparation: Preparation) -> list[tuple[str, Span]]:
         """Return the words that a model with this `preparation` reads, each with its span."""
+        # False means a model of raw text. None means that the words stay as they were typed.
         forms = self._raw_forms() if preparation.tokenize is False else self._forms(preparation)
         if preparation.drop_punctuation:
             # A text of nothing but punctuation keeps it, so that there is something to score.
@@ -206,7 +207,7 @@ class Text:
         return found
 
     def _raw_forms(self) -> list[tuple[Form, Span]]:
-        """Return the words as raw text has them. Those that touch are one, in a spaced script."""
+        """Return the words of the raw text. Two that touch are one, if the script uses spaces."""
         spans: list[Span] = []
         for start, end in self.spans:
             touches_last = bool(spans) and spans[-1][1] == start
@@ -237,7 +238,7 @@ class Texts:
         trees: Their trees, if they have any.
         stories: [stories + 1] If this is given, the sentences from `stories[i]` up to
             `stories[i + 1]` are read as one running text.
-        separator: What stands between two sentences of a story.
+        separator: What stands between two sentences of a story. With None, `join_cells` decides.
         guide: The source of trees that a beam search must keep. `models/guides.py` describes it.
     """
 

@@ -102,6 +102,7 @@ def shorten_chains(
     Returns:
         The index after the column's last item.
     """
+    # A state is a rule's left side and its first few symbols; `RuleStates` explains these tables.
     _, _, parents, starts, edges, _, left, finish = tables
     start, end = first_item[column], first_item[column + 1]
     if end - start > MAX_ITEMS:

@@ -10,7 +10,8 @@ from hf_synlm.io.notes import note_at
 _MISSING = re.compile(
     r"|n[/.]?a|<na>|nan|null|none|nil|missing|unknown|failed|\\n|-{1,3}|[–—]|\?\??|#n/?a|#nv"
 )
-# Apostrophes in front count too, so that a text that begins with one can be told from ours.
+# What a spreadsheet would run as a formula. Apostrophes in front count too, so that a text's own
+# apostrophe can be told from the one that `as_spreadsheet_text` adds.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 # A lone dash and a signed number start like a formula, but run nothing.
 _HARMLESS = re.compile(r"-|[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]inf")
@@ -28,6 +29,7 @@ def folded(name: str) -> str:
     """
     if not name.isascii():
         letters = unicodedata.normalize("NFKC", name)
+        # Category Cf holds invisible characters, such as the zero-width space.
         name = "".join(letter for letter in letters if unicodedata.category(letter) != "Cf")
     return " ".join(name.casefold().split()).lstrip('"“ ').rstrip('.,;:"”。 ')
 

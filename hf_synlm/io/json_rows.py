@@ -62,7 +62,7 @@ def json_table(path: str | Path, values: Sequence[JsonValue]) -> Table:
             raise error_at(path, None, cause)
         if lists_of_rows:
             values = [JsonValue(0, row) for row in lists_of_rows[0]]
-        elif len(set(map(len, lists.values()))) == 1:
+        elif len(set(map(len, lists.values()))) == 1:  # lists of one length are columns
             others = [key for key in values[0].value if key not in lists]
             if others:
                 cause = "the lists of its one object were read as columns"
@@ -76,6 +76,7 @@ def json_table(path: str | Path, values: Sequence[JsonValue]) -> Table:
 
 
 def _top_values(path: str | Path, text: str) -> Iterator[JsonValue]:
+    """Yield the values that follow each other in the text, however many lines each takes."""
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number)
     line = 1
     start = 0
@@ -89,7 +90,7 @@ def _top_values(path: str | Path, text: str) -> Iterator[JsonValue]:
             raise error_at(path, error.lineno, f"not valid JSON ({error.msg})") from error
         except RecursionError as error:
             raise error_at(path, line, "the nesting of the JSON is too deep") from error
-        except ValueError as error:
+        except ValueError as error:  # such as the repeated key that `_object` finds
             raise error_at(path, line, str(error)) from error
         yield JsonValue(line, value)
         opening = _VALUE_START.search(text, end)

@@ -38,6 +38,7 @@ class SpacedTextGenerationPipeline(TextGenerationPipeline):
         prompt = model_outputs["prompt_text"]
         ends_in_word = isinstance(prompt, str) and prompt != "" and not prompt[-1].isspace()
         if ends_in_word:
+            # The new text starts here, as the full text begins with the prompt.
             start = 0 if return_type == ReturnType.NEW_TEXT else len(prompt)
             for record in records:
                 text = record.get("generated_text", "")

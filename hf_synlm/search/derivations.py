@@ -78,6 +78,7 @@ class Derivations:
         # The missing actions get ids past the vocabulary, by which their trees are then found.
         lacking = sorted(set(linearise(trees, encoding.strategy).names) - set(encoding.actions))
         ids = replace(encoding, actions=(*encoding.actions, *lacking)).encode(trees)
+        # A tree is usable if the running count of such ids is the same at both of its ends.
         lacking_before = offsets_of((ids.tokens >= len(encoding.tokens)).view(np.int8))
         usable = lacking_before[ids.offsets[1:]] == lacking_before[ids.offsets[:-1]]
         sentence = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
@@ -194,7 +195,10 @@ def _build_tries(
     first_child: Ints,
     sibling: Ints,
 ) -> int:
-    """Add each row of tokens under its root, to tries of `size` nodes. Return the new size."""
+    """Add each row of tokens under its root, to tries of `size` nodes. Return the new size.
+
+    The last five arrays are the fields of `PrefixTrie`, and are filled here.
+    """
     for row in range(len(roots)):
         parent = roots[row]
         for position in range(offsets[row], offsets[row + 1]):

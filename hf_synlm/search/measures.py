@@ -42,12 +42,13 @@ def tree_measures(rules: Rules, derivations: Sequences) -> dict[str, Floats]:
     """
     ended = derivations.ended_by(END)
     depths = np.empty(len(ended.tokens))
+    # All derivations advance together. Each has the place of its next token, and its parser state.
     places = ended.offsets[:-1]
-    positions = rules.start(len(ended))
+    states = rules.start(len(ended))
     while len(places):
         tokens = ended.tokens[places]
-        depths[places] = rules.depths_after(positions, tokens)
+        depths[places] = rules.depths_after(states, tokens)
         goes_on = tokens != END
         places = places[goes_on] + 1
-        positions = rules.after(positions[goes_on], tokens[goes_on])
+        states = rules.after(states[goes_on], tokens[goes_on])
     return {"actions": (ended.tokens >= rules.first_action).astype(float), "stack_depth": depths}

@@ -177,7 +177,7 @@ def _keep_grammar(description: Json) -> None:
     source = description.get("source") or {"kind": "grammar", "name": name}
     if not name or name == "marked" or source.get("kind") != "grammar":
         return
-    description["wordorder_means"] = "unmarked"
+    description["wordorder_means"] = "unmarked"  # `_note_older_base_grammar` takes this out again
     if name == "wordorder" and source["name"].startswith(name):
         config["grammar"] = source["name"] = f"unmarked{colon}{order}"
         flag = f" --grammar {config['grammar']}"
@@ -261,6 +261,7 @@ def _flag_missing_start_tokens(description: Json, lines: list[Json]) -> None:
     """A reading run's pretrained models may have been scored without their true start token."""
     if description["study"] != "reading":
         return
+    # A key of one field names a column of the user's table, and not a model.
     models = {line["key"][0] for line in lines if len(line["key"]) > 1}
     if any(not _ARPA_FILE.fullmatch(model) for model in models):
         description.setdefault("corrections", []).append(_MISSING_START)
@@ -321,7 +322,8 @@ def older_reading_trials(folder: Path) -> "Trials":
     for name in stored["responses"]:
         values = np.array(columns[column_names.index(name)], float)
         statuses = np.where(np.isnan(values), Status.EMPTY, Status.KEPT)
-        responses[name] = Response(values, statuses, ["", f"no {name}", "", ""])
+        reasons = [f"no {name}" if status == Status.EMPTY else "" for status in Status]
+        responses[name] = Response(values, statuses, reasons)
     terms = []
     for name, values in stored["terms"].items():
         terms.append(Term.of_numbers(name, np.array(values, float)[word_of_row]))

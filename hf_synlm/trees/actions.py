@@ -1,6 +1,7 @@
 """Trees as sequences of words and parser actions, which is how syntactic models read them.
 
 From the top down, the tree `(S (NP she) sleeps)` is `NT(S) NT(NP) she REDUCE(NP) sleeps REDUCE(S)`.
+NT opens a phrase (a nonterminal), and REDUCE closes it.
 A strategy names one such way of writing a tree, and `transitions` defines them all.
 """
 

@@ -72,7 +72,7 @@ class TransitionSystem(ABC):
     @classmethod
     @abstractmethod
     def linearise(cls, forest: Forest) -> Actions:
-        """Return the words and actions that build each tree of a simplified `forest`."""
+        """Return the words and actions that build each tree, from `Forest.simplified`'s trees."""
 
     @abstractmethod
     def legal(self, configurations: Ints, outlook: Outlook | None = None) -> Bools:
@@ -236,7 +236,7 @@ class LeftCorner(_Bracketing):
 
 
 class RNNGTopDown(TopDown):
-    """The top-down system of an RNNG, which keeps the ROOT and has just one, bare, REDUCE."""
+    """A recurrent neural network grammar's top-down system, with the ROOT and one bare REDUCE."""
 
     name: ClassVar[Strategy] = "rnng-td"
     skips_root = labels_closings = False
@@ -307,6 +307,7 @@ class BottomUp(TransitionSystem):
 
     def _reducible(self, most: int) -> Bools:
         """Return, for each number of items up to `most`, whether the actions can join them all."""
+        # An action with k children leaves k - 1 fewer items.
         savings = {int(count) - 1 for count in self._children if count > 1}
         reducible = [False, True]
         for items in range(2, most + 1):
@@ -316,6 +317,7 @@ class BottomUp(TransitionSystem):
 
 def longest_chain(forest: Forest) -> int:
     """Return the greatest number of nodes that stand over one span, in any tree of `forest`."""
+    # Each node is stored just before its first child, and its size counts its whole subtree.
     is_phrase = forest.symbols >= 0
     has_one_child = forest.sizes[:-1] == forest.sizes[1:] + 1
     is_unary = is_phrase[:-1] & is_phrase[1:] & has_one_child

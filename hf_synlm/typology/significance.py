@@ -3,6 +3,7 @@
 A profile is one model's [folds, orders] costs. Folds are not independent evidence about the orders.
 So each relabelling or resample applies to all folds alike, and its statistic is their mean score.
 A relabelling renames the orders by swapping switches and their values, as `relabelling` explains.
+A metric scores how well the costs match the targets, such as the orders' frequencies in the world.
 """
 
 import warnings
@@ -44,6 +45,7 @@ def relabelled(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Test]:
     """Test, for each metric of `targets`, whether the `profiles` score higher than by chance."""
     observed = targets.mean_scores(profiles)
     drawn = relabelled_scores(targets, profiles)
+    # The real targets have one version, so `observed` has one row for each metric.
     return {metric: step_down(observed[metric][0], drawn[metric]) for metric in observed}
 
 

@@ -1,6 +1,6 @@
 """A suite and its items, whatever kind of file they came from.
 
-The words are SyntaxGym's. An item has a sentence in each condition, and a sentence is cut into
+The terms are SyntaxGym's. An item has a sentence in each condition, and a sentence is cut into
 numbered regions. A prediction says how some regions' surprisals should compare. A minimal pair is
 an item with two conditions of one region each.
 """

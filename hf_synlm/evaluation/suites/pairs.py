@@ -175,6 +175,7 @@ def _first_among(names: Collection[str], given: str | None, usual: Sequence[str]
 
 def _pairs_of_rows(table: Table, label_column: str | None, order: list[str]) -> list[_Pair]:
     """Pair each odd row with the next. Labels say which is good; without any, `order` does."""
+    # `order` is repeated more often than needed, and the surplus is never read.
     conditions = _conditions(table, label_column) if label_column else order * len(table)
     pairs = []
     for first in range(0, len(table) - 1, 2):
@@ -224,6 +225,7 @@ def _sentences(table: Table, column: str, prefix: str | None) -> list[dict[int, 
 
 def _prefixes(table: Table, prefix: str | None, sentences: list[str]) -> list[str]:
     """Return the words before each sentence. A column of such words is never ignored in silence."""
+    # `--prefix none` means no prefix, unless a column has that very name.
     if prefix and (table.has(prefix) or prefix.lower() != "none"):
         return [cell.strip() for cell in table.stimuli(table.find(prefix))]
     unused = None if prefix else _first_among(table.names, None, _PREFIX_COLUMNS)

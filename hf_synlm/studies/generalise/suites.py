@@ -64,7 +64,7 @@ class UserSuites:
         with kept_notes(passed_on=gives_notes):
             outcomes = outcomes_of(model, self._suites, Method(beam=scored.work.config.beam))
         for outcome in outcomes:
-            is_correct = outcome.correct[0]
+            is_correct = outcome.correct[0]  # a suite's accuracy is that of its first prediction
             counts[self.digests[outcome.suite.name]] = [int(is_correct.sum()), len(is_correct)]
         return {"suites": counts}
 
@@ -75,6 +75,7 @@ def _obstacle(scored: Scored) -> str | None:
         learner.design for learner in scored.work.learners if scored.line.name in learner.lines
     )
     is_neural = scored.work.learners[0].placement == "accelerators"
+    # The study scores a count-based parser on given trees, and suites have none.
     if design.strategy != "words" and not is_neural:
         return "it is given trees here; keep it with --save-models, and use `synlm suite`"
     if not scored.scores.by_word:

@@ -31,8 +31,10 @@ class ImpossibleRun:
     Attributes:
         split: If the replicates are seeds, the one fold that they share. Otherwise None.
         unit: What the bits are counted by, which is `word` or `subword`.
-        languages: What run.json says of each language, with each control before its family.
-        rows: A row for each model, replicate, language and stage of training.
+        languages: What run.json says of each language, with a control before its perturbations.
+        rows: A row for each model, replicate, language and stage. A stage is the share of the
+            training that is done.
+        learning: The neural models' learning curves, and how they compare with a trigram.
     """
 
     def __init__(self, folder: RunFolder) -> None:
@@ -59,6 +61,7 @@ class ImpossibleRun:
         self.rows = self.learning.added_to(frame, fold="replicate")
 
     def _row(self, key: Key, line: dict[str, Any]) -> dict[str, Any]:
+        """Return one line of a stored result as a row. The line's `row` names its model."""
         _, replicate, language, _ = key
         place = {
             "model": line["row"],
@@ -115,6 +118,7 @@ class ImpossibleRun:
         if (self.rows["stage"] < 1).any():
             frames["curves"] = self.curves
         if len(self.learning.curves):
+            # These curves come with the column names of the word-order study.
             names = {"fold": "replicate", "order": "language"}
             curves = self.learning.curves.drop(columns="comp")
             frames["learning_curves"] = curves.rename(columns=names)

@@ -1,4 +1,7 @@
-"""The figures of the report on many languages."""
+"""The figures of the report on many languages.
+
+A grammar here is a way of ordering a treebank's words. `data/sources/orderings.py` explains them.
+"""
 
 from itertools import cycle
 from typing import Any
@@ -96,7 +99,7 @@ def sides(pairs: pd.DataFrame, relations: list[str]) -> Figure:
     """Draw how much harder the grammars are that put two relations on one side of the head.
 
     Args:
-        pairs: The rows of sides.csv for one measure.
+        pairs: The rows of sides.csv for one measure, one for each `relation` and `other`.
         relations: The relations, in the order of the heat map's rows and columns.
     """
     grid = pairs.pivot(index="other", columns="relation", values="difference")

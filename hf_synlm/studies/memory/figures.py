@@ -1,6 +1,7 @@
 """The figures of the memory report.
 
 A model sees the last k tokens, and gets a memory token about every m words, or none if m is T.
+A memory token lists the roots of the subtrees that are finished so far.
 """
 
 from collections.abc import Mapping
@@ -19,7 +20,7 @@ from hf_synlm.studies.memory.settings import TEXT_ONLY
 from hf_synlm.trees.memory import is_memory_token
 
 _KINDS = {"m ≤ k": BLUE, "m > k": ORANGE, "T: text only": GREY}
-_SMALLEST_KL = 1e-4
+_SMALLEST_KL = 1e-4  # the bottom of the logarithmic axis
 _CHAIN_WORDS = 12
 
 
@@ -49,14 +50,14 @@ class _Chain(NamedTuple):
 def kl_panels(kl: pd.DataFrame) -> Figure:
     """Draw one model's results `kl` on one grammar: a panel for each k, with a bar for each m."""
     column = main_column(kl)
-    names, windows = intervals(kl), sorted(kl["k"].unique())
+    m_values, windows = intervals(kl), sorted(kl["k"].unique())
     figure, all_axes = panels(len(windows), 4, 2.2 if len(windows) > 1 else 4, 1.9, sharey=True)
     for axes, window in zip(all_axes, windows, strict=True):
         panel = kl[kl["k"] == window]
         colours = [_colour(m, window) for m in panel["m"]]
         errors = None if panel["exact"].all() else panel["standard_error"]
-        axes.bar([names.index(m) for m in panel["m"]], panel[column], color=colours, yerr=errors)
-        axes.set_xticks(range(len(names)), names)
+        axes.bar([m_values.index(m) for m in panel["m"]], panel[column], color=colours, yerr=errors)
+        axes.set_xticks(range(len(m_values)), m_values)
         axes.set_title(f"k = {window}")
     if column == "kl":
         shared = all_axes[0]
@@ -86,7 +87,7 @@ def chains(sequences: Mapping[str, str]) -> Figure:
         sequences: The sentence with its memory tokens, for each of a few values of m.
     """
     letters = max(_chain(sequence, _CHAIN_WORDS).letters for sequence in sequences.values())
-    width = required_width()
+    width = required_width()  # in inches, or None if the figure may be as wide as it needs
     if width:
         fitting = int(width / (0.15 + 0.065 * letters))
         shown = min(_CHAIN_WORDS, max(2, fitting))

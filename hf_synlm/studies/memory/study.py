@@ -1,7 +1,8 @@
 """The memory study, which trains a model for each language, k and m.
 
 A model sees a window of the last k tokens. About every m words, its text has a memory token, which
-lists the roots of the subtrees that are finished so far.
+lists the roots of the subtrees that are finished so far. The paper's own grammar makes perfect
+binary trees, whose words are all at the same depth.
 """
 
 from collections.abc import Callable, Iterator
@@ -60,7 +61,7 @@ class MemoryStudy(Study[MemorySettings]):
         else:
             self.ignores(["steps"], "it is for the neural model")
         self.languages: dict[str, str]
-        self._treebank_rows: tuple[Ints, Ints] | None = None
+        self._treebank_rows: tuple[Ints, Ints] | None = None  # the training and the test trees
         with self.reading("source"):
             if config.treebank:
                 self._open_treebank(config.treebank)
@@ -98,6 +99,7 @@ class MemoryStudy(Study[MemorySettings]):
     def _open_grammar(self, folder: RunFolder) -> None:
         config = self.config
         name, order = split_order(config.grammar or "")
+        # A command may add --grammars to a run whose stored grammar is NAME:ORDER.
         is_from_folder = config.grammar == folder.description.get("config", {}).get("grammar")
         if order and config.grammars and not is_from_folder:
             raise InputError(f"give the order after {name}: or in --grammars, not in both")
@@ -109,6 +111,7 @@ class MemoryStudy(Study[MemorySettings]):
         self.languages = {order: order for order in map(orders.order, typed)}
 
     def __getstate__(self) -> dict[str, Any]:
+        """Pickle the study for a worker, without the language that `work` has kept."""
         return vars(self) | {"_language": None}
 
     def version(self, model: str) -> str:

@@ -2,7 +2,7 @@
 
 The notation is that of Wilkinson and Rogers (1973), as R writes it. As in R, the text is first
 parsed as arithmetic. Outside a function, `+`, `-`, `:`, `*` and `^` are then read as ways of
-combining terms.
+combining terms. The caller quotes the formula before each message, so "it" is the formula.
 """
 
 import re
@@ -30,7 +30,7 @@ _TOKEN = re.compile(
 # An operator with a higher number binds more tightly.
 _PRECEDENCE = dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 1)
 _PRECEDENCE |= {"+": 2, "-": 2, "*": 3, "/": 3, ":": 4, "^": 6}
-_PRECEDENCE_OF_SIGNS = 5
+_PRECEDENCE_OF_SIGNS = 5  # as in -x
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,7 @@ class _Parser:
         if self._next == len(self._tokens) or self._mark():
             raise self._unexpected()
 
+        # The groups of `_TOKEN` are named after the kinds of expression.
         kind = str(self._tokens[first].lastgroup)
         typed = self._tokens[first][kind]
         self._next += 1

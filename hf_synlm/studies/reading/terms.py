@@ -110,7 +110,7 @@ class TermMaker:
     """
 
     def __init__(self) -> None:
-        self._moments: dict[Expression, tuple[float, float]] = {}
+        self._moments: dict[Expression, tuple[float, float]] = {}  # mean and standard deviation
         self._checked_comparisons: set[Expression] = set()
 
     def term(self, parts: TermParts, variables: Variables) -> Term:
@@ -171,6 +171,7 @@ class TermMaker:
         return value
 
     def _factor(self, expression: Expression, variables: Variables) -> Factor:
+        """Return the value as labels. A column keeps its cells as typed, so 01 is not 1."""
         as_typed = variables.factor(expression.head) if expression.kind == "name" else None
         value = as_typed or self._value(expression, variables)
         if isinstance(value, Factor):

@@ -1,4 +1,7 @@
-"""words.csv: the user's rows with every predictor and lag, ready for a mixed model in R."""
+"""words.csv: the user's rows with every predictor and lag, ready for a mixed model in R.
+
+A lag is a value taken from an earlier word. `block` and `fold` are those of the cross-validation.
+"""
 
 import re
 from collections.abc import Collection, Mapping
@@ -42,6 +45,7 @@ class WordTable:
         self._added: dict[str, Any] = {}
         self.columns: dict[Predictor, str] = {}
         header = list(trials.rows.columns)
+        # A column that the user names as a predictor stays, even if we wrote it.
         stale = _our_old_columns(header, predictors, spillover) - set(trials.words.predictors)
         self._kept = [place for place, name in enumerate(header) if name not in stale]
         self._taken = {header[place].strip().lower() for place in self._kept}
