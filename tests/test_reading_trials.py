@@ -349,6 +349,13 @@ def test_our_own_old_columns_are_replaced(run, tmp_path):
     assert not [name for name in found if name.startswith(("synlm_lm", "synlm_synlm", "used_rt_"))]
 
 
+def test_a_users_own_lag_outlasts_a_second_run_on_our_table(run):
+    first = run(TIMES.assign(signal_lag1=7), predictor="signal")["words"]
+    second = run(first, predictor="signal")["words"]
+    assert (second.signal_lag1 == 7).all()
+    assert list(second) == list(first)
+
+
 def test_a_responses_name_stays_text_in_latex_and_markdown(run, tmp_path):
     name = "rt\n\\input{x} <b>"
     run(TIMES.rename(columns={"rt": name}), tmp_path / "out", response=[name], predictor="signal")

@@ -126,4 +126,5 @@ def _our_old_columns(
         stale |= {name for name in header if bare[name] in lags}
     # The user's own columns stand before all of ours.
     first = min(header.index(name) for name in stale if bare[name] in _ALWAYS_ADDED)
-    return stale | {name for name in header[first:] if re.match("used_|baseline_", bare[name])}
+    stale |= {name for name in header if re.match("used_|baseline_", bare[name])}
+    return stale.intersection(header[first:])
