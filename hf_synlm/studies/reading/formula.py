@@ -27,8 +27,9 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # An operator with a higher number binds more tightly.
-_PRECEDENCE = dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 1)
+_PRECEDENCE = dict.fromkeys(_COMPARISONS, 1)
 _PRECEDENCE |= {"+": 2, "-": 2, "*": 3, "/": 3, ":": 4, "^": 6}
 _PRECEDENCE_OF_SIGNS = 5  # as in -x
 
@@ -116,6 +117,11 @@ class _Parser:
             weakest_right = _PRECEDENCE[operator] + (0 if operator == "^" else 1)
             right = self._expression(weakest_right, depth + 1)
             left = Expression("operator", operator, (left, right), self._text_from(first))
+            # `2 < x < 5` would compare the 0 or 1 of `2 < x` with 5. R refuses it too.
+            if operator in _COMPARISONS and self._mark() in _COMPARISONS:
+                raise InputError(
+                    "it has two comparisons in a row; write a range as I((2 < x) * (x < 5))"
+                )
         return left
 
     def _operand(self, depth: int) -> Expression:
