@@ -351,3 +351,11 @@ def test_score_in_python(synlm, write):
     ):
         with pytest.raises(InputError, match=cause):
             score(source, **settings)
+
+
+def test_a_table_counts_once_however_its_path_is_written(write):
+    path = write("costs.csv", table(lstm=RANDOM_ROW))
+    again = path.parent / ".." / path.parent.name / path.name
+    with pytest.warns(InputWarning, match="given twice"):
+        scoring = assess([path, again], ScoringOptions())
+    assert len(scoring.assessment.profiles["lstm"]) == 1

@@ -123,13 +123,17 @@ def assess(
 def _by_name(sources: list[Source]) -> dict[str, Source]:
     """Return the sources by what messages call them, with each path only once."""
     named: dict[str, Source] = {}
+    seen: set[Path] = set()
     for place, item in enumerate(sources, 1):
         if isinstance(item, pd.DataFrame):
             label = f"data frame {place}" if len(sources) > 1 else "the data frame"
         else:
             label = str(item)
-            if label in named:
+            path = Path(item).resolve()
+            if path in seen:
                 note_at(label, None, "this is given twice, and counts once")
+                continue
+            seen.add(path)
         named[label] = item
     return named
 
