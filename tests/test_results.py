@@ -15,6 +15,7 @@ from hf_synlm import InputError, InputWarning, compare, load_run, report, score
 from hf_synlm.studies.folder import RUN_FORMAT, RunFolder
 from hf_synlm.studies.wordorder.page import wordorder_page
 from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.studies.wordorder.stored_runs import StoredRun, setting_differences
 from hf_synlm.typology.sources import votes_for
 
 SAMPLE = json.loads((Path(__file__).parent / "samples/format3/runs/neural/run.json").read_text())
@@ -158,6 +159,19 @@ def test_pooling_says_what_is_no_replicate(tmp_path):
     ]
     with pytest.warns(InputWarning, match="given twice"):
         assert score([one, f"{one}/."]).equals(score(one))
+
+
+def test_another_lexicon_seed_does_not_hide_another_grammar(tmp_path):
+    results = rows("3gram", RANDOM_ROW)
+    paths = {
+        "one": folder(tmp_path / "one", results, lexicon_seed=1, grammar_digest="a"),
+        "words": folder(tmp_path / "words", results, lexicon_seed=2, grammar_digest="a"),
+        "rules": folder(tmp_path / "rules", results, lexicon_seed=2, grammar_digest="b"),
+    }
+    runs = {name: StoredRun(RunFolder.existing(path)) for name, path in paths.items()}
+    assert list(setting_differences(runs)) == [
+        "rules is pooled with one, but they differ in more than seeds: grammar_digest."
+    ]
 
 
 @pytest.mark.usefixtures("rough_p_values")

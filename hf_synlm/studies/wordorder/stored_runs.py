@@ -259,9 +259,8 @@ def scoring_differences(runs: Mapping[str, StoredRun]) -> Iterator[tuple[str, st
 
 def _changed(one: StoredRun, other: StoredRun) -> list[str]:
     """Return the settings, other than seeds, in which two runs differ."""
+    # `grammar_digest` always counts: it is taken before a lexicon seed redraws the words.
     ignored = {*_SEEDS, *_ADDITIONS}
-    if one.settings.get("lexicon_seed") != other.settings.get("lexicon_seed"):
-        ignored.add("grammar_digest")  # which covers the words too
 
     def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
         keys = [key for key in {**first, **second} if key not in ignored]
