@@ -75,6 +75,14 @@ def test_a_word_that_lacks_a_baselines_value_is_left_out(run, column, baseline, 
     assert frames["left_out"].reason.iloc[-1] == f"no value of the baseline's {baseline}"
 
 
+@pytest.mark.filterwarnings("ignore:.*are left out for lack of")
+def test_a_reader_with_the_initials_na_has_their_own_lags(run):
+    two = READERS.query("reader <= 2")
+    named = two.assign(reader=two.reader.map({1: "AB", 2: "NA"}))
+    settings = {"predictor": "signal", "reader": "reader", "baseline": "lag(rt)"}
+    assert numbers(run(named, **settings)) == pytest.approx(numbers(run(two, **settings)))
+
+
 def test_none_is_a_label_and_so_are_numbers_inside_c(run):
     expected = numbers(run(predictor="signal", baseline="kind"))
     for labels, baseline in ((["none", "unknown", "-"], "kind"), (["1.1", "1.10", "x"], "C(kind)")):

@@ -97,7 +97,8 @@ class TableVariables:
         if self._reader is None:
             raise InputError("the lag of a value that differs between readers needs --reader")
         # Each reader's words get their own range of keys.
-        first_keys = self._labels(self._reader).codes * len(self._words)
+        readers = rows.numbered([self._table.names[self._reader]])
+        first_keys = readers * len(self._words)
         by_reader_and_word = pd.Series(values, index=first_keys + rows.word_of_row)
         earlier = self._words.earlier(lag)[rows.word_of_row]
         found = by_reader_and_word.reindex(first_keys + earlier).to_numpy()
@@ -128,8 +129,9 @@ class TableVariables:
         note_look_alikes(self._table.path, [(level,) for level in levels])
         numbers = {level: float(number) for number, level in enumerate(levels)}
         of_rows = np.array([numbers.get(cell, np.nan) for cell in cells])[codes]
-        filled = np.nan_to_num(self._same_within_words(of_rows), nan=NO_LEVEL)
-        return Factor(filled.astype(np.int64), levels)
+        if place != self._reader:  # a word's other rows are other readers'
+            of_rows = self._same_within_words(of_rows)
+        return Factor(np.nan_to_num(of_rows, nan=NO_LEVEL).astype(np.int64), levels)
 
     def _refuse_labels_among_numbers(self, name: str, place: int, cells: list[str]) -> None:
         """Refuse a column of numbers in which some of the `cells` begin with a letter."""
