@@ -48,6 +48,11 @@ KEEP_SPLITS = Option(
     "Keep the corpus's own splits, which are the files with train, dev and test in their names.",
     names="--keep-splits",
 )
+RELATIONS = Option(
+    "Your own table that says which switch moves each relation of a treebank, and how near to its "
+    "head the dependent stands.",
+    "FILE",
+)
 LICENCE = Option(
     "The licence of the corpus.  [default: the one stated in its folder]",
     "TEXT",

@@ -8,6 +8,7 @@ from scipy import stats
 from treebanks import OWL, RELATIONS, conllu, planted, random_sentences, slowly_reordered, written
 
 from hf_synlm import InputError, export, load_dataset, sample
+from hf_synlm.data.sources.orderings import named_orderings
 from hf_synlm.trees.orderings import Ordering
 
 POSITIONS = {
@@ -53,9 +54,8 @@ def test_a_row_for_all_others_and_a_subtype(synlm, write):
         ({"det": 1, "DET": -1}, "line 3: the relation DET is given twice"),
     ):
         assert cause in synlm.refuses(*flags, write("g.csv", table(rows)))
-    assert "an ordering is fitted, reversed, shortest, random-N, or a file" in synlm.refuses(
-        *flags, "random"
-    )
+    choices = "an ordering is attested, fitted, reversed, shortest, random-N, or a file"
+    assert choices in synlm.refuses(*flags, "random")
     assert "--order does not apply" in synlm.refuses(*flags, "fitted", "--order", "LLLLL")
     assert "give it as the ordering" in synlm.refuses(*flags[:-1], "--order", "fitted")
 
@@ -193,3 +193,8 @@ def test_an_export_has_a_config_for_each_grammar(synlm, write, tmp_path):
     assert "one ordering" in synlm.refuses(
         "sample", "--treebank", treebank, "--ordering", "fitted,reversed"
     )
+
+
+def test_a_list_of_orderings_may_be_longer_than_a_files_name():
+    names = [f"random-{number}" for number in range(40)]
+    assert list(named_orderings([",".join(names)])) == names

@@ -5,6 +5,7 @@ its value in that help, and in `shell` the type to parse if the shell cannot giv
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -53,10 +54,7 @@ Tags = Annotated[
         names="--tags/--no-tags",
     ),
 ]
-Relations = Annotated[
-    File | None,
-    Option("Your own table of a treebank's relations, layers and switches.", "FILE", shell=Path),
-]
+Relations = Annotated[File | None, replace(flags.RELATIONS, shell=Path)]
 Text = Annotated[
     Files | None,
     Option(

@@ -37,8 +37,9 @@ class Method:
         ends: Whether the cost of a text's end is wanted. If not, it may be NaN.
         measures: Other values to give for each token, such as `entropy`.
         trees: What a syntactic model scores: the `given` trees, those that a `search` finds, or the
-            `sum` over the given trees and the guide's. `auto` takes given trees, unless the model
-            is a parser by design.
+            `sum` over the given trees and the guide's. `auto` searches if there are no given
+            trees, if there is a guide, or if the model is an RNNG or a Transformer Grammar.
+            Otherwise it takes the given trees.
         tags: Whether given trees have part-of-speech tags, which are dropped. With None, this is
             judged from the trees' labels.
         beam: The width of a search. By default it is widened until the scores stop changing.
@@ -161,7 +162,11 @@ class LanguageModel:
         return word_spans(string)
 
     def unknown_among(self, words: Sequence[str], method: Method) -> set[str]:
-        """Return those of some unknown `words` that would stay unknown under another `method`."""
+        """Return those of the `words` that are outside the vocabulary, as `method` prepares them.
+
+        The caller passes words that the model did not know, to find out whether --tokenize and
+        --lowercase would help. They do not help a model that prepares nothing.
+        """
         return set(words)
 
     def why_impossible(self, words: Sequence[str], first: int) -> str:

@@ -105,6 +105,7 @@ class SentenceFeed(Feed):
     ) -> None:
         self._group, self._corpora, self._recipe = group, corpora, recipe
         self._lengths = corpora[0].lengths
+        # A stock group is one model that runs through its Hugging Face `forward`, in padded rows.
         self._needs_padding = group.stock and not group.architecture.whole_sentences
         random = np.random.RandomState(seed)
         batches = []
@@ -127,7 +128,8 @@ class SentenceFeed(Feed):
                 group.sentence_nats([corpus.take(part) for corpus in self._corpora], dropout)
                 for part in parts
             ]
-        nats = torch.cat(costs, 1)
+        nats = torch.cat(costs, 1)  # [members, tokens and ends]
+        # This recipe averages over tokens in every family. The paper's follows each one's authors.
         if isinstance(self._recipe, ConvergingRecipe):
             return nats.mean(1)
         return group.architecture.loss(nats.sum(1), nats.shape[1], len(rows))

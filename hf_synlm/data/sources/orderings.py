@@ -9,6 +9,7 @@ user may write one in a file, and these need none:
 - `random-N` places the relations at random, with the seed N.
 """
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -64,7 +65,8 @@ def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
             named[name] = None
             continue
         if not path.is_file():
-            cause = f"an ordering is {some(FROM_THE_TREES)}, random-N, or a file, and this is none"
+            names = ", ".join([ATTESTED_ORDER, *FROM_THE_TREES, "random-N"])
+            cause = f"an ordering is {names}, or a file, and this is none of them"
             raise error_at(item, None, cause)
         name = path.name if _is_reserved(path.stem) else path.stem
         ordering = Ordering.read(path)
@@ -75,7 +77,8 @@ def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
 
 def _items_of(typed: str | Path) -> list[str | Path]:
     """Split a comma list, unless it is the name of a file."""
-    if Path(typed).exists():
+    # `Path.exists` would raise an error if the list is too long to be the name of a file.
+    if os.path.exists(typed):  # noqa: PTH110
         return [typed]
     return [item.strip() for item in str(typed).strip(", ").split(",")]
 
@@ -128,7 +131,7 @@ class OrderingSource(TreebankSource):
 
     @property
     def references(self) -> tuple[str, ...]:  # type: ignore[override]
-        """Every language of this source, since none is an order of switches."""
+        """The languages that no switches give, which here are all. The first is the default."""
         return tuple(dict.fromkeys([*self.grammars, ATTESTED_ORDER]))
 
     @cached_property
@@ -192,5 +195,6 @@ class OrderingSource(TreebankSource):
 
     @property
     def description(self) -> dict[str, Any]:
+        # `moved` counts the dependents that each switch moves, and there are no switches here.
         facts = {key: value for key, value in super().description.items() if key != "moved"}
         return facts | {"orderings": list(self.grammars)}

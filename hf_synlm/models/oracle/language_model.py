@@ -17,13 +17,26 @@ from hf_synlm.models.scores import Scores
 from hf_synlm.models.words import WordModel
 
 
+def _shannon_entropy(probabilities: Floats) -> float:
+    return max(0, -probabilities @ np.log2(probabilities))  # rounding can give just under 0
+
+
+def _renyi_entropy(probabilities: Floats) -> float:
+    """Return Rényi's entropy of order 1/2, in bits."""
+    return max(0, 2 * math.log2(np.sqrt(probabilities).sum()))
+
+
+# Each measure is a function of the nonzero probabilities of what can come next: a word, or the end.
+_MEASURES = {"entropy": _shannon_entropy, "renyi_entropy": _renyi_entropy}
+
+
 class GrammarModel(WordModel):
     """The exact language model of a probabilistic context-free `grammar`, called `name`.
 
     A word's probability is a ratio of prefix probabilities, which `grammar.oracle` computes.
     """
 
-    abilities = ("entropy", "renyi_entropy")
+    abilities = tuple(_MEASURES)
 
     def __init__(self, name: str, grammar: Grammar) -> None:
         self.name = name
@@ -41,28 +54,23 @@ class GrammarModel(WordModel):
         if method.measures:
             sentence_nats = np.split(nats, words.offsets[1:-1])
             by_sentence = zip(words.forest.word_lists(), sentence_nats, strict=True)
-            entropies = np.concatenate([self._entropies(*sentence) for sentence in by_sentence])
-            shannon, renyi = entropies.T
-            both = {"entropy": shannon, "renyi_entropy": renyi}
-            scores.measures = {name: both[name] for name in method.measures}
+            values = [self._measured(*sentence, method.measures) for sentence in by_sentence]
+            scores.measures = dict(zip(method.measures, np.concatenate(values).T, strict=True))
         return scores
 
-    def _entropies(self, words: list[str], nats: Floats) -> Floats:
-        """Return the entropies in bits of the choice of each word and the end, as [words + 1, 2].
+    def _measured(self, words: list[str], nats: Floats, names: Sequence[str]) -> Floats:
+        """Return the measures `names` before each word and the end, as [words + 1, measures].
 
-        The columns are Shannon's entropy and Rényi's entropy of order 1/2. They are NaN after a
-        word that the grammar does not allow.
+        They are NaN after a word that the grammar does not allow, whose `nats` are infinite.
         """
-        entropies = np.full((len(nats), 2), np.nan)
+        values = np.full((len(nats), len(names)), np.nan)
         for place, cost in enumerate(nats):
             distribution = self._oracle.next_word_probabilities(words[:place])
             following = np.array(list(distribution.values()))
-            shannon = -following @ np.log2(following)
-            renyi = 2 * math.log2(np.sqrt(following).sum())
-            entropies[place] = shannon, renyi
+            values[place] = [_MEASURES[name](following) for name in names]
             if cost == np.inf:
                 break
-        return np.maximum(entropies, 0)
+        return values
 
     def why_impossible(self, words: Sequence[str], first: int) -> str:
         if first == len(words):

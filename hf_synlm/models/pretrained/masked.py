@@ -76,7 +76,7 @@ class MaskedModel(PretrainedModel):
         self._after = framed["input_ids"][inside[-1] + 1 :]
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
-        self.preparation(method)
+        self.preparation(method)  # tells the user if options for preparing the text are ignored
         tokenized = self.tokenize(texts)
         mask_token = self._tokenizer.mask_token_id
         framed = Sequences.of([*self._before, *ids.tolist(), *self._after] for ids in tokenized.ids)

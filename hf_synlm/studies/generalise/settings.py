@@ -51,9 +51,7 @@ class GeneraliseSettings(ComparisonSettings):
         CommaList[File] | None,
         Option("Plain text, with one sentence a line.", "FILE...", shell=list[str]),
     ] = None
-    relations: Annotated[
-        File | None, Option("Your own table of a treebank's relations and layers.", "FILE")
-    ] = None
+    relations: Annotated[File | None, flags.RELATIONS] = None
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     licence: Annotated[str | None, flags.LICENCE] = None
     orders: Annotated[

@@ -15,7 +15,10 @@ OF_TREEBANKS = ("relations", "keep_splits", "licence")
 
 
 class WordOrderSettings(ComparisonSettings):
-    """The flags and config keys of `synlm wordorder`."""
+    """The flags and config keys of `synlm wordorder`.
+
+    `StudySettings` in studies/settings.py explains the four lists of names in capitals.
+    """
 
     FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "lexicon_seed")
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank", "source")
@@ -51,9 +54,7 @@ class WordOrderSettings(ComparisonSettings):
             shell=list[str],
         ),
     ] = None
-    relations: Annotated[
-        File | None, Option("Your own table of a treebank's relations and layers.", "FILE")
-    ] = None
+    relations: Annotated[File | None, flags.RELATIONS] = None
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     licence: Annotated[str | None, flags.LICENCE] = None
     source: Annotated[Any, Field(exclude=True)] = None  # a TreeSource, which only Python can give

@@ -42,6 +42,7 @@ class ModelFolder(OutputFolder):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        # Earlier releases wrote no manifest, or one that lacked some files. Those are ours too.
         if not self.manifest.exists():
             self.digests = unlisted_files(path, has_manifest=False)
         elif "format_version" not in json.loads(self.manifest.read_bytes()):

@@ -36,7 +36,11 @@ _RESULT_FILES = {
 
 
 def record_of_earlier_release(folder: Path) -> TrainingRecord:
-    """Return what can be known of the training of the checkpoint `folder`, which has no record."""
+    """Return what can be known of the training of the checkpoint `folder`, which has no record.
+
+    Those releases trained every new model by the paper's recipe. A model that was opened and
+    trained further has no recipe's name, and its card says what it started from.
+    """
     cards = [card for card in _card_texts(folder) if "\n## Recipe\n" in card]
     if not cards:
         cause = "it has no record of its training, so its data and seed cannot be compared"
@@ -104,7 +108,7 @@ def unlisted_files(folder: Path, *, has_manifest: bool) -> Digests:
             return {}
         names = [*cards, *(path.name for path in model_files(folder))]
     names += [name for name, key in _RESULT_FILES.items() if _holds(folder / name, key)]
-    return dict.fromkeys(names)
+    return dict.fromkeys(names)  # None for a digest: the file is ours, whatever its content
 
 
 def _holds(path: Path, pattern: str | bytes) -> bool:
