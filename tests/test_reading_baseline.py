@@ -103,6 +103,7 @@ def test_none_is_a_label_and_so_are_numbers_inside_c(run):
         (TIMES, "noise - signal", r"write a difference as I\(noise - signal\)"),
         (TIMES, "noise / 2", r"write arithmetic as I\(noise / 2\)"),
         (TIMES, "noise - 1", "always has an intercept"),
+        (TIMES, "I(2 < noise < 5)", "two comparisons in a row"),
         (TIMES, "log(noise", "it ends too early"),
         (TIMES, "log(noise, 2)", "takes one argument"),
         (TIMES, "log(kind)", "kind holds labels"),
