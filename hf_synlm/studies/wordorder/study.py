@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 
 
 class _CorpusTask(NamedTuple):
-    """A job that measures a corpus or stores its words, and trains no model."""
+    """A job that measures a corpus or stores its words, and trains no model.
+
+    Attributes:
+        measures: Whether to compute the measures of the corpus.
+        words: Whether to store the words of its test set.
+    """
 
     fold: int
     language: Language
@@ -69,6 +74,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
                 )
         if config.measures:
             self.model_settings[CORPUS_MEASURES] = {}
+        # The votes say how common each order is among the world's languages.
         has_new_votes = config.is_from_command("frequencies") or config.is_from_command("weighting")
         has_stored_votes = folder.has_results and (folder.path / "typology.json").exists()
         if has_new_votes or not has_stored_votes:
@@ -101,11 +107,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             source = config.source or open_source("orders", grammar=self._grammar_name)
         if source.grammar:
             require_finite(source.grammar)
-        if "folds" not in config.model_fields_set:
-            self.folds = self.folds[: source.folds]
-        elif max(self.folds) >= source.folds:
-            cause = f"these trees give {source.folds}, counted from 0"
-            raise InputError(f"there is no fold {max(self.folds)}: {cause}")
+        self.use_folds_of(source)
         return source
 
     @property
@@ -117,7 +119,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         """Open the grammar with the pseudo-words that `lexicon_seed` gives this fold."""
         seed = self.config.lexicon_seed
         if seed == "fold":
-            seed = fold + 1
+            seed = fold + 1  # a lexicon's default seed is 1
         return open_source("orders", grammar=self._grammar_name, lexicon_seed=seed)
 
     def _chosen_languages(self) -> list[Language]:
@@ -130,7 +132,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         if config.comp.lower() == "both":
             comps = [*source.orders.variants]
         elif config.comp.lower() == "follows":
-            comps = [None]
+            comps = [None]  # each order gets the one comp that goes with it
         # A reference order, such as `attested`, has no comp. It would come once for each comp.
         languages = [source.language(name, comp) for name, comp in product(names, comps)]
         return list(dict.fromkeys(languages))
