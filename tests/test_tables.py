@@ -165,6 +165,12 @@ def test_a_written_table_reads_back(tmp_path, name):
     assert rows_of(table) == [[text, "-1.5"] for text in FORMULAS] + [["1.50", ""]]
 
 
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv"])
+def test_a_carriage_return_in_a_cell_does_not_split_its_row(tmp_path, name):
+    write_table(tmp_path / name, ["text", "item"], [["one\rtwo", 1]])
+    assert rows_of(read_columns(tmp_path / name, "text", "item")) == [["one\ntwo", "1"]]
+
+
 def test_no_cell_runs_as_a_formula(tmp_path):
     for name in ("t.csv", "t.tsv", "t.xlsx"):
         write_table(tmp_path / name, ["=x"], [[text] for text in [*FORMULAS, float("inf")]])

@@ -1,11 +1,11 @@
 """Writing tables as CSV, TSV or Excel. Every command imports this, so it imports little itself."""
 
 import csv
-import io
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from hf_synlm.io.cells import as_spreadsheet_text
@@ -62,9 +62,11 @@ def delimited_text(
         rows: The cells of each row. None is an empty cell.
         separator: What stands between two cells.
     """
-    written = io.StringIO()
-    csv.writer(written, delimiter=separator, lineterminator="\n").writerows(chain([header], rows))
-    return written.getvalue()
+    # Older Pythons quote a cell with a carriage return only if lines end in one too.
+    lines: list[str] = []
+    file = SimpleNamespace(write=lines.append)
+    csv.writer(file, delimiter=separator, lineterminator="\r\n").writerows(chain([header], rows))
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def csv_for_spreadsheets(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
