@@ -182,6 +182,12 @@ def test_cldf_metadata_names_the_files_and_columns(write, tmp_path):
         votes_for(SIX, path)
 
 
+def test_a_json_file_without_a_table_of_values_is_not_passed_over(write):
+    write("values.csv", "Language_ID,Parameter_ID,Value\na,81A,1\nb,81A,2\n")
+    with pytest.raises(InputError, match=r"mine\.json: it describes no CLDF table of values"):
+        votes_for(SIX, write("mine.json", '{"SOV": 5, "SVO": 4}'))
+
+
 def test_an_order_coded_as_two_yes_no_features(write, tmp_path):
     text = """
 switches:

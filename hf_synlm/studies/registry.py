@@ -36,9 +36,9 @@ def register_study(study: "type[Study[Any]]") -> None:
     """Let `run_study` and `report` find a study from outside the package.
 
     Args:
-        study: A subclass of `Study`. It is found by its attribute `name`.
+        study: A subclass of `Study`. It is found by its attribute `name`, in any letter case.
     """
-    _REGISTERED[study.name] = study
+    _REGISTERED[study.name.lower()] = study
 
 
 def study_named(name: str) -> "type[Study[Any]]":

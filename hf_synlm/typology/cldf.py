@@ -49,7 +49,7 @@ def cldf_tables(path: Path) -> tuple[CldfTable, CldfTable]:
         path: The dataset's metadata file, its folder, or a folder that has it in `cldf/`.
 
     Returns:
-        The two tables. Without metadata, they are taken to be values.csv and languages.csv.
+        The two tables. In a folder without metadata, they are values.csv and languages.csv.
     """
     if path.is_dir():
         folder = path / "cldf" if (path / "cldf").is_dir() else path
@@ -58,6 +58,12 @@ def cldf_tables(path: Path) -> tuple[CldfTable, CldfTable]:
         folder = path.parent
         files = [path]
     described = [tables for tables in map(_described_tables, files) if "ValueTable" in tables]
+    if not described and not path.is_dir():
+        cause = (
+            "it describes no CLDF table of values; name a dataset's metadata file or its folder, "
+            "or give a CSV table"
+        )
+        raise error_at(path, None, cause)
     if len({tables["ValueTable"].path for tables in described}) > 1:
         raise error_at(folder, None, "it holds several datasets; name the metadata file of one")
     found = described[0] if described else {}

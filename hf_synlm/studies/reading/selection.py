@@ -84,6 +84,8 @@ class Selection:
         """Leave out the rows that `lacking` marks, under the name of the value that they lack."""
         # Count first, so that a row which lacks several predictors counts against each.
         for name, lacks in lacking.items():
-            self.lost_to[name] = int(np.count_nonzero(self.is_used & lacks))
+            lost = int(np.count_nonzero(self.is_used & lacks))
+            # A predictor may itself be called "frequency", and must not replace that count.
+            self.lost_to[name] = self.lost_to.get(name, 0) + lost
         for lacks in lacking.values():
             self._leave_out(reason, lacks)
