@@ -24,7 +24,7 @@ class Selection:
 
     def __init__(self, patterns: str | Sequence[str] | None) -> None:
         self._construction = None if patterns is None else Construction.of(patterns)
-        self._is_match: Bools | None = None
+        self._is_match: Bools | None = None  # of the last search, which `announced` reports
 
     def rows(self, trees: Forest) -> Ints:
         """Return the rows of the trees that are selected."""
@@ -39,8 +39,9 @@ class Selection:
         Args:
             source: The treebank.
             count: The number of trees, or None for all.
-            as_seen: Whether to give them as a pattern sees them.
+            as_seen: Whether to give them as a pattern sees them, which is `source.pattern_trees`.
         """
+        # A treebank samples nothing, so it gives all its trees whatever these numbers are.
         trees = source.derivations(fold=0, sentences=0, seed=0)
         if self._construction is None and not as_seen:
             return trees.first(count)
@@ -77,7 +78,7 @@ class Selection:
                 # The limit rises only now, so that a misspelt pattern is refused soon.
                 limit = max(limit, _MOST_TRIES_FOR_ONE * count)
         for pattern, its_matches in zip(patterns, found, strict=True):
-            pattern.check_against(trees, int(its_matches.sum()))
+            pattern.check_against(trees, int(its_matches.sum()))  # refuses one with no match
         is_match = np.any(found, axis=0)
         if is_match.sum() < count:
             note(f"only {is_match.sum():,} of the first {len(trees):,} sentences match")

@@ -27,6 +27,7 @@ class _SettingsLoader(yaml.SafeLoader):
     By the rules of YAML 1.1, which PyYAML follows, they would be 8, 62 and text.
     """
 
+    # Only YAML's rules for booleans and null are kept. `_add_number` adds those for numbers.
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":bool", ":null"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
@@ -66,6 +67,7 @@ def refuse_code_in_file(path: str | Path, key: str, flag: str) -> NoReturn:
 
 def parse_value(text: str) -> Any:
     """Read the text of one value, as in `--set KEY=VALUE`, as a settings file would be read."""
+    # There is no file, so a message quotes the text in place of a file's name.
     return _parse_yaml(repr(text), text, _SettingsLoader)
 
 

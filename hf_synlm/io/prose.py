@@ -68,23 +68,27 @@ def require_prose(path: str | Path, text: str) -> None:
 def _require_no_table(path: str | Path, first_line: int, lines: list[str]) -> None:
     """Refuse a file whose first lines are surely a table's, and give a note if they may be."""
     is_named_table = table_suffix(path) in (".csv", ".tsv", ".tab", ".xls")
-    has_title = len(lines) > 1 and _TEXT_HEADER.fullmatch(folded(lines[0]))
+    has_header = len(lines) > 1 and _TEXT_HEADER.fullmatch(folded(lines[0]))
     advice = "give one sentence a line, or a header and `synlm surprisal FILE --column NAME`"
     for separator, name in _SEPARATORS.items():
         if _has_columns(lines, separator, is_named_table):
             cause = f"this is a table, with {name} between its columns"
             raise error_at(path, first_line, f"{cause}, and would be read as prose; {advice}")
+    # R's write.table writes a header of quoted names, with spaces between them.
     is_from_r = len(lines) > 1 and re.fullmatch(r'("[^" ]+" )+"[^" ]+"', lines[0].strip())
     has_quoted_cells = any(map(_QUOTED_CELL.fullmatch, lines))
-    if is_from_r or (is_named_table and (has_title or has_quoted_cells)):
+    if is_from_r or (is_named_table and (has_header or has_quoted_cells)):
         raise error_at(path, first_line, f"this is a table, and would be read as prose; {advice}")
-    if has_title or is_named_table or all("\t" in line.strip() for line in lines):
+    if has_header or is_named_table or all("\t" in line.strip() for line in lines):
         cause = "each whole line was read as a sentence, this one too"
         note_at(path, first_line, f"{cause}; a table needs --column NAME")
 
 
 def _has_columns(lines: list[str], separator: str, is_named_table: bool) -> bool:
-    """Say whether the lines have a header, or mostly equally many cells that are not prose."""
+    """Say whether the lines have a header, or mostly equally many cells that are not prose.
+
+    Less evidence is needed if the file `is_named_table`, by a suffix such as .csv.
+    """
     rows = [split_line(line[:10_000], separator) for line in lines]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:

@@ -18,6 +18,8 @@ from hf_synlm.kernels.tiles import COLUMNS, multiply, packed, suits_tiles
 def multiplier(right: Tensor) -> Callable[[Tensor], Tensor]:
     """Prepare a matrix of each member for many products, which have no gradients.
 
+    A member is one of the models that run together as a group.
+
     Args:
         right: [members, inner, columns].
 
@@ -44,4 +46,5 @@ def _product_with_panels(left: Tensor, panels: Array) -> Tensor:
 def _multiply_each_panel(result: Array, left: Array, panels: Array) -> None:
     for index in range(len(panels)):
         start = index * COLUMNS
+        # False replaces what the result holds, and does not add to it.
         multiply(result[:, start : start + COLUMNS], left, panels[index], False)

@@ -29,7 +29,7 @@ _DIGEST_LETTERS = 12
 
 
 class _Registration(NamedTuple):
-    """One call of `register_model`. `source` is that of the plugin that made it, if one did."""
+    """One call of `register_model`. `source` is the code of the plugin that made it, if any."""
 
     architecture: Architecture
     version: str | None
@@ -53,6 +53,7 @@ _Registrations = dict[str, _Registration]
 _OF_THIS_PROGRAM: _Registrations = {}
 # A module runs only at its first import, so what it registered then is kept.
 _OF_MODULES: dict[str, _Registrations] = {}
+# While a plugin runs, this takes its registrations. It is None at all other times.
 _of_running_plugin: ContextVar[_Registrations | None] = ContextVar("plugin", default=None)
 
 

@@ -14,8 +14,8 @@ from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.data.texts import Spans
 from hf_synlm.models.measures import MEASURES
 
-# This measure is how many bits the last widening of a search added to a token's cost. It keeps its
-# sign, so that it can be summed over a word.
+# This measure is how many bits a token's cost rose when the search's beam was last widened. It
+# keeps its sign, so that it can be summed over a word.
 SEARCH_GAP = "search_gap"
 # No text is this long, so `text * _PAST_ANY_TEXT + character` orders the characters of all texts.
 _PAST_ANY_TEXT = 1 << 40
@@ -74,7 +74,7 @@ class Scores:
     are called when they are first used.
 
     Args:
-        nats: The cost of each token and each end, as a negative natural logarithm.
+        nats: The cost of each token and each end, as the negative natural log of its probability.
         offsets: Text i has the entries from `offsets[i]` up to `offsets[i + 1]`.
         tokens: The tokens' spans and spellings.
         measures: Other values of each token and each end, such as `entropy`, by name.
@@ -175,6 +175,7 @@ class Scores:
         rule = MEASURES.get(name, "sum")
         if rule == "sum":
             return self.sum_spans(spans, self.measures[name])
+        # The owners are sorted, so a span's tokens are those from `first` up to `stop`.
         owners = self.tokens.places_among(spans)
         places = np.arange(owners[-1] + 1)
         first = np.searchsorted(owners, places)

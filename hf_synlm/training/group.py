@@ -155,6 +155,7 @@ class Group:
         Returns:
             The costs in nats, as [members, tokens and ends].
         """
+        # The end token also stands for the start of a sentence.
         inputs = np.stack([member.started_by(END).tokens for member in sentences])
         targets = np.stack([member.ended_by(END).tokens for member in sentences])
         return self.nats(inputs, targets, self._within_context(sentences[0].lengths + 1), dropout)
@@ -170,14 +171,14 @@ class Group:
         Returns:
             The costs in nats, as [members, tokens and ends].
         """
+        no_dropout = Dropout(training=False)
         if block_size:
             cut = [blocks(member, block_size) for member in sentences]
             inputs, targets = (np.stack(side) for side in zip(*cut, strict=True))
             step = max(1, _TOKENS_AT_ONCE // block_size)
             batches = [slice(start, start + step) for start in range(0, inputs.shape[1], step)]
             parts = [
-                self.block_nats(inputs[:, rows], targets[:, rows], Dropout(False))
-                for rows in batches
+                self.block_nats(inputs[:, rows], targets[:, rows], no_dropout) for rows in batches
             ]
             is_real = targets[0] >= 0  # the last block is padded
             return torch.cat(parts, 1).cpu().double().numpy()[:, is_real]
@@ -187,12 +188,12 @@ class Group:
         by_length = np.argsort(tokens, kind="stable")
         count = math.ceil(tokens.sum() / _TOKENS_AT_ONCE)
         parts = [
-            self.sentence_nats([member.take(rows) for member in sentences], Dropout(False))
+            self.sentence_nats([member.take(rows) for member in sentences], no_dropout)
             for rows in in_even_parts(by_length, tokens, count)
         ]
         nats = np.empty((self.size, tokens.sum()))
         places, _ = select_rows(offsets_of(tokens), by_length)
-        nats[:, places] = torch.cat(parts, 1).cpu().numpy()
+        nats[:, places] = torch.cat(parts, 1).cpu().numpy()  # back in the sentences' own order
         return nats
 
     def _within_context(self, lengths: Ints) -> Ints:

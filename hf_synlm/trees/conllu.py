@@ -12,10 +12,11 @@ from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note_at
 
-EMPTY = "_"
+EMPTY = "_"  # a cell without a value
 _COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _FEWEST_COLUMNS = 8  # some tools write nothing after DEPREL
 _SUFFIXES = (".conllu", ".conllup")
+# The ID of a multiword token, such as 3-4, or of an empty node (an elided word), such as 5.1.
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d{1,9}[-.]\d{1,9}")
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b", re.IGNORECASE)
 _DECLARED_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
@@ -189,7 +190,7 @@ def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
 def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
     """Split the lines into sentences. One ends at a blank line, or where the IDs start again."""
     rows: list[list[str]] = []
-    numbers: list[int] = []
+    numbers: list[int] = []  # the line of each row
     multiword: list[MultiwordToken] = []
     columns: tuple[str, ...] = _COLUMNS
     starts_document = False
@@ -288,4 +289,5 @@ def _declared_columns(comment: str, source: object, number: int) -> tuple[str, .
     names = tuple(match[1].upper().split())
     if not {"ID", "FORM"}.issubset(names) or len(set(names)) < len(names):
         raise error_at(source, number, "global.columns must name ID and FORM, and no column twice")
+    # Callers recognise the standard columns with `is`.
     return _COLUMNS if names == _COLUMNS else names

@@ -69,7 +69,7 @@ def symmetry_of(switch: Switch) -> Symmetry:
         for mixture in map(switch.mixture, switch.values)
     ]
     index_of = {key: index for index, key in enumerate(_numbered(meanings))}
-    # Where one order goes decides how its roles are renamed.
+    # Where one order goes decides how its roles are renamed. A step of -1 also reverses it.
     longest = max(orders, key=len)
     maps = set()
     for image in (order for order in orders if set(order) == set(longest)):

@@ -31,6 +31,8 @@ DEFAULT_SENTENCES = 20_000
 class TreeSource(ABC):
     """A source of trees, which it gives in one written order and can put in any of its languages.
 
+    The written order is that of the grammar's rules or the treebank's files.
+
     A subclass needs `digest`, `orders` and `derivations`. If its nodes' switches cannot express
     its languages, it also overrides `arranged`. It is pickled for worker processes, so it must
     hold no open file.
@@ -100,7 +102,7 @@ class TreeSource(ABC):
         return {"train": train, "test": test, "validation": validation}
 
     def pattern_trees(self, derivations: Forest) -> Forest:
-        """Return all the derivations of a fold as a TGrep2 pattern sees them."""
+        """Return all the derivations of a fold as a search pattern in TGrep2's syntax sees them."""
         return derivations
 
     @property
@@ -153,7 +155,7 @@ class TreeSource(ABC):
         """Facts for reports and cards.
 
         These are `name`, and where they are known `kind`, `licence`, `sentences`, `words` and
-        `moved`.
+        `moved`, which is the number of dependents that change sides with each switch.
         """
         return {"name": type(self).__name__}
 

@@ -1,4 +1,8 @@
-"""The sentences of a text that is to be perturbed, from plain lines, CoNLL-U or bracketed trees."""
+"""The sentences of a text that is to be perturbed, from plain lines, CoNLL-U or bracketed trees.
+
+A perturbation turns a text into an impossible language. The hop languages move the marker of a
+verb's agreement, so they must know which words are verbs.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -65,7 +69,7 @@ def _holds_trees(first: list[str], path: object) -> bool:
         lines = lines[:complete]
     elif len(rest) > 1 and all(line[0] in "()" for line in rest):
         lines.append(")" * depths[-1])
-    with kept_notes(passed_on=False):
+    with kept_notes(passed_on=False):  # this is only a trial, so its notes are dropped
         return trees_if_any(lines, path) is not None
 
 

@@ -131,7 +131,7 @@ def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Fl
     rows = _distributions(
         *model.trie, model.probability, model.backoff, model.unseen, states, vocabulary
     )
-    rows[:, START] = 0
+    rows[:, START] = 0  # the start is never predicted, so it must not get `unseen`
     return rows
 
 
@@ -157,6 +157,7 @@ def child_of(key: Ints, first_child: Ints, context: int, token: int) -> int:
 def _links(key: Ints) -> tuple[Ints, Ints]:
     """Return the arrays `suffix` and `first_child` of the trie that has these keys."""
     suffix, first_child = np.zeros(len(key), np.int32), np.zeros(len(key) + 1, np.int32)
+    # Count each node's children, and then add the counts up into offsets.
     for packed in key[START_NODE + 1 :]:
         first_child[np.uint32((packed >> TOKEN_BITS) + 1)] += 1
     first_child[ROOT] = START_NODE + 1
@@ -192,6 +193,7 @@ def _walk(
     for position, token in enumerate(stream):
         weight = 1.0
         node = child_of(key, first_child, state, token)
+        # Back off until a context has the token. ROOT is 0, so `not node` means that it has not.
         while not node and state != ROOT:
             weight *= backoff[np.uint32(state)]
             state = suffix[np.uint32(state)]

@@ -45,6 +45,7 @@ class GrammarModel(WordModel):
         self._known = frozenset(grammar.words)
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
+        """Return 1 token for each word that the grammar has, and infinity for any other."""
         return np.array([1 if word in self._known else np.inf for word in words])
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
@@ -73,6 +74,7 @@ class GrammarModel(WordModel):
         return values
 
     def why_impossible(self, words: Sequence[str], first: int) -> str:
+        """Say why the grammar rejects the `words` at the index `first`, which may be the end."""
         if first == len(words):
             cause = f"it cannot end after {words[-1]!r}"
         elif words[first] in self._known:
@@ -85,13 +87,14 @@ class GrammarModel(WordModel):
 class OracleLearner(Learner):
     """A learner that learns nothing, because its model is the corpus's own grammar."""
 
-    could_cheat = False
+    could_cheat = False  # the test for a leak compares other models with this one
 
     @property
     def needs_grammar(self) -> bool:
         return True
 
     def reads(self) -> set[str]:
+        """Return the only setting of a study that matters here: the number of minimal pairs."""
         return {"pairs"}
 
     def check(self) -> None:
@@ -99,4 +102,4 @@ class OracleLearner(Learner):
 
     def fit(self, work: Workload) -> Stages:
         model = GrammarModel(self.name, cast(Grammar, work.corpora[0].grammar))
-        yield Fitted(1.0, [Line(self.name, model)])
+        yield Fitted(1.0, [Line(self.name, model)])  # the stage 1.0 is the final result

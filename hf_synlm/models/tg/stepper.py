@@ -2,6 +2,9 @@
 
 A state is one position of `layout`. Its parent in the pool is the position below it on the stack,
 so hypotheses that have a prefix in common share the keys and values of that prefix.
+
+A token that closes a phrase is read twice. Its first copy sees the phrase and replaces it on the
+stack, and its second copy predicts the next token.
 """
 
 from functools import partial
@@ -74,7 +77,7 @@ class TransformerGrammarStepper(TensorStepper):
         places[firsts, _OPEN] = open_count[closes] - 1
         places[firsts, _OPENING] = places[outside, _OPENING]
         places[seconds] = places[firsts]
-        if config.children_visible:
+        if config.children_visible:  # the control model, whose closed phrases stay on the stack
             places[seconds, _TOP] = seconds
         else:
             self.pool.parent[firsts] = outside
@@ -94,6 +97,7 @@ class TransformerGrammarStepper(TensorStepper):
         output_layer = partial(network.logits_of, self.weights)
         logits = self.by_member(output_layer, seen, self.pool.member[states])
         has_begun = states >= self.members  # the first states are the members' starts
+        # Once the tree's last phrase is closed, only the end can follow.
         ended = np.flatnonzero(has_begun & (self.places[states, _OPEN] == 0))
         return network.end_at(logits, self.indices(ended))
 
@@ -166,7 +170,7 @@ class TransformerGrammarStepper(TensorStepper):
 def _output(layer: network.Layer, hidden_and_mixed: Tensor) -> Tensor:
     """Apply `Layer.output` to its two inputs, which are stacked because `by_member` takes one."""
     hidden, mixed = hidden_and_mixed.unbind(2)
-    return layer.output(hidden, mixed, Dropout(False))
+    return layer.output(hidden, mixed, Dropout(training=False))
 
 
 @in_place

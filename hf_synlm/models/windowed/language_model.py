@@ -1,7 +1,7 @@
 """The windowed models as the memory study fits and scores them.
 
 Such a model sees only the last few symbols. Among the words it inserts memory tokens, which name
-the finished subtrees of the sentence so far. Its choice to insert none is called NOP.
+the finished subtrees of the sentence so far.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -91,18 +91,19 @@ class WindowedModel(LanguageModel):
         scores = Scores(nats, ids.offsets, partial(self._tokens, texts, ids))
         if method.measures:
             wanted = self._windows.memories(texts.trees).named_as(self._memory_tokens)
-            first_memory = self._windows.symbols.size
+            first_memory = self._windows.symbols.size  # the memory tokens' ids follow the words'
             wanted_ids = np.where(wanted == NO_MEMORY, NO_CHOICE, first_memory + wanted)
             # No choice follows the end. Its entry stands for the choice after the start, which is
-            # always NOP.
+            # always to insert nothing.
             scores.measures["structure_accuracy"] = choices == wanted_ids
         return scores
 
     def _tokens(self, texts: Texts, ended: Sequences) -> Tokens:
+        """Return the tokens of the `texts`, whose ids, with each text's end, are `ended`."""
         words = texts.words
         symbols = self._windows.symbols
         ids = np.delete(ended.tokens, ended.offsets[1:] - 1)
-        # In a framed sentence, the first and the last word are the start and the end, not tokens.
+        # A frame is the words `bos` and `eos`. They act as the start and the end, not as tokens.
         frame: Ints | list[int] = []
         if symbols.has_frame:
             frame = np.concatenate([words.offsets[:-1], words.offsets[1:] - 1])

@@ -10,6 +10,7 @@ from hf_synlm.flags import Option
 from hf_synlm.studies.comparison.settings import ComparisonSettings, PairCount, Sentences
 from hf_synlm.studies.settings import CommaList, File
 
+# These settings apply only to a treebank or a text, and not to a grammar.
 FILE_OPTIONS = ("keep_splits", "licence")
 # A comma is an operator of TGrep2, so patterns cannot be a comma list.
 Patterns = Annotated[
@@ -63,7 +64,12 @@ class GeneraliseSettings(ComparisonSettings):
         ),
     ] = None
     comp: Annotated[
-        str | None, Option("The value of Comp.  [default: it follows the VP switch]", "L|R")
+        str | None,
+        Option(
+            "The value of Comp, the switch that orders a complementiser and its clause.  "
+            "[default: it follows the VP switch]",
+            "L|R",
+        ),
     ] = None
     suite: Annotated[
         CommaList[File] | None,

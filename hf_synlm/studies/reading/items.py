@@ -68,6 +68,7 @@ def _near_copies(texts: list[list[str]], items: Ints, seen: Ints) -> list[tuple[
     """Return a pair (text, copy) for each of the texts `seen` with a near copy in another item.
 
     Aligning two texts is slow, so each is aligned only with the one whose bigrams are most alike.
+    `items` has each text's item, and `seen` and the pairs hold indices into `texts`.
     """
     bigrams = _bigrams(texts)
     sizes = bigrams.sum(axis=1)
@@ -91,5 +92,6 @@ def _bigrams(texts: list[list[str]]) -> csr_array:
     is_within = text_of_word[:-1] == text_of_word[1:]
     pairs, _ = pd.factorize((words[:-1] * len(different) + words[1:])[is_within])
     places = (text_of_word[1:][is_within], pairs)
+    # There is a column to spare, so that the matrix has one even if no text has two words.
     counts = csr_array((np.ones(len(pairs)), places), shape=(len(texts), len(pairs) + 1))
     return counts.sign()

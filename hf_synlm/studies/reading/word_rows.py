@@ -69,7 +69,7 @@ class WordRows:
     def __init__(self, table: Table, columns: Columns) -> None:
         self.table = table
         self._columns = columns
-        self._numbers: dict[int, Floats] = {}
+        self._numbers: dict[int, Floats] = {}  # the columns that `numbers` has read so far
         position = table.find(columns.position)
         self.positions = Positions(table, self.numbered(columns.group), position)
         self.word_of_row = self.positions.slot_of_row
@@ -219,6 +219,7 @@ class WordRows:
 
         A column that `is_label` names texts. It becomes numbers only if all are plain integers.
         """
+        # A column that the study has read as numbers keeps the values that it was read with.
         numbers = None if is_label else self._numbers.get(column)
         if numbers is not None and not (numbers == numbers.round()).all():
             return pd.Series(numbers, copy=False)

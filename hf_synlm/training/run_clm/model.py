@@ -1,7 +1,8 @@
 """The model and tokenizer that the flags of `train` name, new or from a checkpoint.
 
 A new neural model is only built here, and the Trainer trains it later. An n-gram model, or one of
-the memory study's windowed models, is fitted here in one go.
+the memory study's windowed models, is fitted here in one go. A windowed model sees only the last
+few symbols, among which memory tokens name the finished subtrees. `mem` is how often those come.
 """
 
 from collections.abc import Mapping
@@ -142,7 +143,7 @@ def set_up_model(
         options: The options of the model and the data.
         corpus: The data.
         training: The Trainer's arguments.
-        converges: Whether a new model is built for the converging recipe.
+        converges: Whether a new model is built for the recipe of `models/converging.py`.
     """
     if options.model_name_or_path:
         setup = _from_checkpoint(options, corpus, to_train=training.do_train)
@@ -166,7 +167,7 @@ def set_up_model(
 def _made_ready(
     setup: ModelSetup, options: TrainOptions, corpus: TrainingCorpus, training: Any
 ) -> ModelSetup:
-    """Check that a model suits the flags, and give it its block size and its labels."""
+    """Check that a model suits the flags, set its block size, and record what it reads."""
     if setup.tokenizer.eos_token_id is None:
         cause = "the tokenizer has no end token, which must mark where a sentence ends"
         raise InputError(f"{cause}; choose one with an eos_token")
@@ -188,6 +189,7 @@ def _block_size(setup: ModelSetup, given: int | None) -> int:
     """Return the user's block size, or else the checkpoint's or the usual one, if it fits."""
     config = setup.model.config
     usual = Recipe().block_size if setup.encoding else _STOCK_BLOCK_SIZE
+    # The field `synlm` is the record that `label_model` left in a model that we trained.
     usual = getattr(config, "synlm", {}).get("block_size") or usual
     size = given or min(usual, context_size(config) or usual)
     positions = position_limit(config)
@@ -315,7 +317,11 @@ def _overrides(options: TrainOptions) -> Fields:
 def _new_model(
     options: TrainOptions, corpus: TrainingCorpus, steps: int | None, rare: float | None
 ) -> ModelSetup:
-    """Build or fit a model. The converging recipe needs the share of words that are `rare`."""
+    """Build or fit a model.
+
+    `rare` is the share of words that occur only once, from which the converging recipe chooses the
+    dropout. It is None for any other recipe.
+    """
     converges = rare is not None
     design = new_design(options, corpus.tokens.actions, papers_dropout=not converges)
     family = design.architecture

@@ -145,6 +145,7 @@ class ExactTrainer(Trainer):
         nats = torch.nn.functional.cross_entropy(
             logits.flatten(0, 1), targets.flatten(), reduction="none"
         )
+        # Padding has the target IGNORED, which costs 0 and is never guessed.
         counted = nats.view_as(targets), logits.argmax(-1) == targets, targets != IGNORED
         dtype = widest_float(nats.device)
         totals = torch.stack([values.sum(1, dtype=dtype) for values in counted], 1)
@@ -167,5 +168,6 @@ class ExactTrainer(Trainer):
                 write_atomically(draft / name, text())
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
+        """Save as the Trainer does, but name the file in the message if the writing fails."""
         with naming_the_file(Path(output_dir), Path(output_dir)):
             super()._save_optimizer_and_scheduler(output_dir)
