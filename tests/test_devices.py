@@ -46,6 +46,12 @@ def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
         check.require_agreement(Registry().design("srn"), corpora, "cpu", "float32")
 
 
+def test_the_check_refuses_a_model_without_fast_code(synlm):
+    result = synlm.run("check", "--device", "cpu", "--models", "3gram")
+    assert result.status == 2
+    assert "3gram has no fast code to check" in result.err
+
+
 @pytest.mark.parametrize(
     ("capability", "precision"), [((7, 0), "float32"), ((7, 5), "float32"), ((8, 0), "bfloat16")]
 )

@@ -10,6 +10,7 @@ from conftest import ROOT
 import hf_synlm
 from hf_synlm import InputError, load_grammar, load_run, load_words, run_study
 from hf_synlm.data.sources.base import GrammarSource
+from hf_synlm.models.plugins import Plugin
 
 OUTSIDE = ROOT / "tests/outside"
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
@@ -140,3 +141,8 @@ def test_a_model_without_a_config_refuses_fields(model, write, tmp_path, no_figu
     settings = {"models": model, "architectures": {model: {"hidden_size": 5}}}
     with pytest.raises(InputError, match=f"{model} has no config fields"):
         study_of("lambda train: lambda words: 900", write, tmp_path, **settings)
+
+
+def test_a_plugins_path_without_its_suffix_is_refused():
+    with pytest.raises(InputError, match=r"a file that ends in \.py"):
+        Plugin.named("./my_models").load()

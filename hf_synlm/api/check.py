@@ -36,9 +36,10 @@ def check(
             each recurrent cell.
 
     Returns:
-        A data frame with one row for each model, fast path and precision. `agrees` says whether
-        the relative `difference` is small enough for that precision. `seconds` and
-        `plain_seconds` are the times of the fast and the plain code.
+        A data frame with one row for each model, `path` and precision. A path is a part of the
+        fast code: the loss, the gradients or the search. `agrees` says whether the relative
+        `difference` is small enough for that precision. `seconds` and `plain_seconds` are the
+        times of the fast and the plain code.
     """
     import pandas as pd
 
@@ -47,8 +48,11 @@ def check(
     from hf_synlm.studies.settings import listed
     from hf_synlm.training.check import MODELS, check_device, versions
 
-    where = devices_named(device.lower())[0]
-    findings = list(check_device(where, listed(models or MODELS)))
+    where = devices_named(device.lower())[0]  # of several GPUs, only the first is checked
+    names = listed(models or ()) or MODELS
+    for name in names:
+        _require_fast_code(name, MODELS)
+    findings = list(check_device(where, names))
     frame = pd.DataFrame(findings).assign(agrees=[finding.agrees for finding in findings])
     header = ["model", "path", "precision", "agrees", "difference", "ms", "plain ms"]
     caption = (
@@ -58,6 +62,19 @@ def check(
     table = TextTable(header, list(map(_row, findings)), f"{caption}\n{versions(where)}")
     exit_status = 0 if frame["agrees"].all() else 1
     return Result(lambda: frame, lambda style: table.text(), exit_status)
+
+
+def _require_fast_code(name: str, choices: Sequence[str]) -> None:
+    """Refuse a model with nothing to check, which would otherwise seem to have passed."""
+    from hf_synlm.io.errors import InputError
+    from hf_synlm.models.architecture import Neural
+    from hf_synlm.models.registry import Registry
+
+    design = Registry().design(name)
+    family = design.architecture
+    if not isinstance(family, Neural) or not family.can_group(family.config(design.fields)):
+        cure = f"give --models a neural model such as {', '.join(choices)}"
+        raise InputError(f"{name} has no fast code to check; {cure}")
 
 
 def _row(finding: "Finding") -> list[str]:

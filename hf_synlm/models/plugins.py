@@ -140,6 +140,9 @@ class Plugin:
         return _versioned(_OF_MODULES[self.name])
 
     def _import_module(self) -> _Registrations:
+        if not self.name or self.name.startswith("."):  # a path, on which importlib would crash
+            cure = "give a file that ends in .py, or the name of a module"
+            raise InputError(f"cannot import the plugin {self.name!r}: {cure}")
         try:
             with _collecting() as registered:
                 module = importlib.import_module(self.name)
