@@ -11,6 +11,7 @@ import hf_synlm
 from hf_synlm import InputError, load_grammar, load_run, load_words, run_study
 from hf_synlm.data.sources.base import GrammarSource
 from hf_synlm.models.plugins import Plugin
+from hf_synlm.studies import registry
 
 OUTSIDE = ROOT / "tests/outside"
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
@@ -108,6 +109,13 @@ def test_a_study_is_run_resumed_and_reported(synlm, tmp_path):
     assert "34.0" in synlm("report", tmp_path)
     with pytest.raises(InputError, match="seed was 3, is now 4"):
         run_study("lengths", tmp_path, seed=4)
+
+
+def test_a_study_may_have_capitals_in_its_name(monkeypatch):
+    monkeypatch.setattr(registry, "_REGISTERED", {})
+    study = type("Mine", (), {"name": "MyStudy"})
+    registry.register_study(study)
+    assert registry.study_named("MyStudy") is registry.study_named("mystudy") is study
 
 
 def study_of(fit, write, tmp_path, **settings):

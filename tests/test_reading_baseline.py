@@ -220,3 +220,9 @@ def test_a_label_that_no_fitted_row_has_is_pointed_out(run):
     stimuli = table.assign(kind="V")
     frames = run(table, predictor="signal", baseline="I(kind == 'N\u0303')", predict=stimuli)
     assert numbers(frames) == expected_numbers(TIMES, "signal", more=" + I(kind == 'N')")
+
+
+def test_a_predictor_called_frequency_does_not_hide_the_gaps_in_frequency(run):
+    table = TIMES.assign(freq=TIMES.freq.mask(GAPS), frequency=TIMES.signal)
+    with pytest.warns(InputWarning, match="left out for lack of frequency"):
+        run(table, predictor="frequency")
