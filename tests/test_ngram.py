@@ -151,6 +151,17 @@ def test_arpa_round_trip_with_words_spelt_like_special_tokens(tmp_path, kind):
     torch.testing.assert_close(read(ids).logits[..., seen], model(ids).logits[..., seen])
 
 
+@pytest.mark.parametrize("kind", ["word", "bpe"])
+def test_an_arpa_file_of_subwords_gets_a_warning(synlm, write, tmp_path, kind):
+    # There are too many words for each to be one subword.
+    sentences = ["a cat </s> <unk>", *map(str, range(2000))]
+    model, tokenizer = NgramForCausalLM.fit(sentences, tokenizer=kind)
+    model.write_arpa(tmp_path / "m.arpa", tokenizer)
+    result = synlm.run("surprisal", write("s.txt", "a cat"), "--model", tmp_path / "m.arpa")
+    assert result.status == 0
+    assert ("seems to hold subwords" in result.err) == (kind == "bpe")
+
+
 def test_a_pruned_arpa_file_backs_off(write):
     text = "\\data\\\nngram 1=4\nngram 2=1\nngram 3=1\n"
     text += "\\1-grams:\n-99 <s> -0.1\n-0.5 a -0.2\n-0.6 b\n-0.7 </s>\n"

@@ -18,6 +18,7 @@ from hf_synlm.data.joining import Span
 from hf_synlm.data.subwords import END, SPECIAL_TOKENS, UNKNOWN, WORD_END, Subwords
 from hf_synlm.data.texts import Texts, word_spans
 from hf_synlm.io.errors import InputError, loading
+from hf_synlm.io.notes import note_at
 from hf_synlm.io.overwriting import require_model_not_output
 from hf_synlm.models.counts.trie import START_NODE
 from hf_synlm.models.encoded import EncodedModel
@@ -143,10 +144,21 @@ class ArpaModel(WordModel):
         self._table, ids = read_arpa(path)
         # The special tokens are left out, so a typed `</s>` is an unknown word and ends nothing.
         self._ids = {word: index for word, index in ids.items() if index > END}
+        # `write_arpa` leaves an end mark on some words, which are typed without it.
         self._composed = {
             unicodedata.normalize("NFC", word.removesuffix(WORD_END)): index
             for word, index in self._ids.items()
         }
+        self._note_subwords(path)
+
+    def _note_subwords(self, path: Path) -> None:
+        """Point out a file of subwords, in which a typed word would match an unfinished piece."""
+        piece = next((word for word in self._ids if word + WORD_END in self._ids), None)
+        if piece:
+            cause = f"it has both {piece!r} and {piece + WORD_END!r}, so it seems to hold subwords"
+            effect = "each typed word is looked up whole"
+            cure = "to have words cut into subwords, give the saved model's folder"
+            note_at(path, None, f"{cause}, but {effect}; {cure}")
 
     def word_spans(self, string: str) -> list[Span]:
         """Split at white space, but keep a word of the file whole if it holds a no-break space."""
