@@ -222,6 +222,21 @@ def test_a_switch_outside_the_name_can_follow_another(write, synlm, tmp_path):
     assert found == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.usefixtures("no_figures")
+def test_a_split_score_leaves_out_a_fold_that_lacks_a_comp(write, tmp_path):
+    text = TOY.replace("Mark: {}}", "Mark: {}, Hint: {in_name: false, follows: Link}}")
+    grammar = write("g.yaml", text.replace("Hint_{n} Rest_{n}", "Hint_{n} Rest_{n} @Hint"))
+    common = write("common.csv", "order,frequency\nLL,7\nLR,4\nRL,2\nRR,0\n")
+    settings = {"grammar": grammar, "frequencies": common, "tokenizer": "word", "jobs": 1}
+    settings |= {"models": "2gram", "sentences": 100, "words": True}
+    run = tmp_path / "run"
+    run_study("wordorder", run, folds=0, **settings)
+    expected = explain(run, score="global")
+    frames = run_study("wordorder", run, folds=1, comp="L", **settings)
+    assert set(frames["perplexities"].fold) == {0, 1} and set(frames["fold_scores"].fold) == {0}
+    pd.testing.assert_frame_equal(explain(run, score="global"), expected)
+
+
 def test_the_figure_and_the_reports_section(toy, synlm, tmp_path):
     printed = synlm("explain", toy, "LL", "RL", "--plot", tmp_path / "parts.png")
     assert printed.splitlines()[-2].split()[:2] == ["all", "240"]

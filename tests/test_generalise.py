@@ -22,6 +22,8 @@ from hf_synlm.grammar.pcfg import Word
 from hf_synlm.models import plugins
 from hf_synlm.reporting.page import Page
 from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.generalise.page import generalise_page
+from hf_synlm.studies.generalise.results import GeneraliseRun
 from hf_synlm.studies.generalise.settings import GeneraliseSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
@@ -315,3 +317,11 @@ def test_a_refusal_names_only_the_source_that_the_folder_has(tmp_path):
     (tmp_path / "results.jsonl").write_text('{"key":["3gram"],"result":0,"version":"1","corpus":1}')
     with pytest.raises(InputError, match=r"\), on text a\.txt, b\.txt; choose"):
         RunFolder(tmp_path).require_same(GeneraliseSettings, {"seed": 2})
+
+
+def test_a_model_with_one_fold_does_not_make_the_other_gaps_untested(run):
+    results = GeneraliseRun(RunFolder.existing(run))
+    costs = results.costs[results.costs.model.isin(["rule", "2gram"])]
+    results.costs = costs[(costs.model == "2gram") | (costs.fold == 0)]
+    results.frames["gaps"]["p_corrected"] = 1.0
+    assert generalise_page(results).findings[0].startswith("Testing the gap of rule takes two")

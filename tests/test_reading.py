@@ -211,6 +211,15 @@ def test_the_report_names_the_best_predictor_first(synlm, tmp_path, real_images)
     assert ",'=end.," in (out / "words.csv").read_text()
 
 
+def test_the_report_counts_the_terms_of_the_baseline_that_it_does_not_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_synlm.reporting.page.Page.html", lambda page: page.sections[0].text)
+    names = [f"x{number}" for number in range(10)]
+    extra = pd.DataFrame(np.random.RandomState(0).rand(len(TIMES), 10), columns=names)
+    settings = COLUMNS | {"predictor": "signal", "baseline": " + ".join(names)}
+    hf_synlm.reading(TIMES.join(extra), out=tmp_path / "out", **settings)
+    assert "x6, x7 and 2 more." in (tmp_path / "out" / "report.html").read_text()
+
+
 def grammars_times():
     """Random times for short sentences that the `checkpoints` know, three to a text."""
     known = [line.split() for line in hf_synlm.sample(n=200, order="LLLLLL")]

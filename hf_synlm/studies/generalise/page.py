@@ -58,13 +58,13 @@ def generalise_page(run: GeneraliseRun) -> Page:
     if (run.gaps["stage"] < 1).any():
         sections.append(_curves_section(run))
 
-    findings = _findings(run, gaps, pairs)
+    findings = _findings(gaps, pairs)
     title = "Generalising to a withheld construction"
     page = Page(title, _warnings(run), tables, sections, run.description, findings)
     return with_learning(page, run.costs, [run.learning])
 
 
-def _findings(run: GeneraliseRun, gaps: pd.DataFrame, pairs: pd.DataFrame) -> list[str]:
+def _findings(gaps: pd.DataFrame, pairs: pd.DataFrame) -> list[str]:
     """Return the sentences with which the report opens."""
     agreement = pairs[(pairs["condition"] == "agreement") & (pairs["test"] == WITHHELD)]
     orders = list(gaps["order"].unique())
@@ -78,6 +78,12 @@ def _findings(run: GeneraliseRun, gaps: pd.DataFrame, pairs: pd.DataFrame) -> li
             answer = f"the folds show that {effect}."
         elif rows["p_value"].notna().any() and rows["folds"].min() > 1:
             answer = "the folds do not show that any model needs to see the construction."
+        elif rows["folds"].min() < 2 <= rows["folds"].max():
+            untested = listed(list(rows.loc[rows["folds"] < 2, "model"]))
+            answer = (
+                f"testing the gap of {untested} takes two folds or more, and the folds do not show "
+                "that any other model needs to see the construction."
+            )
         else:
             answer = "the gaps cannot be tested, since that takes two folds or more."
         capitalised = answer[0].upper() + answer[1:]

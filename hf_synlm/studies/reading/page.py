@@ -187,6 +187,8 @@ def _sections(run: ReadingRun) -> Iterator[Section]:
 
 def _method(run: ReadingRun) -> str:
     own_terms = [term.name for term in run.trials.terms[:_MOST_TERMS_NAMED]]
+    if len(run.trials.terms) > _MOST_TERMS_NAMED:
+        own_terms.append(f"{len(run.trials.terms) - _MOST_TERMS_NAMED} more")
     terms = ["the word's place in its text", "its length", "its log frequency", *own_terms]
     return (
         f"The baseline is a linear regression on {listed(terms)}. Length, frequency and each "

@@ -281,18 +281,21 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
 
 
 def _whole_folds(kept: KeptWords, model: str) -> dict[int, list[Place]]:
-    """Return the corpora to score, for each fold that has the model's words of every order."""
+    """Return the corpora to score, for each fold that has the model's words of every order.
+
+    As in the run's own scores, a fold is left out unless it has the same comps as the fullest.
+    """
     stored = kept.corpora_of[model]
-    folds = {}
+    complete = {}
     for fold in sorted({place.fold for place in stored}):
         present = {(place.order, place.comp) for place in stored if place.fold == fold}
-        languages = complete_languages(kept.run.orders, present)
-        if languages:
-            folds[fold] = [Place(fold, *language) for language in sorted(languages)]
-    if not folds:
+        complete[fold] = sorted(complete_languages(kept.run.orders, present))
+    fullest = max(complete.values(), key=len)
+    if not fullest:
         cause = f"{model} has no fold with the words of every order, which a score needs"
         raise error_at(kept.folder.path, None, cause)
-    return folds
+    folds = [fold for fold in complete if complete[fold] == fullest]
+    return {fold: [Place(fold, *language) for language in fullest] for fold in folds}
 
 
 def _score_weights(bits: Floats, target: Floats, blocks: Ints) -> Floats:
