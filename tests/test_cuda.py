@@ -1,5 +1,6 @@
 """The CUDA code, on a pretended card and, where there is one, on a real card."""
 
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from unittest import mock
@@ -231,7 +232,13 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
     assert len(binaries) == 4 * len(test_recurrence.LAYERS)
 
 
-def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_path):
+# The first backend traces and decomposes the graph as Inductor does, but runs it without compiling
+# C++, which takes half a minute. `.ci/run` runs the second too.
+@pytest.mark.parametrize(
+    "backend",
+    ["aot_eager_decomp_partition", pytest.param("inductor", marks=pytest.mark.reproduction)],
+)
+def test_a_compiled_transformer_trains_alike_in_one_graph(backend, monkeypatch):
     """The last batch of the epoch is short."""
     from torch._inductor import config
 
@@ -245,9 +252,12 @@ def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_pat
     expected, counters = weights(), torch._dynamo.utils.counters
     for module in (grouped, feeds):
         monkeypatch.setattr(module, "can_compile", lambda kind: True)
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    grouped.compiled_step.cache_clear()
     torch.compiler.reset()
     counters.clear()
     # A card never runs vectorised C++, and trying out each instruction set takes long.
     with config.patch({"cpp.vec_isa_ok": False, "compile_threads": 1}):
         torch.testing.assert_close(weights(), expected, atol=2e-5, rtol=0)
+    grouped.compiled_step.cache_clear()  # so that a real card's tests get Inductor
     assert (counters["stats"]["unique_graphs"], dict(counters["graph_break"])) == (1, {})

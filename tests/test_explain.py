@@ -9,6 +9,7 @@ import pytest
 
 from hf_synlm import (
     InputError,
+    InputWarning,
     Oracle,
     explain,
     load_grammar,
@@ -17,6 +18,7 @@ from hf_synlm import (
     plot,
     run_study,
 )
+from hf_synlm.studies.wordorder.explanation import Explanation
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 # A 2-gram can tell a noun from the word before it, but not from the one before that. Only R puts
@@ -265,3 +267,17 @@ def test_what_is_missing_is_named(every_kind, tmp_path):
             call()
     run_study("wordorder", tmp_path, models="2gram", folds=0, orders="LLLLLL", words=True, jobs=1)
     assert len(load_words(tmp_path, "2gram", "LLLLLL").query("token == '</s>'")) == 2
+
+
+def test_a_split_score_says_when_it_is_not_in_the_unit_of_its_run(toy, tmp_path, no_report):
+    settings = {"grammar": toy.parent / "toy.yaml", "frequencies": toy.parent / "common.csv"}
+    settings |= {"models": "2gram", "tokenizer": "word", "sentences": 40, "folds": 0}
+    run_study("wordorder", tmp_path, words=True, unit="paper", **settings)
+    with pytest.warns(InputWarning, match="do not add up to this run's own score"):
+        explain(tmp_path, score="global")
+
+
+def test_a_category_called_all_stays_beside_the_totals():
+    frame = pd.DataFrame({"group": ["all", "Noun"], "words": [1, 2], "score": [10.0, 20.0]})
+    rows = Explanation(frame, "", "score").table().rows
+    assert rows == [["all", "1", "10.0"], ["Noun", "2", "20.0"], ["all", "3", "30.0"]]

@@ -141,7 +141,7 @@ DropPunctuation = Annotated[
 BeamSize = Annotated[
     int | None,
     Option(
-        "Keep N hypotheses at each parser action.  "
+        "Keep N partial parses at each parser action.  "
         "[default: the beam is widened until the scores settle]",
         "N",
     ),
@@ -149,7 +149,7 @@ BeamSize = Annotated[
 WordBeamSize = Annotated[
     int | None,
     Option(
-        "Keep N hypotheses at each subword. If you give only one of the two sizes, the other "
+        "Keep N partial parses at each subword. If you give only one of the two sizes, the other "
         "is 100.",
         "N",
     ),
@@ -157,7 +157,7 @@ WordBeamSize = Annotated[
 FastTrack = Annotated[
     int | None,
     Option(
-        "In a beam of fixed size, keep N hypotheses that read the next word, whatever their "
+        "In a beam of fixed size, keep N partial parses that read the next word, whatever their "
         "rank.  [default: a tenth of the word beam]",
         "N",
     ),

@@ -52,7 +52,8 @@ class Explanation(NamedTuple):
     def table(self) -> TextTable:
         """Return the table to print, which ends with a row of totals."""
         frame = self.frame.set_index("group")
-        frame.loc["all"] = frame.sum(min_count=1)
+        totals = frame.sum(min_count=1).to_frame("all").T.rename_axis("group")
+        frame = pd.concat([frame, totals])  # a grammar may have a category called `all` too
         is_bits = self.column == "difference"
         unit = "bits per sentence" if is_bits else "points of the score"
         caption = (
@@ -249,6 +250,11 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
     if metric not in _CORRELATIONS or metric not in targets.values:
         why = targets.omitted.get(metric, f"choose from {', '.join(_CORRELATIONS)}")
         raise InputError(f"the score {metric} cannot be split: {why}")
+    if kept.run.unit == "paper":
+        note(
+            "only a score of bits per sentence can be split, so the parts do not add up to this "
+            "run's own score, which is in the paper's unit"
+        )
     # The correlation is computed within each block of orders. Only `local` has several blocks.
     [target] = targets.values[metric]
     [blocks] = targets.groups(metric)
