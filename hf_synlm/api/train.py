@@ -18,7 +18,10 @@ Measurements = dict[str, float]
 
 @dataclass(kw_only=True)
 class TrainKeywords(TrainOptions):
-    """The parameters of `train`: our options, the Trainer's usual flags, and `trainer`."""
+    """The parameters of `train`: our options, the Trainer's usual flags, and `trainer`.
+
+    The defaults here only fill the signature. `train` passes on just the keywords that it is given.
+    """
 
     config: str | Path | None = field(default=None, kw_only=False)
     output_dir: str | Path | None = None

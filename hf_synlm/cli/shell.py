@@ -46,7 +46,7 @@ def shell_command(
     Returns:
         A function that prints the result, and exits with its status.
     """
-    function = unwrap(function)
+    function = unwrap(function)  # without `command`, it returns the whole `Result`
     all_parameters = signature(function).parameters.values()
     parameters = [item for item in all_parameters if get_origin(item.annotation) is Annotated]
     names = [parameter.name for parameter in parameters]
@@ -67,7 +67,7 @@ def shell_command(
         option = get_args(parameter.annotation)[1]
         if isinstance(option, Argument) and option.names:
             either_way[parameter.name] = option
-        elif type(option) is Option and str(option.metavar).endswith("..."):
+        elif type(option) is Option and str(option.metavar).endswith("..."):  # as in FILE...
             lists.append(parameter.name)
     # Typer has neither kind, so a hidden flag or argument takes the values, and `run` moves them.
     for name, option in either_way.items():
@@ -92,6 +92,7 @@ def shell_command(
                 write_table(table_file, *_header_and_rows(result.value()))
             else:
                 emit(result.text(style or usual_style), out)
+                # The text holds the warnings, which the user may not see if it goes elsewhere.
                 if out or not _prints_where_it_warns():
                     result.repeat_warnings()
         raise typer.Exit(result.exit_status)
@@ -111,6 +112,7 @@ def _flag(parameter: Parameter) -> Parameter:
         info = typer.Option(
             *option.names.split(), help=option.help, metavar=option.metavar, case_sensitive=False
         )
+    # `shell` is the type on the command line, if Python also takes objects that nobody can type.
     annotation = Annotated[option.shell or python_type, info]  # type: ignore[valid-type]
     return parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=annotation)
 

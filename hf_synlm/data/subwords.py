@@ -39,7 +39,8 @@ class Subwords:
     Args:
         model: A model of the `tokenizers` library, whose first ids are the `SPECIAL_TOKENS`.
         counts: How often each word occurs in the text on which it was trained, if that is known.
-        known: What the source of that text says about how it was prepared.
+        known: What the source of that text says about how it was prepared, such as that it was put
+            in lower case.
 
     Attributes:
         pieces: The pieces, in the order of their ids.
@@ -214,6 +215,7 @@ def _bpe_subwords(pieces: Iterable[str], merges: _Merges, seen: dict[str, int]) 
 
 
 def _refuse_marks(words: Iterable[str], marks: str = WORD_END) -> None:
+    """Refuse a word that holds one of the `marks`, since it would be read as two words."""
     for word in words:
         for mark in marks:
             if mark in word:

@@ -100,12 +100,14 @@ def score_stimuli(
     if prompt.strip():
         texts = _prompted(texts, prompt, model)
 
+    # The cost of a word's ending belongs to the whole word, so single tokens go without it.
     method = replace(method, word_ends=method.word_ends and by != "token")
     if context_words is None:
         scores = model.score(texts, method)
     else:
         scores = limited_scores(model, texts, method, context_words)
     require_numbers(scores, model)
+    # A text's first token is unpredicted if the model reads no start token.
     for values in scores.measures.values():
         values[scores.unpredicted] = np.nan
     if by == "token":
@@ -172,7 +174,7 @@ def _by_span(
         for values in columns.values():
             values[blank] = np.nan
 
-    offsets = ended_offsets(spans.offsets)
+    offsets = ended_offsets(spans.offsets)  # with one more place for each text's end
     unknown = _unknown_typed_words(texts, scores, typed)
     span_of_token = scores.tokens.places_among(spans)
     for number, text in enumerate(typed):

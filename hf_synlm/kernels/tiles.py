@@ -93,7 +93,7 @@ def _tile(
     `height` and `width` must be literal numbers, because they decide which code is generated.
     """
     if not isinstance(height, types.IntegerLiteral) or not isinstance(width, types.IntegerLiteral):
-        return None
+        return None  # Numba then tries again, with the arguments as literals
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = _lanes(context)
@@ -125,6 +125,7 @@ def _tile(
             for tile_row in rows
         ]
         targets = [target for tile_row in rows for target in vectors(0, tile_row)]
+        # `vector(None)` is a vector of zeros.
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
         with builder.if_then(arguments[4]):  # `adds`
             for total, target in zip(sums, targets, strict=True):

@@ -15,8 +15,8 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.trees.forest import Forest
 
-# What configs call their widths. The first that a config has is searched for, and the others keep
-# their ratio to it.
+# What configs call their widths. The search varies the first of these that a config has, and the
+# others keep their ratio to it.
 _WIDTHS = (
     "hidden_size",
     "d_model",
@@ -74,7 +74,8 @@ def sized_fields(
 
     @cache
     def count(width: int) -> int:
-        # On the device "meta" the weights take no memory. `fork_rng` restores the generator.
+        # On the device "meta" the weights take no memory. `fork_rng` restores the random
+        # generator, so that the search does not change the model's initial weights.
         with torch.device("meta"), torch.random.fork_rng([]):
             return parameter_count(architecture.build(fields_at(width), encoding, train))
 

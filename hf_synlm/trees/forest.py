@@ -53,7 +53,7 @@ class Forest:
         offsets: [trees + 1] Tree i has the nodes from `offsets[i]` up to `offsets[i + 1]`.
         labels: The names of the nonterminals.
         words: The spellings of the words.
-        patterns: The `patterns` of the grammar from which the trees were sampled.
+        patterns: The ways in which the rules use switches, in the grammar that gave the trees.
         draws: [nodes] If that grammar has mixtures of orders, a random number from 0 to 1 for each
             node. The same number chooses the node's order in every language.
     """
@@ -74,7 +74,7 @@ class Forest:
         inverted = array("i")  # the symbols with their bits inverted, so a word is its own number
         lengths = array("i")
         for sentence in sentences:
-            inverted.append(~0)
+            inverted.append(~0)  # the ROOT, which is label 0
             inverted.extend(map(words.__getitem__, sentence))
             lengths.append(len(sentence) + 1)
         offsets = offsets_of(lengths)
@@ -199,7 +199,7 @@ class Forest:
         # The lowest node of a chain stays, since it carries the switch.
         repeats_child = (symbols[:-1] == symbols[1:]) & (self.sizes[:-1] == self.sizes[1:] + 1)
         merged = relabelled._without(np.append(repeats_child, False))
-        is_preterminal = merged.sizes == 2
+        is_preterminal = merged.sizes == 2  # the node and one word
         is_preterminal[merged.offsets[:-1]] = False
         return merged._without(is_preterminal)
 
@@ -251,8 +251,8 @@ def _reorder(
     """Fill `source` with the old node that lands in each place.
 
     `place` comes with the new places of the roots, and each node then places its own children.
-    `entries`, `modes` and `orders` are the first three fields of `Arrangements`, and `children` is
-    room to work in.
+    Each node has an entry of `Arrangements`, whose mode says if its children stay, are reversed, or
+    are permuted as that entry's row of `orders` says. `children` is room to work in.
     """
     for node in range(len(sizes)):
         source[place[node]] = node

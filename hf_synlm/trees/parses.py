@@ -74,7 +74,7 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     # A running count of unknown words, taken at the bounds of the sentences, gives those in each.
     unknown = np.diff(offsets_of(words.tokens == NO_WORD)[words.offsets])
     parsable = np.flatnonzero((words.lengths > 0) & (unknown == 0))
-    leaves = sentences.sentences.take(parsable)
+    leaves = sentences.sentences.take(parsable)  # the same words, numbered as in `sentences`
 
     labels, names = _simplified_labels(grammar)
     states, corners = _tables(grammar, labels)
@@ -99,7 +99,8 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     counts[parsable] = found
     offsets = offsets_of(counts)
 
-    # Where some trees were left out, the oracle gives the sentence's whole probability.
+    # Where some trees were left out, the sentence's whole probability comes from the oracle, which
+    # sums over all derivations. Adding its nats to a tree's log probability divides by it.
     kept = (counts > 0).astype(float)
     capped = parsable[~complete]
     if len(capped):
@@ -125,7 +126,8 @@ def _simplified_labels(grammar: Grammar) -> tuple[Ints, tuple[str, ...]]:
 def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
     """Return the rule states and the left corners that `best_trees` needs.
 
-    The left corners of a nonterminal are the nonterminals that begin its rules.
+    A rule state is a left side with the beginning of a right side. The left corners of a
+    nonterminal are the nonterminals that begin its rules.
 
     Simplifying merges a chain of unary rules whose symbols have the same label. So each such chain
     is summed into the rule below it, and the parser never sees it.
@@ -148,5 +150,5 @@ def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
     begun = np.flatnonzero((states.before < 0) & (states.last_symbol < nonterminals))
     ones = np.ones(len(begun))
     corners = sparse_rows(states.left[begun], states.last_symbol[begun], ones, nonterminals)
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore"):  # `finish` is 0 in a state where no rule ends
         return states._replace(finish=np.log(states.finish)), corners

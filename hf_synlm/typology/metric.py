@@ -51,6 +51,7 @@ class Typology(evaluate.Metric):
         known = load_grammar(grammar).orders
         cost = BITS_PER_SENTENCE if bits_per_sentence else "perplexity"
         names = _each_order_once(known, orders)
+        # `Assessment` takes a study's results, so make those of one model, fold and variant.
         runs = pd.DataFrame(
             {"model": UNNAMED_MODEL, "fold": 0, "order": names, "comp": "", cost: perplexities}
         )
@@ -59,7 +60,7 @@ class Typology(evaluate.Metric):
             wrong = some(runs[~is_valid]["order"])
             raise InputError(f"the perplexity of {wrong} is NaN, infinite or not positive")
 
-        votes = votes_for(known, frequencies, weighting)
+        votes = votes_for(known, frequencies, weighting)  # how common each order is
         assessment = Assessment(runs, known, votes, keep_diverged)
         assessment.require_scores("hf_synlm/typology")
         low = runs[runs[cost] < 1]

@@ -56,7 +56,7 @@ def _pairs_by_source(designs: list[Design]) -> dict[str, Ints]:
     """Return, by source, the [pairs, 2] indices of the replicates that differ in just that source.
 
     A source that never changes alone is named with those that change with it, as in
-    `fold and lexicon seed`.
+    `fold and lexicon seed`. Such a set is left out if smaller or earlier sets cover its sources.
     """
     sources = list(designs[0])
     pairs = defaultdict(list)

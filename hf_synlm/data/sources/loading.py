@@ -27,6 +27,7 @@ from hf_synlm.trees.forest import Forest, Numbering
 from hf_synlm.trees.relations import read_relations
 from hf_synlm.trees.treebank import parse_trees
 
+# A grammar's file, perhaps with a word order after it, as in `mine.gr:ORDER`.
 _GRAMMAR_FILE = re.compile(r"\.(gr|pcfg|f?cfg|ya?ml)(:[\w-]+)?$", re.IGNORECASE)
 
 
@@ -42,7 +43,7 @@ class SourceOptions(TypedDict, total=False):
         ordering: Ordering grammars for the treebank, by name or file, in place of the switches.
         fold: The fold on whose training part those are fitted.
         text: The files of a text.
-        tokens: What a perturbation of the text moves.
+        tokens: What a perturbation of the text moves: `words` or `subwords`.
         seed: The seed of a grammar's sample, where that is the text.
         sentences: The size of that sample, or the first so many sentences of the files.
         keep_splits: Whether to split as the files' names say, in place of dealing five folds.
@@ -141,8 +142,10 @@ def _bracketed_folds(
     """Read files of bracketed trees, and split them into folds as a text is split."""
     forests = [parse_trees(lines, path) for path, lines in zip(files.paths, contents, strict=True)]
     trees = _joined(forests)
+    # Bracketed trees mark no documents, and every tree may be used.
     document_starts = [[False] * len(forest) for forest in forests]
-    rows, partition = partitioned(files, document_starts, np.ones(len(trees), bool), sentences)
+    is_kept = np.ones(len(trees), bool)
+    rows, partition = partitioned(files, document_starts, is_kept, sentences)
     trees = trees.take(rows)
     partition = partition.without_copies(files.name, trees)
     return BracketedSource(trees, files.origin("treebank"), partition)

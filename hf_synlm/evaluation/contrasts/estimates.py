@@ -18,6 +18,8 @@ from hf_synlm.io.errors import InputError, error_at, listed, some
 from hf_synlm.io.notes import note_at
 
 MIN_F = "min F'"
+# `over` names the unit's column, `units` counts the units used, and `left_out` counts the others.
+# `first` and `second` are the means of the two sides, and `low` and `high` bound the interval.
 RESULT_COLUMNS = [
     "over",
     "units",
@@ -80,7 +82,10 @@ class Contrast:
         self._note_untested()
 
     def _matched(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Blank the values of rows that lack a partner in some other condition."""
+        """Blank the values of rows that lack a partner in some other condition.
+
+        Partners have the same group and units, and agree in the columns of `Design.matched`.
+        """
         design = self.design
         has_value = rows[design.value].notna()
         condition = rows.groupby(design.factors, observed=True).ngroup().where(has_value)
@@ -137,7 +142,8 @@ class Contrast:
         if not len(differences):
             return Estimate(math.nan, math.nan, 0)
         rounding = _ROUNDING * float(np.abs(means).max())
-        return student_mean(differences, self.design.overlaps.get(unit, 0), rounding)
+        overlap = self.design.overlaps.get(unit, 0)  # not 0 for folds that share training data
+        return student_mean(differences, overlap, rounding)
 
     def _note_untested(self) -> None:
         frame, by = self.frame, list(self.design.by)

@@ -6,7 +6,9 @@ The probability of a token w after a context h is
 
 where `backoff(h)` is the share that the discounts took from all the tokens after h. The highest
 order uses plain counts. The lower orders use continuation counts, which say how many distinct
-tokens precede an n-gram. Every array has an entry for each node of the trie.
+tokens precede an n-gram. Every array has an entry for each node of the trie. A level is all the
+n-grams of one length. The kernels cast indices to unsigned integers, which spares Numba's check for
+negative ones.
 """
 
 from collections.abc import Sequence
@@ -46,6 +48,7 @@ def fit_kneser_ney(sentences: Sequences, orders: Sequence[int]) -> list[BackoffM
         first = max(trie.nodes_up_to(length - 1), START_NODE + 1)
         end = trie.nodes_up_to(length)
         if length in orders:
+            # The model's `unseen`, the probability of an unknown token, is 0 until it is set below.
             if length == longest:
                 model = BackoffModel(trie, probability, backoff, 0.0, length - 1)
             else:
@@ -129,7 +132,7 @@ def _interpolate_level(
     """Apply the module's formula to one level. `totals` is scratch space for each context."""
     # These running sums restart at each new context, and are complete at its last child. That is
     # faster than an inner loop over each context's few children.
-    last, total, spare = -1, 0, 0.0
+    last, total, spare = -1, 0, 0.0  # `spare` is what the discounts have taken
     for place in range(len(counts)):
         context = key[place] >> TOKEN_BITS
         total = total * (context == last) + counts[place]

@@ -19,7 +19,7 @@ def recurrent_nats(
     lengths: Ints,
     dropout: Dropout,
 ) -> Tensor:
-    """Compute the surprisal of each target under each model of the group, called a member.
+    """Compute the surprisal of each target under each member, which is one model of the group.
 
     The tokens are read in the order of PyTorch's `PackedSequence`: every sequence's first token,
     then every second token, and so on, with the longest sequences first. So nothing is padded.
@@ -39,7 +39,7 @@ def recurrent_nats(
     # These give each token's time step, its sequence's rank and its place, in the order of reading.
     steps, ranks = np.nonzero(np.arange(lengths.max())[:, None] < lengths[longest_first])
     order = offsets_of(lengths)[longest_first[ranks]] + steps
-    levels = Levels(np.bincount(steps).tolist())
+    levels = Levels(np.bincount(steps).tolist())  # how many sequences reach each time step
 
     rate, embedding = model.config.dropout, weights["embedding.weight"]
     hidden = dropout(embedded(embedding, ids_beside(weights, inputs[:, order])), rate)
@@ -47,5 +47,7 @@ def recurrent_nats(
         hidden = dropout(recurrent_layer(hidden, weights, f"layers.{{}}_l{layer}", levels), rate)
     if model.projection is not None:
         hidden = dropout(linear(hidden, weights, "projection"), rate)
+    # The output layer shares the embeddings, and has no bias.
     nats = head_nats(hidden, embedding, None, ids_beside(weights, targets[:, order]))
+    # Put the costs back in the order of the inputs.
     return nats.index_select(1, ids_beside(weights, np.argsort(order)))

@@ -1,7 +1,9 @@
 """Running the RNNG one action at a time, through the interface of `search.stepper`.
 
 A state is the top of a stack, and its parent in the pool is the state beneath it. So stacks share
-their lower states, and a whole stack is one number.
+their lower states, and a whole stack is one number. A state's item is what lies on top of its
+stack: a subword, an NT, which opens a node, or the phrase that REDUCE composed when it closed one.
+A member is one model of the group.
 """
 
 from functools import partial
@@ -33,7 +35,7 @@ from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 # - Its floor is the state beneath its word or its finished node. For an NT, it is the state
 #   beneath the node that the NT opens.
 # - Its token is the one that was read last.
-# - Its item is a number, such that states with equal numbers have equal items.
+# - Its item is given as a number. States with equal numbers have equal items.
 _OPENER, _FLOOR, _TOKEN, _ITEM = range(4)
 # The last of a state's vectors is its item, if that is a composed phrase.
 _PHRASE = -1
@@ -51,8 +53,11 @@ class RNNGStepper(TensorStepper):
         self.parts = 2 if config.cell == "lstm" else 1
         vectors = config.num_hidden_layers * self.parts + 1
         super().__init__(weights or group_of_one(model), vectors, config.hidden_size)
+        # After an inner subword, the word goes on. The vocabulary has the subwords, then an NT for
+        # each label, and REDUCE last.
         self.is_inner = np.isin(np.arange(config.vocab_size), config.inner_subwords or [])
         labels = range(config.num_subwords, config.vocab_size - 1)
+        # An LSTM composes a node's children in both directions, each with weights of its own.
         suffixes = ("", "_reverse") if config.cell == "lstm" else ("",)
         self.composers = [Composer(self, suffix, labels) for suffix in suffixes]
         self.gates = GateTable(self, self.weights["stack.weight_ih_l0"])

@@ -17,7 +17,7 @@ def initialise_like_fairseq(model: Any) -> None:
     for layer in model.model.layers:
         attention = layer.self_attn
         for projection in (attention.q_proj, attention.k_proj, attention.v_proj):
-            projection.reset_parameters()
+            projection.reset_parameters()  # for the bias, as the weight is drawn again below
             nn.init.xavier_uniform_(projection.weight, gain=2**-0.5)
         nn.init.xavier_uniform_(attention.out_proj.weight)
         layer.fc1.reset_parameters()
@@ -34,6 +34,7 @@ def initialise_to_converge(model: Any) -> None:
     (2023). The other heads stay random: if all start so, distant agreement is learnt worse.
     """
     width = model.config.d_model
+    # This recipe turns the embeddings' scaling off. If the user turns it on, fairseq's stay.
     if not model.config.scale_embedding:
         nn.init.normal_(model.get_input_embeddings().weight, std=_EMBEDDING_DEVIATION)
         # The embeddings are the output layer too. This keeps the first logits' deviation at 1.

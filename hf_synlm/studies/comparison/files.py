@@ -23,8 +23,9 @@ class Place(NamedTuple):
     Attributes:
         fold: The fold's number.
         order: The word order.
-        comp: The variant of that order. Where a construction is withheld, it names the training
-            instead, and is `without` or `control`.
+        comp: The variant of that order, which is the value of a switch that its name leaves out.
+            Where a construction is withheld, it names the training instead, and is `without` or
+            `control`.
     """
 
     fold: int
@@ -137,7 +138,8 @@ def _card_results(model: str, lines: list[dict[str, Any]]) -> dict[str, float]:
     """Return the lines' numbers under names such as `perplexity` and `joint_perplexity`."""
     results = {}
     for line in lines:
-        # What the line's name adds to the model's, such as `-joint`, goes before each measure.
+        # `row` is the line's name. What it adds to the model's, such as `-joint`, goes before each
+        # measure. `stage` is the share of the training that was done, and is no measure.
         view = line["row"].removeprefix(model)
         for measure, value in line.items():
             if isinstance(value, float) and measure != "stage":

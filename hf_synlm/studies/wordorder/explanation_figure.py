@@ -29,11 +29,14 @@ def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
     """Draw a panel for each of the `explanations`, with a bar for each group of words."""
     groups = [shortened(explanation.frame["group"].tolist()) for explanation in explanations]
     titles = [explanation.title for explanation in explanations]
+    # The sizes are in inches. The left margin makes room for the groups' names.
     left = 0.3 + max(map(text_inches, groups))
     height = 0.2 * max(map(len, groups)) + 0.2
     width = max(2.6, text_inches(titles, 8) - left + 0.2)
     margins = Margins(left, bottom=0.55, right=0.3, top=0.6)
-    figure, panels = fixed_panels(len(groups), 3, (width, height), margins, (left + 0.1, 0.85))
+    figure, panels = fixed_panels(
+        len(groups), columns=3, size=(width, height), margins=margins, gaps=(left + 0.1, 0.85)
+    )
     for axes, explanation, names in zip(panels, explanations, groups, strict=True):
         places = np.arange(len(names))
         parts = explanation.frame[explanation.column]
@@ -45,7 +48,7 @@ def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
             axes.barh(places + 0.22, oracle, 0.36, color=ORANGE, label="true grammar")
         axes.axvline(0, color=GREY, linewidth=0.6)
         axes.set_yticks(places, names)
-        axes.set_ylim(len(names) - 0.4, -0.6)
+        axes.set_ylim(len(names) - 0.4, -0.6)  # reversed, so the first group is at the top
         axes.locator_params("x", nbins=5)
         axes.set_title(explanation.title, size=8, loc="right", wrap=True)
         is_bits = explanation.column == "difference"
@@ -57,16 +60,16 @@ def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
 def explanation_sections(run: WordOrderRun) -> list[Section]:
     """Return the section that shows what sets each model's hardest order in a `run` apart.
 
-    The list is empty if no model has the words of its hardest and its easiest order.
+    The list is empty if no model has stored word surprisals for its hardest and its easiest order.
     """
-    kept = KeptWords(run.folder, None)
+    kept = KeptWords(run.folder, model=None)
     found = []
     for model, runs in run.without_diverged(run.replicates).groupby("model", sort=False):
         by_fold = runs.groupby(["fold", "order"])[run.bits_column].mean().unstack()
         bits = mean_over_folds(by_fold).dropna()
         if model in kept.corpora_of and bits.nunique() > 1:
             easiest, hardest = str(bits.idxmin()), str(bits.idxmax())
-            with suppress(InputError):  # the model has no words of those two orders
+            with suppress(InputError):  # no word surprisals are stored for those two orders
                 found.append(between_orders(kept, str(model), "category", easiest, hardest))
     if not found:
         return []

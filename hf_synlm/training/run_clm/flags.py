@@ -26,6 +26,7 @@ from hf_synlm.training.run_clm.resumption import Checkpoint, find_checkpoint
 from hf_synlm.training.run_clm.settings import Request, Settings
 from hf_synlm.training.run_clm.upgrade import with_grammar_of_checkpoint
 
+# The flags with a lower bound, and in `_UNDER` the bounds that some must stay below.
 _AT_LEAST_1 = re.compile(
     r"block_size|max_(train|eval)_samples|gradient_accumulation_steps|per_device_\w+_batch_size"
 )
@@ -36,7 +37,7 @@ _UNDER = {"adam_beta1": 1, "adam_beta2": 1, "seed": 2**32, "validation_split_per
 _OUR_OPTIONS = frozenset(option.name for option in fields(TrainOptions))
 # These flags choose an optimiser, or make the Trainer build one anew.
 _OF_ANOTHER_OPTIMISER = ("optim", "optim_args", "deepspeed", "fsdp", "auto_find_batch_size")
-_TRAINERS_OUTPUT_DIR = "trainer_output"
+_TRAINERS_OUTPUT_DIR = "trainer_output"  # the Trainer's default for --output_dir
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Flags:
         training: The Trainer's arguments.
         given: The names of the settings that the user gave.
         chosen: Those, and the ones that were taken from the checkpoint that is resumed.
-        recipe_name: The recipe of a new model, or None for one that is opened.
+        recipe_name: The recipe of a new model, or None for that of --model_name_or_path.
         resumed: The checkpoint that the training goes on from.
         file: The JSON or YAML file of settings.
         hub_token: The token for uploads. It is kept out of `training`, which the Trainer saves.
@@ -132,6 +133,7 @@ def _recipe_name(given: Settings, options: TrainOptions, resumed: Checkpoint | N
 
 def _options_in(settings: Settings) -> TrainOptions:
     ours = {name: value for name, value in settings.items() if name in _OUR_OPTIONS}
+    # The options of the form KEY=VALUE are empty dictionaries if they are left out.
     no_assignments: Settings = {"dataset_options": {}, "config_overrides": {}}
     return TrainOptions(**(no_assignments | ours))
 
@@ -141,7 +143,7 @@ def _checkpoint_to_resume(given: Settings, options: TrainOptions) -> Checkpoint 
     if named.lower() == "false" or not given.get("do_train"):
         return None
     if not options.model_name_or_path and not isinstance(new_design(options).architecture, Neural):
-        return None  # this model is fitted in one go
+        return None  # a model such as an n-gram is fitted in one go, and has no checkpoints
     return find_checkpoint(named, Path(given.get("output_dir", _TRAINERS_OUTPUT_DIR)))
 
 

@@ -1,6 +1,7 @@
 """Finding and checking the checkpoint that --resume_from_checkpoint names.
 
 The Trainer itself would crash on a damaged checkpoint, and would go on from another training's.
+A training's recipe is the values that it used for flags such as --learning_rate.
 """
 
 import json
@@ -52,10 +53,11 @@ class Checkpoint:
     def completed(self, given: Settings) -> Settings:
         """Return the `given` settings, with the checkpoint's recipe for those that are left out."""
         names = {*RECIPE_FLAGS, "block_size"}
+        # A length that the user gives, in steps or in epochs, replaces both recorded ones.
         if not given.keys() & LENGTH_FLAGS:
             names.update(LENGTH_FLAGS)
         recorded = {name: value for name, value in self.record.recipe.items() if name in names}
-        recorded = read_keywords(None, recorded).settings
+        recorded = read_keywords(None, recorded).settings  # checked and typed as a user's are
         settings = recorded | given
         if not self.has_optimiser:
             cause = "it has no state of the optimiser, so that and the schedule start afresh"
@@ -167,7 +169,7 @@ def _is_whole(path: Path) -> bool:
         if path.suffix == ".json":
             json.loads(path.read_bytes())
         elif path.suffix == ".safetensors":
-            safe_open(path, "pt")
+            safe_open(path, "pt")  # raises if the file is cut short
         elif path.suffix in (".pt", ".pth"):
             with zipfile.ZipFile(path) as archive:
                 return archive.testzip() is None and _holds_only_data(path)
@@ -185,8 +187,9 @@ def _holds_only_data(path: Path) -> bool:
 
 def _compared_fields(config: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in config.items() if not _SET_BY_SAVING.fullmatch(name)}
-    notes = config.get("synlm", {})
-    return fields | {name: notes[name] for name in ("strategy", "block_size") if name in notes}
+    # Of what hf_synlm adds to a config, these two decide what the model reads.
+    added = config.get("synlm", {})
+    return fields | {name: added[name] for name in ("strategy", "block_size") if name in added}
 
 
 def _difference(name: str, before: object, now: object) -> str:
