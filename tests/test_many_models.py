@@ -1,5 +1,6 @@
 """Several models at once, their revisions, and scores of acceptability."""
 
+import copy
 import io
 import math
 
@@ -66,6 +67,17 @@ def test_slor_is_the_unigrams_bits_minus_the_models_over_its_tokens(models):
     assert list(found.slor) == pytest.approx([(8 - 5) / 3, (2 - 3) / 1])
     with pytest.raises(InputError, match="needs --by sentence"):
         hf_synlm.surprisal(["a"], models[0], unigram=models[1])
+
+
+def test_slor_is_refused_if_the_model_has_no_start_token(tiny_pretrained, models):
+    network, tokenizer = tiny_pretrained("distilbert/distilgpt2")
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.bos_token = tokenizer.eos_token = None
+    options = {"model": (network, tokenizer), "by": "sentence", "unigram": models[0]}
+    with pytest.raises(InputError, match="--start-with"):
+        hf_synlm.surprisal(["b a"], **options)
+    # After a prompt, the sentence's own first word has a surprisal.
+    assert hf_synlm.surprisal(["b a"], prompt="a", **options).slor.notna().all()
 
 
 def test_tokens_are_the_models_own(tiny_pretrained, models):

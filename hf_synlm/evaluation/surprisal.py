@@ -31,6 +31,8 @@ class ScoredText:
             first column is the model's bits. An empty sentence has no columns.
         unknown: [words] Whether the model does not know each word.
         token_count: The number of the model's tokens, without the end.
+        lacks_first_token: Whether the bits of its words or cells leave out the first token, because
+            the model read nothing before it.
         slor: Its syntactic log-odds ratio, if `with_slor` has added that.
         names: If the units are tokens, their names.
         spans: If the units are tokens, their spans in the text.
@@ -41,6 +43,7 @@ class ScoredText:
     values: dict[str, Floats]
     unknown: Bools
     token_count: int = 0
+    lacks_first_token: bool = False
     slor: float | None = None
     names: Sequence[str] = ()
     spans: Sequence[tuple[int, int]] = ()
@@ -134,6 +137,11 @@ def with_slor(sentence: ScoredText, under_unigram: ScoredText) -> ScoredText:
     """
     if not (sentence.token_count and under_unigram.values):
         return sentence
+    if sentence.lacks_first_token:
+        raise InputError(
+            "slor needs the first word's bits, and the model's tokenizer has no start token to "
+            "predict them from; name one with --start-with, or give a --prompt"
+        )
     bits = sentence.bits
     unigram_bits = under_unigram.bits
     # The end counts only if both scored it. A masked model never does.
@@ -177,6 +185,7 @@ def _by_span(
     offsets = ended_offsets(spans.offsets)  # with one more place for each text's end
     unknown = _unknown_typed_words(texts, scores, typed)
     span_of_token = scores.tokens.places_among(spans)
+    opening_spans = set(span_of_token[scores.unpredicted].tolist())
     for number, text in enumerate(typed):
         # Count back from the text's end, since any prompt's spans come first.
         stop = offsets[number + 1]
@@ -184,7 +193,13 @@ def _by_span(
         _require_possible_prompt(columns[model.quantity][offsets[number] : start], model)
         own_values = {name: values[start:stop] for name, values in columns.items()}
         first_token, end_token = np.searchsorted(span_of_token, [start, stop - 1])
-        yield ScoredText(text, own_values, unknown[number], int(end_token - first_token))
+        yield ScoredText(
+            text,
+            own_values,
+            unknown[number],
+            token_count=int(end_token - first_token),
+            lacks_first_token=int(start) in opening_spans,
+        )
 
 
 def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
