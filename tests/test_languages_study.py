@@ -297,3 +297,14 @@ def test_a_folder_resumes_a_language_whose_name_has_an_equals_sign(write, tmp_pa
     hf_synlm.languages([treebank], folds=0, **settings)
     rows = hf_synlm.languages(folds=1, **settings)["perplexities"]
     assert set(zip(rows.language, rows.fold, strict=True)) == {("size=60", 0), ("size=60", 1)}
+
+
+def test_the_widening_of_intervals_does_not_depend_on_the_last_language_added(
+    write, tmp_path, no_figures
+):
+    settings = {"models": "1gram", "folds": [0], "random": 1, "jobs": 1, "out": tmp_path / "run"}
+    languages([write("uneven.conllu", planted(SVO, 55))], **settings)
+    languages([write("even.conllu", planted(SOV, 60))], **settings)
+    description = json.loads((tmp_path / "run/run.json").read_text())
+    shares = {name: facts["test_over_train"] for name, facts in description["languages"].items()}
+    assert description["test_over_train"] == shares["uneven"] > shares["even"]

@@ -107,9 +107,14 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         self.names: list[str] = []
         self.languages = self._read_languages(folder)
         self.description["languages"] = self.languages
-        shares = [self.languages[name]["test_over_train"] for name in self.names]
+        # Intervals over folds are widened by the greatest ratio of test to training sentences among
+        # all the folder's languages. A language that lacks its own has the folder's.
+        of_folder = folder.description.get("test_over_train", 0)
+        shares = [facts.get("test_over_train", of_folder) for facts in self.languages.values()]
         self.description["test_over_train"] = max(shares)
+        # The attested order is the text as it was written, with its crossing arcs undone.
         orders = [WRITTEN, ATTESTED_ORDER, *self.grammars]
+        # The orders of one language have the same words, and so can train as one group.
         self.cohorts = [[(order, name) for order in orders] for name in self.names]
         self.corpus_version = OrderingSource.version
         self._add_shared_grammars(folder)
@@ -207,6 +212,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         """
         place = {name: index for index, name in enumerate(self.names)}
         jobs = sorted(super().jobs(folder, is_done), key=lambda job: place[_language_of(job)])
+        # The folds that have results, and so have had their grammars' files written before.
         started = {(fold, name) for _, fold, grammar, name in folder.results if grammar == FITTED}
         for (name, task, _), alike in groupby(jobs, _shared_work):
             if task.fold >= self.languages[name]["folds"]:
@@ -307,6 +313,7 @@ def _grammars(config: LanguagesSettings, folder: RunFolder) -> dict[str, Orderin
             raise error_at(folder.path, None, f"{cause}; rename its file")
     built_in = [*FROM_THE_TREES, *(f"random-{number}" for number in range(1, config.random + 1))]
     grammars = dict.fromkeys(built_in) | earlier | named
+    # A user may name the attested order, but it is no grammar, and is always run.
     return {name: ordering for name, ordering in grammars.items() if name != ATTESTED_ORDER}
 
 
