@@ -44,7 +44,7 @@ def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | lis
     """
     path = path_of(sentences)
     if path:
-        text = read_text(path, composed=False)
+        text = read_text(path, composed=False)  # accents stay encoded as the user wrote them
         lines = text.split("\n")
         if is_conllu(path, lines):
             return list(surface_sentences(lines, path))
@@ -53,7 +53,7 @@ def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | lis
             return trees
         require_prose(path, text)
         return [[line] for line in lines]
-    if hasattr(sentences, "columns"):
+    if hasattr(sentences, "columns"):  # a data frame, recognised without importing pandas
         raise InputError("these sentences are a table: name their column")
     if isinstance(sentences, str):
         cells = [[line] for line in sentences.split("\n")]
@@ -65,6 +65,7 @@ def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | lis
 
 
 def _cells(number: int, sentence: object) -> list[str]:
+    """Return a list of words as it is, and a string as a list of one. Refuse anything else."""
     is_list = isinstance(sentence, Iterable) and not isinstance(sentence, str)
     cells: list[Any] = list(sentence) if is_list else [sentence]  # type: ignore[call-overload]
     if not all(isinstance(cell, str) for cell in cells) or not "".join(cells).strip():

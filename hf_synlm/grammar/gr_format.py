@@ -43,7 +43,7 @@ def parse_gr(text: str, source: str) -> Grammar:
     mistakes = MistakeLog(source)
     start, lines = _contents(text, mistakes)
     split_lines = (content.split() for content in lines.values())
-    nonterminals = {fields[1] for fields in split_lines if len(fields) > 1}
+    nonterminals = {fields[1] for fields in split_lines if len(fields) > 1}  # the left sides
     written = [
         _split_rule(content, nonterminals, source, line, mistakes)
         for line, content in lines.items()
@@ -117,6 +117,7 @@ def _split_rule(
         raise error_at(source, line, cause)
 
     switch_number = None
+    # On a line with tabs, these are the weight, the left side, the right side and the switch.
     fields = [field.strip() for field in content.split("\t") if field.strip()]
     if _ends_in_switch(fields, right, nonterminals, source, line):
         switch_number = int(right.pop())
@@ -137,7 +138,7 @@ def _numbered_switch(number: int) -> Switch:
 
 def _doubtful_word_warning(word: str, like: str) -> str:
     warning = f"was read as a word, but looks like {like}"
-    if "quot" in like:  # advice to put a quotation in quotes would only confuse
+    if "quot" in like:  # if it looks like a quotation, advice to quote it would only confuse
         return warning
     cure = "put it in quotes" if _needs_quotes(word) else "give it a category of its own"
     return (
@@ -195,6 +196,7 @@ def _ends_in_switch(
 
 def format_gr(grammar: Grammar) -> str:
     """Return the text of a `.gr` file for a `grammar` that has no switches."""
+    # Quotes protect a # in a word, unless the word has a quote of its own.
     unquotable_words = [word for word in grammar.words if "'" in word]
     for name in (*grammar.nonterminals, *unquotable_words):
         if "#" in name:

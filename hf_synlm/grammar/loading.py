@@ -67,7 +67,10 @@ def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
 
 
 def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> Grammar:
-    """Load a grammar whose path is relative to `folder`, through at most `bases_left` bases."""
+    """Load a grammar whose path is relative to `folder`, through at most `bases_left` bases.
+
+    The `changes` are to a YAML grammar's pseudo-words, and other formats ignore them.
+    """
     name, order = split_order(name, folder)
     if order is not None:
         return _load(name, folder, bases_left, changes).in_order(order)
@@ -76,7 +79,7 @@ def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> 
         # Messages must not confuse a file with the built-in grammar of the same name.
         source = f"./{path}" if str(path) in BUILTIN_NAMES else str(path)
     elif name == "memory":
-        return perfect_grammar()
+        return perfect_grammar()  # this one is made by code, and has no file
     else:
         source = name
         path = _BUILTIN_FOLDER / f"{source}.yaml"

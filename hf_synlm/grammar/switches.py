@@ -23,7 +23,7 @@ class Switch(Schema):
 
     Attributes:
         name: The name by which rules refer to the switch.
-        values: The names of the choices.
+        values: The names of the choices. By default, L is the order as written and R its reverse.
         roles: The roles that it orders, such as S, V and O. Without roles, it orders children by
             their position.
         permutations: For each value, the indices of the roles or positions that it keeps, in their
@@ -34,7 +34,7 @@ class Switch(Schema):
             its values.
         follows: For a switch outside the names, the switch whose value it copies by default.
         database: For each value and each feature of a typological database, the codes that count
-            as that value.
+            as that value. In WALS, for example, code 1 of the feature 83A is object before verb.
     """
 
     name: str
@@ -217,7 +217,10 @@ class Orders:
 
 
 def _combinations(switches: Sequence[Switch], default_name: str) -> dict[str, tuple[str, ...]]:
-    """Return every combination of the switches' values, by a name such as LRL or SOV-case."""
+    """Return every combination of the switches' values, by a name such as LRL or SOV-case.
+
+    If there are no switches, the one empty combination is called `default_name`.
+    """
     single_letters = all(len(value) == 1 for switch in switches for value in switch.values)
     separator = "" if single_letters else "-"
     combinations = product(*(switch.values for switch in switches))

@@ -22,7 +22,7 @@ GREEN = "#009E73"
 VERMILION = "#D55E00"
 PURPLE = "#CC79A7"
 GREY = "#666666"
-DIVERGING = "RdBu_r"
+DIVERGING = "RdBu_r"  # matplotlib's scale from blue for low values to red for high ones
 _LONGEST_LABEL = 36  # in letters
 _LONGEST_NARROW_LABEL = 26
 _POINTS_AN_INCH = 72
@@ -105,6 +105,7 @@ def panels(
     columns = min(columns, count)
     required = required_width()
     if required:
+        # Half an inch is left for the labels of the vertical axis.
         fitting = int((required - 0.5) / (_LEAST_PANEL_SHARE * width))
         columns = max(1, min(columns, fitting))
     rows = math.ceil(count / columns)
@@ -176,6 +177,7 @@ def add_legend(figure: Figure, keys: Mapping[str, Any], place: str, **style: Any
         place: A location that matplotlib knows, such as `upper center`.
         **style: Further options of `Figure.legend`.
     """
+    # An entry's symbol and the gaps beside it take about four times the font's size.
     key_inches = 4 * matplotlib.rcParams["font.size"] / _POINTS_AN_INCH
     widths = np.array([text_inches([label]) + key_inches for label in keys])
 

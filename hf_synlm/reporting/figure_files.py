@@ -19,7 +19,7 @@ from hf_synlm.io.files import write_atomically
 from hf_synlm.io.notes import note
 from hf_synlm.reporting.drawing import SMALL_POINTS, is_narrow, styled
 
-_LEAST_WIDTH = 2.5
+_LEAST_WIDTH = 2.5  # in inches
 _GREATEST_WIDTH = 20
 _PNG_DOTS_AN_INCH = 200
 
@@ -71,6 +71,7 @@ def _for_a_notebook(figure: Figure) -> tuple[bytes, dict[str, int]]:
 def saved(figure: Figure, kind: str) -> bytes:
     """Return the content of a `figure`'s file. Its `kind` is `pdf`, `png` or `svg`."""
     written = io.BytesIO()
+    # A date would make the file differ from one run to the next.
     metadata = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
     dots = _PNG_DOTS_AN_INCH if kind == "png" else None
     with styled():
@@ -132,6 +133,6 @@ def _font_files() -> list[str]:
 def _letters_in(font_file: str, letters: set[str]) -> set[str]:
     with suppress(OSError, RuntimeError):  # a damaged font
         font = FT2Font(font_file)
-        if font.scalable:
+        if font.scalable:  # matplotlib cannot use a font of bitmaps
             return {letter for letter in letters if font.get_char_index(ord(letter))}
     return set()

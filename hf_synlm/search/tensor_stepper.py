@@ -29,7 +29,7 @@ _STATES_PER_HYPOTHESIS = 20
 
 def group_of_one(model: Any) -> Weights:
     """Return the weights of a `model` as those of a group, with a leading axis of one member."""
-    if hasattr(model, "named_weights"):
+    if hasattr(model, "named_weights"):  # only this package's own models have it
         named = model.named_weights().items()
     else:
         named = model.named_parameters()
@@ -65,16 +65,20 @@ class TensorStepper(Stepper):
         return self._log_softmax(states).cpu().numpy()
 
     def _picked(self, states: Ints, subwords: Ints, first_action: int) -> LogProbabilities:
+        """Return the log probabilities of each state's subword, of any subword and of each action.
+
+        They are picked on the device, so that only these few columns are copied from it.
+        """
         rows = self._log_softmax(states)
         read = rows.gather(1, self.indices(subwords)[:, None])
-        rows[:, END] = -torch.inf
+        rows[:, END] = -torch.inf  # the end has its id among the subwords, but is none of them
         any_subword = rows[:, :first_action].exp_().sum(1, keepdim=True).log_()
         return torch.cat([read, any_subword, rows[:, first_action:]], 1).cpu().numpy()
 
     def hypotheses_at_once(self) -> int:
         if self.device.type != "cuda":
             return super().hypotheses_at_once()
-        torch.cuda.empty_cache()
+        torch.cuda.empty_cache()  # or else the memory that torch has cached would not count as free
         free_bytes, _ = torch.cuda.mem_get_info(self.device)
         bytes_each = max(1, _STATES_PER_HYPOTHESIS * self.vectors[0].nbytes)
         return min(_GPU_HYPOTHESES, 1 + free_bytes // bytes_each)

@@ -27,6 +27,8 @@ from hf_synlm.studies.upgrade import unlisted_files, upgrade
 RUN_FORMAT = 4
 # A result's key is its model's name, followed by whatever its study needs to tell results apart.
 Key = tuple[Any, ...]
+# The fields that every run.json has. `config` holds all settings of the last command, and
+# `settings` holds only those that decide all results.
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
 # What a command's stored models took from the folder, and pass on to its new models. It maps a
 # setting's scope and name to its default and to the folder's value. See `ModelRequest.scopes`.
@@ -126,7 +128,7 @@ class RunFolder:
         This is the version that was run last, if it has any results, and else the commonest.
         """
         counts = Counter((key[0], entry.version) for key, entry in self.entries.items())
-        latest = self.description.get("code_versions", {})
+        latest = self.description.get("code_versions", {})  # each model's at its last run
 
         def preference(pair: tuple[str, str]) -> tuple[bool, int]:
             model, version = pair
@@ -325,7 +327,7 @@ class RunFolder:
         if not self._results_file.exists():
             return
         lines = self._results_file.read_text("utf-8-sig", "replace").split("\n")
-        if not _is_json(lines[-1]):
+        if not _is_json(lines[-1]):  # it is empty, or was cut short
             lines.pop()
         for number, line in enumerate(lines, 1):
             if "\0" not in line and line.strip():
@@ -424,6 +426,7 @@ def _known_to(request: ModelRequest, settings: Fields) -> Fields:
 
 def _inherited(request: ModelRequest, passed_on: _PassedOn) -> Fields:
     """Return the values that a new model copies: those whose scope and default match its own."""
+    # A setting that the model lacks gets () here, and not None, which could be a real default.
     return {
         name: value
         for (scope, name), (default, value) in passed_on.items()

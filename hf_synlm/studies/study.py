@@ -169,7 +169,8 @@ class Study(ABC, Generic[SettingsT]):
     @classmethod
     def outdated(cls, folder: RunFolder) -> list[str]:
         """Return a warning for each group of results in a `folder` that older code computed."""
-        # `upgrade` writes these two lists. Only the corrections are cured by running again.
+        # `upgrade` writes these two lists of warnings about what older releases got wrong. Running
+        # the study again cures the corrections, but not the faults.
         notes = [*folder.description.get("faults", ()), *folder.description.get("corrections", ())]
         corpus = folder.corpus_version
         uncorrected = [key for key, entry in folder.entries.items() if entry.corpus < corpus]
@@ -181,6 +182,7 @@ class Study(ABC, Generic[SettingsT]):
             )
         of_other_code = folder.entries.keys() - folder.results.keys() - set(uncorrected)
         left_out = Counter(key[0] for key in of_other_code)
+        # Where the installed version is not known, the one that was run last stands in for it.
         last_run = folder.description.get("code_versions", {})
         for model, version in folder.versions().items():
             current = cls.installed_version(folder, model) or last_run.get(model)

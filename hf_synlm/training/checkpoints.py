@@ -11,6 +11,7 @@ from hf_synlm.io.files import write_atomically
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.reporting.cards import model_card
 
+# The unit of `bits_per_word`, as a card gives it after "per".
 PER_WORD = "word, with the cost of the sentences' ends included"
 
 
@@ -84,7 +85,7 @@ def card_of(model: Any, provenance: Provenance) -> str:
 def save_checkpoint(model: Any, tokenizer: Any, provenance: Provenance, folder: Path) -> None:
     """Save a `model`, its `tokenizer` and a card that tells its `provenance` in a `folder`.
 
-    The folder should be a draft, since transformers writes over any files that are there.
+    The folder should be a new, temporary one, since transformers writes over any files in it.
     """
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

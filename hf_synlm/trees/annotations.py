@@ -16,6 +16,7 @@ _OPENS_A_TREE = re.compile(r"\s*\((\s*[^\s()]*\s*(\(|$)|[A-Z][^\s()]*\s)")
 _NAMED_TRACE = re.compile(
     r"\*(T|ICH|EXP|RNR|PPA|NOT|U|\?|OP|CL|PRO|pro|con|exp|arb)\*|\*(\w+\*)?[-=]\d+"
 )
+# The labels under which the historical Penn corpora keep editors' notes and search codes.
 _METADATA = re.compile(r"CODE|METADATA|COMMENT|CODING(-.*)?")
 # The labels under which the historical Penn corpora write 0 for an empty word.
 _MAY_HOLD_ZERO = re.compile(r"C|W[A-Z]*P([-=].*)?")
@@ -70,10 +71,10 @@ def is_annotation(leaf: str, label: str, depth: int, in_bare_bracket: bool) -> b
         depth: Its parent's depth, which is 1 at the root.
         in_bare_bracket: Whether the tree's outermost bracket has no label.
     """
-    if label == "ID":
+    if label == "ID":  # a sentence's identifier, as in `( (IP …) (ID CMKEMPE,3.1))`
         return depth == 1 or (depth == 2 and (in_bare_bracket or any(map(str.isdigit, leaf))))
     if leaf == "0":
         return in_bare_bracket and bool(_MAY_HOLD_ZERO.fullmatch(label))
-    if leaf == "*":  # under a noun phrase, or under a label with a function tag
+    if leaf == "*":  # under a noun phrase, or under a label with a function tag, as in ADVP-TMP
         return label.startswith("NP") or bool(re.match(r"[A-Z]+-[A-Z0-9]", label))
     return bool(_NAMED_TRACE.fullmatch(leaf))

@@ -24,6 +24,7 @@ class Ngram(Architecture):
     model_type = MODEL_TYPE
 
     def preset(self, name: str) -> tuple[str, Fields] | None:
+        """Return the usual spelling and the config fields of an n-gram's `name`, or else None."""
         match = re.fullmatch(r"([1-9][0-9]{0,8})-?gram", name.lower())
         if not match:
             return None
@@ -49,7 +50,7 @@ class Ngram(Architecture):
     def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
         from hf_synlm.models.ngram.language_model import NgramModel
 
-        recorded = getattr(model.config, "synlm", {})
+        recorded = getattr(model.config, "synlm", {})  # what hf_synlm noted about the training
         return NgramModel(name, encoding, model.table(), recorded, lambda: model)
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":

@@ -19,7 +19,8 @@ from hf_synlm.search.rules import Rules
 class _Projection(nn.Linear):
     """A linear map of attention, whose initial weights are uniform within `bound`.
 
-    As in fairseq, that is Xavier's uniform distribution with the given gain.
+    As in fairseq, that is Xavier's uniform distribution with the given gain. The output holds
+    `parts` vectors of the input's width, such as a key and a value.
     """
 
     def __init__(
@@ -78,7 +79,7 @@ class TransformerGrammarForCausalLM(TreeModel):
                 initialization.ones_(parameter)
             elif isinstance(module, _Projection) and name == "weight":
                 initialization.uniform_(parameter, -module.bound, module.bound)
-            elif type(module) is nn.Linear:
+            elif type(module) is nn.Linear:  # not a `_Projection`, whose bias starts at 0
                 bound = module.in_features**-0.5
                 initialization.uniform_(parameter, -bound, bound)
             else:
@@ -89,8 +90,10 @@ class TransformerGrammarForCausalLM(TreeModel):
         return self.embedding
 
     def rules(self) -> Rules:
+        """Return which actions are legal when, in a top-down (`td`) derivation."""
         config = self.config
         # Only the tokenizer knows the labels' names, so numbers stand in for them.
+        # The ids are the subwords, then an opening for each label, then the closings.
         labels = range(config.first_closing - config.num_subwords)
         actions = [f"{kind}({label})" for kind in ("NT", "REDUCE") for label in labels]
         return Rules("td", actions, config.num_subwords, config.inner_subwords or [])

@@ -1,7 +1,8 @@
 """The network of the Transformer Grammar (Sartran et al. 2022), run on known derivations.
 
 It runs a group of models at once, so all weights and inputs have a leading axis of members. A
-single model is a group of one. Sentences stand end to end, without padding.
+single model is a group of one. Sentences stand end to end, without padding. A closing is the action
+that ends a phrase.
 """
 
 import math
@@ -49,10 +50,11 @@ def predicting_states(
         The input of the output layer, as [members, tokens, width].
     """
     hidden = dropout(inputs_of(config, weights, ids_beside(weights, layout.tokens)), config.dropout)
+    # Attention's dropout mask has a row for each position and each one up to it in its sentence.
     causal_pairs = int((layout.places + 1).sum())
     for index in range(config.num_hidden_layers):
         layer = Layer(config, weights, index)
-        query_positions = None
+        query_positions = None  # every position is a query
         normal = layer.normalised(hidden)
         keys_values = layer.keys_values(normal)
         if layer.is_last:
@@ -148,7 +150,7 @@ def logits_of(weights: Weights, states: Tensor) -> Tensor:
     They hold while the root is open, so the end is impossible. `end_at` corrects the other rows.
     """
     embedding = weights["embedding.weight"]
-    never = embedding.new_zeros(embedding.shape[:2])
+    never = embedding.new_zeros(embedding.shape[:2])  # a bias that rules out some tokens
     never[:, PAD] = never[:, START] = never[:, END] = -math.inf
     return product(states, embedding.mT, never)
 
@@ -179,7 +181,7 @@ def costs(
     Returns:
         The costs in nats, as [members, tokens].
     """
-    must_end = make_layout(config, inputs).must_end
+    must_end = make_layout(config, inputs).must_end  # whether each token closes a root
     # A sentence's last closing is not read, since nothing sees it and only the end can follow it.
     ends_sentence = np.append(inputs[0, 1:] == END, True)
     read = np.flatnonzero(~(ends_sentence & must_end.all(0)))

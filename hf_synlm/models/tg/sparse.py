@@ -16,6 +16,7 @@ from torch import Tensor
 from hf_synlm.arrays import Ints, in_any_order
 
 Array = NDArray[np.float32]
+# The kernels take an empty mask in place of None, so that they are compiled only once.
 _NO_DROPOUT = np.empty((0, 0), np.float32)
 
 
@@ -109,7 +110,10 @@ def _forward(
     bias: Array,
     mixed: Array,
 ) -> None:
-    """Fill `weights` with each pair's softmax weight, and add the weighted values to `mixed`."""
+    """Fill `weights` with each pair's softmax weight, and add the weighted values to `mixed`.
+
+    Each head has `size` columns, from `first` on. The mask `kept` also rescales what it keeps.
+    """
     width, heads = np.uint64(queries.shape[1]), bias.shape[1]
     size = np.uint64(queries.shape[1] // heads)
     scale = np.float32(size**-0.5)

@@ -24,6 +24,7 @@ from hf_synlm.reporting.drawing import (
     shortened,
 )
 
+# A colour and a marker for each kind of perturbation. Its sizes, if any, differ in their dashes.
 _KINDS = ((VERMILION, "s"), (BLUE, "x"), (GREEN, "^"), (ORANGE, "+"), (PURPLE, "v"))
 _DASHES = ("-", "--", ":", "-.")
 
@@ -80,7 +81,7 @@ def curves(frame: pd.DataFrame, unit: str) -> Figure:
     # Only the first model's panels get a legend.
     for axes, family_lines in zip(all_axes, lines.values(), strict=False):
         _add_family_legend(axes, family_lines)
-    figure.set_figheight(figure.get_figheight() + 0.5)
+    figure.set_figheight(figure.get_figheight() + 0.5)  # room for the legends
     figure.supxlabel("share of the updates or of the corpus", size=10)
     figure.supylabel(f"bits per {unit}", size=10)
     return figure
@@ -88,6 +89,7 @@ def curves(frame: pd.DataFrame, unit: str) -> Figure:
 
 def _draw_curve(axes: Axes, rows: pd.DataFrame, style: dict[str, Any]) -> Line2D:
     """Draw one language's curve. Its band is the interval of its difference from the control."""
+    # The column has this name even where the unit is the subword.
     stages, bits = rows["stage"], rows["bits_per_word"]
     of_control = bits - rows["difference"]
     low, high = of_control + rows["low"], of_control + rows["high"]

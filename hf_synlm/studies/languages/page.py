@@ -1,6 +1,8 @@
 """The report of the study of many languages.
 
 A measure is a model's bits per word, or the dependency length. `results` computes all the numbers.
+A grammar gives each dependency relation a fixed position around its head. The fitted grammar's
+rivals are the random grammars that it is tested against.
 """
 
 import gc
@@ -34,11 +36,13 @@ class _PanelsSection(Section):
 
     def figure(self, name: str, width: float | None = None) -> Figure:
         gc.collect()  # only this frees the last figure, whose parts refer to each other
+        # A plain section remembers what it has drawn, so each figure gets one that is thrown away.
         return Section(self.title, figures=self.figures).figure(name, width)
 
 
 def languages_page(run: LanguagesRun) -> Page:
     """Return the report of a `run`."""
+    # The command prints these tables by their titles, and the main one has no title.
     overall = {"": _overall_table(run)} if len(run.overall) else {}
     by_measure = {_title(measure): _main_table(run, measure) for measure in run.means}
     text = (
@@ -257,7 +261,8 @@ def _warnings(run: LanguagesRun) -> list[str]:
             )
     if len(run.ranks):
         fewest = run.ranks["rivals"].min()
-        if 1 / (1 + fewest) >= SIGNIFICANT:
+        smallest_p = 1 / (1 + fewest)  # that of beating every rival
+        if smallest_p >= SIGNIFICANT:
             grammars = counted(fewest, "random grammar")
             warnings.append(
                 f"With {grammars}, no p can be below {SIGNIFICANT}. That takes at least 20 of them."

@@ -1,4 +1,9 @@
-"""Reading the table of times, and a table of stimuli whose times are to be predicted."""
+"""Reading the table of times, and a table of stimuli whose times are to be predicted.
+
+A response is a column of times. The baseline is the regression without any model's scores, and its
+terms are its predictors, such as length and frequency. A text is a run of words that a model reads
+as one.
+"""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +33,7 @@ def open_table(source: Any, column: str) -> Table:
     if isinstance(source, pd.DataFrame):
         return frame_table(source)
     paths = [source] if isinstance(source, str) else source
-    different = {Path(path).resolve(): path for path in paths}
+    different = {Path(path).resolve(): path for path in paths}  # a file named twice is read once
     tables = [read_stimulus_table(path, [column]) for path in different.values()]
     return joined_tables(tables) if len(tables) > 1 else tables[0]
 
@@ -110,6 +115,7 @@ class TrialReader:
             raise error_at(table.path, None, f"{cause}, so nothing can be predicted")
         if lacking:
             note_at(table.path, None, f"it has no column {some(lacking)}, so that predicts nothing")
+        # Nothing is fitted to these words, so each text can be an item of its own.
         words = self._words(rows, rows.texts, [name for name in fitted if name not in lacking])
 
         # Stimuli that nobody has read yet get the time of the average reader.
@@ -133,7 +139,7 @@ class TrialReader:
     def _variables(
         self, rows: WordRows, words: Words, responses: dict[str, Response]
     ) -> TableVariables:
-        """Return the columns for a formula, in which a response is never logged by `--log`."""
+        """Return the columns for a formula. It sees the raw times, even under `--log`."""
         times = {}
         for name, response in responses.items():
             values = np.exp(response.values) if self._settings.log else response.values
@@ -206,7 +212,7 @@ def _open_words(source: Any, columns: Columns) -> Table:
     try:
         table = open_table(source, columns.column)
         for name in (columns.column, columns.position, *columns.group):
-            table.find(name)
+            table.find(name)  # refuses a column that is missing
     except InputError as error:
         advice = (
             "--predict takes the fitted table's columns; give --predict-group for other groups, "

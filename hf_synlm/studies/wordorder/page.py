@@ -2,7 +2,8 @@
 
 Each private function makes the sections on one topic, or none if the run lacks their results. A
 replicate is one fold of one pooled folder. A comp is the value of a switch, such as Comp, that an
-order's name leaves out.
+order's name leaves out. A corpus is one order with one comp, and a cost is a model's perplexity or
+bits on it. A score says how well the orders' costs match, say, how common the orders are.
 """
 
 from collections.abc import Iterable, Iterator
@@ -40,6 +41,7 @@ from hf_synlm.typology.perplexities import (
 )
 from hf_synlm.typology.tables import family_table, score_table, spread_table
 
+# A model whose escaped name is longer than this gets no figure file of its own.
 _LONGEST_IN_A_FILE_NAME = 200
 _LEVELLED = " Where a fold lacks a run, the folds are first shifted to one level."
 
@@ -192,7 +194,8 @@ def _against_frequency(run: WordOrderRun, frequency: Floats) -> Section:
         if len(quote(model, safe="")) <= _LONGEST_IN_A_FILE_NAME
     }
     title = f"{cost_name(run.assessment.column).capitalize()} against frequency"
-    return Section(title, text, [], {"against_frequency": draw(models), **single}, single)
+    figures = {"against_frequency": draw(models), **single}
+    return Section(title, text, [], figures, files_only=single)
 
 
 def _effects(run: WordOrderRun) -> Section:
@@ -233,7 +236,7 @@ def _other_scales(run: WordOrderRun) -> Iterator[Section]:
 def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
     """Compare each model's beam search with its sum over the true grammar's parses."""
     runs = run.without_diverged(run.replicates)
-    if "search_error" not in runs:
+    if "search_error" not in runs:  # the run has no beam search to compare
         return
     rows = {}
     for model in runs.dropna(subset="search_error")["model"].unique():
@@ -302,6 +305,7 @@ def _extremes(runs: pd.DataFrame, folds: pd.Series, column: str) -> list[str]:
 
 
 def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section]:
+    """Show the measures of the corpora, with their scores if the `main` tables have them."""
     if "measures" not in run.frames:
         return
     faults = run.measure_assessment.faults
