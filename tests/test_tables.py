@@ -112,6 +112,7 @@ def test_headers_and_cells_are_also_kept_as_typed(write, notes):
         ("\t", ["1,241", "1,300"], "line 2: the comma"),
         (";", ["1.5", "1,5"], "line 3: the comma"),
         (";", ["1.5", "1 5"], "line 3: the x '1 5' is not a number"),
+        (";", ["987", "10³"], "line 3: the x '10³' is not a number"),
     ],
 )
 def test_numbers(write, notes, separator, cells, expected):

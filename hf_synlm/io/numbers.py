@@ -17,7 +17,8 @@ from hf_synlm.io.cells import is_missing
 
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _HAS_THOUSANDS = re.compile(r"[+-]?\d{1,3}([., '’]\d{3})+([.,]\d*)?")
-_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # such as #DIV/0! or #NAME?
+_RAISED_OR_LOWERED = re.compile("[¹²³⁰-₉]")
 # On a log scale, a number is nearer to 1000 x than to x once it is this many times x.
 _HALFWAY_TO_A_THOUSAND = 1000**0.5
 _CURE = "write numbers like 1234.5"
@@ -63,7 +64,7 @@ def read_numbers(cells: list[str], name: str, separator: str) -> Numbers:
         try:
             return Numbers(np.fromiter(map(float, plain), float, len(plain)), doubtful, doubt)
         except ValueError:
-            pass
+            pass  # some cell is NA or no number, and the slower loop below finds it
 
     values = np.empty(len(plain))
     for row, cell in enumerate(plain):
@@ -103,7 +104,9 @@ def _says_no_value(cell: str) -> bool:
 
 
 def _plain_digits(cell: str) -> str:
-    """Return the cell with ASCII digits and signs."""
+    """Return the cell with ASCII digits and signs, and no spreadsheet's apostrophe in front."""
+    if _RAISED_OR_LOWERED.search(cell):  # a power or a footnote: 10³ must not become 103
+        return cell
     return unicodedata.normalize("NFKC", cell).replace("−", "-").removeprefix("'")
 
 
@@ -112,7 +115,8 @@ def _doubtful_marks(
 ) -> tuple[list[int], str]:
     """Return the rows whose mark could stand for thousands, and a note on them.
 
-    One cell such as `1.24` or `0.125` shows that the mark is for decimals in all of them.
+    One cell such as `1.24` or `0.125` shows that the mark is for decimals in all of them. If
+    thousands are the likelier reading, this raises `NumberError`.
     """
     # If a column has both commas and points, one of the two must stand for thousands.
     is_mixed = mark == "," and any("." in cell and cell[-1].isdigit() for cell in cells)
