@@ -186,6 +186,7 @@ def keywords(schema: "type[StudySettings]") -> list[Parameter]:
 
 
 def _is_argument(parameter: Parameter) -> bool:
+    """Return whether the shell takes this parameter by its position, and not as a flag."""
     return any(isinstance(part, Argument) for part in get_args(parameter.annotation))
 
 
@@ -210,7 +211,8 @@ def _completed(option: Option, name: str, types: list[Any], default: Any) -> Opt
         help += f"  [default: {_as_typed(default)}]"
     if not metavar and get_origin(types[0]) is Literal:
         metavar = "|".join(get_args(types[0]))
-    # Any other type goes to the settings class as text, which reads it as it reads a config file.
+    # The shell parses only a lone bool, int or float. Any other type goes as text to the settings
+    # class, which reads it as it reads a config file.
     is_simple = types in ([bool], [int], [float])
     shell = option.shell or (types[0] if is_simple else str)
     return replace(option, names=names, help=help, metavar=metavar, shell=shell)

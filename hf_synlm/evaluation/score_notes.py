@@ -32,6 +32,7 @@ def require_numbers(scores: Scores, model: LanguageModel) -> None:
 def unknown_words(texts: Texts, scores: Scores) -> Bools:
     """Return, for each word of all the texts, whether any of its tokens is the unknown token."""
     tokens = scores.tokens
+    # `sum_spans` wants a value for each text's end too.
     with_ends = np.insert(tokens.unknown.astype(float), tokens.spans.offsets[1:], 0)
     return _without_ends(scores.sum_spans(texts.words, with_ends), texts.words) > 0
 
@@ -97,6 +98,7 @@ def note_problems(
 def _note_impossible(
     model: LanguageModel, texts: Texts, scores: Scores, numbers: Sequence[int]
 ) -> None:
+    """Explain the first few sentences that have an infinite surprisal, and count the others."""
     bits = np.split(scores.sum_spans(texts.words), ended_offsets(texts.words.offsets)[1:-1])
     infinite = [place for place, values in enumerate(bits) if np.isinf(values).any()]
     for place in infinite[:_EXPLAINED]:
@@ -138,6 +140,7 @@ def _note_unsplit(texts: Texts) -> None:
 
 
 def _is_unsplit(text: Text) -> bool:
+    # A text in several cells, or with a treebank's words, has been split already.
     if len(text.cells) != 1 or text.forms is not None:
         return False
     return _spaceless_letters(text.string) >= _LETTERS_IN_SPACELESS_WORD * len(text.words)

@@ -114,6 +114,7 @@ def write_atomically(path: Path, content: Content) -> None:
 def _content(path: str | Path) -> bytes:
     """Return a file's bytes, unzipped if need be, and refuse more than the limit."""
     cause = f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes"
+    # The size is checked again after reading, since a pipe or a zipped file does not show it.
     source = sys.stdin.fileno() if path == "-" else path
     if os.stat(source).st_size > limits.FILE_BYTES:  # noqa: PTH116
         raise error_at(path, None, cause)

@@ -69,7 +69,7 @@ def progress(
     tasks = _open_tasks.get()
     if multiprocessing.parent_process() is not None or total == 0:
         yield task.advance
-    elif tasks:
+    elif tasks:  # the outermost task's thread prints this one too
         tasks.append(task)
         try:
             yield task.advance

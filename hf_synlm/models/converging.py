@@ -19,7 +19,7 @@ from hf_synlm.models.recipe import Recipe
 _LEARNING_RATE = 0.02
 # A batch holds this many times the square root of the corpus's tokens.
 _BATCH_FACTOR = 2
-_WARM_UP = 30
+_WARM_UP = 30  # updates
 # The learning rate falls to zero over this last share of the updates.
 _FALLING_SHARE = 0.7
 _FEWEST_UPDATES = 500
@@ -102,7 +102,7 @@ class ConvergingRecipe(Recipe):
         epochs: The passes over the training set, which need not be a whole number.
         batch_size: The blocks in a batch, if the model trains on blocks.
         batch_tokens: The tokens in a batch, if the model trains on whole sentences.
-        learning_rate: Muon's highest learning rate.
+        learning_rate: The highest learning rate of Muon, the optimiser of the hidden matrices.
         adam_learning_rate: Adam's highest learning rate, for the embeddings, heads and vectors.
         weight_decay: Its value at the start. Validation may raise it, and never lowers it.
         decay_for_gap: The weight decay for each unit of the gap between the validation loss and

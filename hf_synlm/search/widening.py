@@ -88,6 +88,7 @@ def settle(
     first, *wider = beam.widths()
     sentences = list(map(Settling.of, ends_word, search(rows, first, None)))
     for width in wider:
+        # `peak` is the most hypotheses that the last search held at once.
         expected = _EXPECTED_GROWTH * np.array([sentences[row].parse.peak for row in rows])
         for row, parse in zip(rows, search(rows, width, expected), strict=True):
             sentences[row].widen(parse, beam.tolerance)
@@ -99,6 +100,7 @@ def settle(
 
 def _nats(parse: Parse) -> Floats:
     """Return the cost of each place, which is infinite once a prefix is impossible."""
+    # A place costs the fall in the log probability of the prefix that ends there.
     with np.errstate(invalid="ignore"):
         falls = np.maximum(-np.diff(parse.log_prefixes, prepend=0), 0)
     return np.where(parse.log_prefixes == -np.inf, np.inf, falls)

@@ -86,6 +86,7 @@ def versions(device: str) -> str:
 def check_device(device: str, names: Sequence[str] = MODELS) -> Iterator[Finding]:
     """Check the models with these names on a device, in float32 and in its usual precision."""
     fold = Fold(load_grammar(), sentences=100)
+    # Two opposite word orders, so that the group's members get different sentences.
     corpora = [Corpus(fold, order, "L") for order in ("LLLLLL", "RRRRRR")]
     precisions = cast(list[Precision], list(dict.fromkeys(["float32", usual_precision(device)])))
     for name in names:
@@ -154,6 +155,7 @@ def check_model(
             stock: bool = False,
             dtype: torch.dtype = torch.float32,
         ) -> Group:
+            """Return a group of `size` copies. A `stock` one runs the model's own `forward`."""
             copied = copy.deepcopy(model).to(dtype)
             return Group(copied, size, where, precision, stock=stock, architecture=architecture)
 
@@ -185,7 +187,10 @@ def check_model(
 
 @contextmanager
 def _float64() -> Iterator[None]:
-    """Make float64 the default type for a while. XGLM's constants would overflow float32."""
+    """Make float64 the default type for a while.
+
+    The Transformer is transformers' XGLM, whose float64 constants would overflow float32.
+    """
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:

@@ -83,8 +83,8 @@ class Ordering:
             relations: The names of the relations. Each node's role, in `trees.switches`, is an
                 index into these. A relation that no node has needs no position.
         """
-        rows = [listed_as(name, self.positions) for name in relations]
-        positions = np.array([self.positions.get(row, 0.0) for row in rows])
+        listed = [listed_as(name, self.positions) for name in relations]
+        positions = np.array([self.positions.get(name, 0.0) for name in listed])
         # A relation's layer is its rank in nearness to the head.
         _, layers = np.unique(np.abs(positions), return_inverse=True)
         return in_word_order(trees, layers, np.where(positions < 0, BEFORE, AFTER))

@@ -35,7 +35,7 @@ class _RuleTable(NamedTuple):
         first_rule: [nonterminals + 1] Where each left side's part of the next two arrays begins.
         rules: [rules] The rules' indices in the grammar.
         cumulative: [rules] Their cumulative probabilities, within each left side.
-        right: The children of all rules, in the grammar's order.
+        right: The children of all rules, in the grammar's order. A word is a negative number.
         right_offsets: [rules + 1] Where each rule's children begin.
         switch: [rules] Each rule's index into `Grammar.patterns`, or -1 if it has no switch.
     """
@@ -72,6 +72,7 @@ def sample_trees(
     if not 0 <= seed < 2**32:
         raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
     analysis = analyse(grammar)
+    # A limit on the length cures an infinite expected length, but not a symbol that never ends.
     if analysis.fault and (max_length is None or analysis.dead_end):
         raise refusal(grammar)
     too_many = grammar.error(
@@ -156,7 +157,7 @@ def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, fl
     left, right, _, _ = grammar.arrays
     if max_length is None:
         return np.zeros(len(left)), 0.0
-    shortest = analyse(grammar).shortest
+    shortest = analyse(grammar).shortest  # the fewest words of each symbol; 0 is the start symbol
     if max_length < shortest[0]:
         raise grammar.error(
             f"no sentence has at most {max_length:,} words: the shortest has {shortest[0]:,.0f}"

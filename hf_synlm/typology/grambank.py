@@ -6,12 +6,13 @@ gets a WALS code only where Grambank allows it just that one order.
 
 from collections.abc import Mapping
 
-_ANY_BUT_VS = ("1", "3", None)
+_ANY_BUT_VS = ("1", "3", None)  # the answers to GB130: SV, both orders, or unknown
 # For each WALS feature, its codes, each with the Grambank answers that give it. None stands for an
-# unknown answer.
+# unknown answer. Where Grambank asks a yes-no question, 1 is yes and 0 is no.
 _RULES: dict[str, list[tuple[str, dict[str, tuple[str | None, ...]]]]] = {
     # GB130: 1 is SV and 2 is VS, in intransitive clauses.
     "82A": [("1", {"GB130": ("1",)}), ("2", {"GB130": ("2",)})],
+    # In WALS, 1 is OV and 2 is VO.
     # GB131, GB132 and GB133 ask whether the verb may stand first, between its arguments, and last.
     # A verb between them means SVO or OVS. In WALS it means SVO for 474 of the 478 languages that
     # are not VS, but for only 13 of the 20 that are. So those that are VS get no code.

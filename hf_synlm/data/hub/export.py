@@ -50,6 +50,7 @@ class ExportFolder(OutputFolder):
         self.description = description
 
     def read_manifest(self) -> Digests:
+        """Return the files that export.json lists. One with no digest may have any content."""
         stored = parse_json(self.manifest, None, read_text(self.manifest), "files")
         version, files = stored.get("format_version"), stored["files"]
         digests = stored.get("digests", {})
@@ -74,6 +75,7 @@ class ExportFolder(OutputFolder):
         return json.dumps(manifest, indent=1, ensure_ascii=False) + "\n"
 
     def name_instead_of(self, name: str) -> NoReturn:
+        """Refuse, where a run folder would write under another name than the user's file has."""
         cause = f"holds a {name} that no export wrote, or that was changed since"
         raise error_at(self.path, None, f"{cause}; {_CURE}")
 
@@ -95,7 +97,8 @@ class ExportFacts(NamedTuple):
         settings: The options of its dataset.
         grammar_digest: The digest of its grammar, if it has one.
         preparation: How its words were prepared.
-        has_tags: Whether its trees have tags, which a model of parser actions does not read.
+        has_tags: Whether its trees have part-of-speech tags, which a model of parser actions does
+            not read.
     """
 
     settings: dict[str, Any]
@@ -110,6 +113,7 @@ def facts_of_export(place: Path) -> ExportFacts | None:
     Args:
         place: A folder or a file. For any that is not of an export, the result is None.
     """
+    # A data file lies at FOLDER/LANGUAGE/FILE.
     folder = place if place.is_dir() else place.resolve().parent.parent
     try:
         export = ExportFolder(folder, {})
@@ -247,6 +251,7 @@ def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[s
 
 def _paradigms(pairs: MinimalPairs, order: str) -> Iterator[tuple[str, bytes]]:
     """Return the name and the content of a file for each condition of the minimal pairs."""
+    # All the good sentences come first, and then the bad ones in the same order.
     texts = pairs.sentences.texts() if pairs.conditions else []
     count = len(pairs.conditions)
     lines: dict[str, list[str]] = defaultdict(list)

@@ -29,7 +29,7 @@ def count_ngrams(sentences: Sequences, longest: int) -> tuple[Trie, Ints]:
         The trie of the n-grams, and the count of each of its nodes.
     """
     bits = (int(sentences.tokens.max()) + _FIRST_CODE).bit_length()
-    per_integer = min(longest, 63 // bits)
+    per_integer = min(longest, 63 // bits)  # the 64th bit is the sign
     integers = math.ceil(longest / per_integer)
     windows = _windows(sentences.tokens, sentences.offsets, bits, per_integer, integers)
     if len(windows) == 1:
@@ -51,7 +51,7 @@ def _windows(tokens: Ints, offsets: Ints, bits: int, per_integer: int, integers:
     top = bits * (per_integer - 1)
     for row in range(len(offsets) - 1):
         sentence = tokens[offsets[row] : offsets[row + 1]]
-        start = offsets[row] + row
+        start = offsets[row] + row  # each earlier sentence has one more position, for its start
         first_part = windows[0, start : start + len(sentence) + 1]
         packed = 0
         for place in range(len(sentence), 0, -1):
@@ -96,6 +96,8 @@ def _nodes(
     """Return the key and the count of each node of the trie, from the distinct sorted windows.
 
     Nodes are made one level at a time. `context` holds each window's node at the level before.
+    A key has a node's context above its last token. The casts to unsigned integers spare Numba's
+    check for negative indices.
     """
     most_nodes = len(repeats) * longest + 1
     key = np.empty(most_nodes, np.int64)

@@ -66,6 +66,7 @@ def logit_slices(model: Any, inputs: dict[str, Any], wanted: Ints) -> Iterator[L
 
 def _passes_trial(model: Any) -> bool:
     """Return whether the states that enter the model's head give the same logits when put back."""
+    # Only transformers' own classes are trusted to treat each position alike after the head.
     is_stock = type(model).__module__.startswith("transformers.")
     head = model.get_output_embeddings() if is_stock else None
     if not isinstance(head, torch.nn.Linear):

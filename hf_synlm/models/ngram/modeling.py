@@ -99,7 +99,8 @@ class NgramForCausalLM(CountedModel):
         """
         given = Encoding.of_tokenizer(tokenizer, "words") if tokenizer else None
         table, ids = read_arpa(path, _spellings(given) if given else None)
-        # A token may already have its end mark, as `write_arpa` leaves it.
+        # Ids up to END are the special tokens. A word may already have its end-of-word mark, as
+        # `write_arpa` leaves it. That is dropped, unless the file also has the word without it.
         listed = {word: word.removesuffix(WORD_END) for word, index in ids.items() if index > END}
         words = [word if bare in listed else bare for word, bare in listed.items()]
         encoding = given or Encoding(Subwords.of_words(words))
@@ -147,12 +148,14 @@ class NgramForCausalLM(CountedModel):
         )
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
+        """Turn the trie's `rows` of next-token probabilities into rows that sum to 1."""
         # Unseen tokens share the unknown's probability. Padding gets it only if there is no other.
         unseen = unseen_tokens(self._counts().trie.key, self.config.vocab_size)
         if len(unseen) > 1:
             rows[:, unseen] /= (unseen != PAD).sum()
             rows[:, PAD] = 0
-        # Padding also takes what pruning left over, so that a softmax changes no other probability.
+        # A pruned ARPA model may sum to less than 1. Padding takes the rest, so that a softmax
+        # changes no other probability.
         spare = 1 - rows.sum(1)
         rows[:, PAD] += np.where(spare > _ROUNDING, spare, 0)
         return rows

@@ -48,6 +48,7 @@ class NgramStepper(Stepper):
         return self._shortened(np.array([START_NODE]))
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        """Return the state after each token. No state is ever freed, so `in_use` is not needed."""
         nodes, _ = self._found(states, tokens)
         states = self._shortened(np.where(tokens == END, START_NODE, nodes))
         if len(self.counted.choice):
@@ -73,6 +74,7 @@ class NgramStepper(Stepper):
         """
         firsts, which = distinct(states)
         # The end and the actions depend only on the state, so each state looks them up once.
+        # `firsts` has one row for each different state, and `which` leads each row to its own.
         others = np.array([END, *range(first_action, len(self.shares))])
         _, found = self._found(states[firsts].repeat(len(others)), np.tile(others, len(firsts)))
         rows = found.reshape(-1, len(others)) * self.shares[others]

@@ -107,6 +107,7 @@ class PretrainedModel(LanguageModel):
             self.end_id = tokenizer.sep_token_id
 
     def preparation(self, method: Method) -> Preparation:
+        """Return a preparation that changes nothing, with a note if `method` asks for another."""
         if method.preparation.description != Preparation().description:
             note(f"{self.name} has a tokenizer for raw text, so it read the text as typed")
         return Preparation()
@@ -139,21 +140,23 @@ class PretrainedModel(LanguageModel):
             firsts = framed.offsets[:-1] + len(start)
             nats = with_word_ends(costs, boundary[framed.tokens], firsts)
 
-        # Each sentence has a place for its end, which only a story's last sentence fills.
+        # Each sentence has a place for its end, which only a story's last sentence fills. Without
+        # stories, each sentence is a story of its own.
         sentence_offsets = ended_offsets(tokenized.spans.offsets)
         stories = sentence_offsets if texts.stories is None else sentence_offsets[texts.stories]
         is_scored = np.ones(sentence_offsets[-1], bool)
         is_scored[sentence_offsets[1:] - 1] = False
         is_scored[stories[1:] - 1] = bool(end)
-        starts = (framed.offsets[:-1, None] + np.arange(len(start))).ravel()
+        start_places = (framed.offsets[:-1, None] + np.arange(len(start))).ravel()
 
         def by_sentence(values: Floats) -> Floats:
             """Drop the start tokens' values, and put NaN at each end that is not scored."""
             placed = np.full(len(is_scored), np.nan)
-            placed[is_scored] = np.delete(values, starts)
+            placed[is_scored] = np.delete(values, start_places)
             return placed
 
         measures = {name: by_sentence(getattr(costs, name)) for name in method.measures}
+        # Without a start token, nothing predicts a story's first token.
         unpredicted = None if start else stories[:-1]
         return Scores(
             by_sentence(nats),
@@ -212,6 +215,7 @@ class PretrainedModel(LanguageModel):
         is_byte_level = decoder is not None and decoder.decode(["aĠa"]) == "a a"
         pattern = _STARTS_A_WORD_IN_BYTES if is_byte_level else _STARTS_A_WORD
         starts = np.array([bool(pattern.match(token or "")) for token in vocabulary])
+        # The tokenizer attaches spaces to the next word if the second `a` here starts with one.
         [trial] = self._encoded(["a a"])
         after_first_word = trial.ids[trial.ends > 1]
         if not starts[after_first_word[0]]:

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hf_synlm.reporting.drawing import BLUE, GREY, VERMILION, add_legend, panels, shortened
 
-# The style of each level line, by the column that gives its height.
+# The style of each horizontal line, by the column that gives its height.
 _REFERENCES: dict[str, dict[str, Any]] = {
     "trigram": {"label": "trigram", "color": VERMILION, "linestyle": "--", "linewidth": 1.1},
     "oracle": {"label": "true grammar", "color": GREY, "linestyle": ":", "linewidth": 1.3},
@@ -39,16 +39,18 @@ def learning_curves(curves: pd.DataFrame) -> Figure:
 
 
 def _draw_model(axes: Any, points: pd.DataFrame) -> None:
+    """Draw one model's trainings, and each reference at its mean over those trainings."""
     folder = points.index.get_level_values(0)
     trainings = points.groupby([folder, "fold", "order", "comp"], sort=False)
     lines = [training[["epochs", "bits_per_word"]].to_numpy() for _, training in trainings]
-    opacity = max(0.1, len(lines) ** -0.4)
+    opacity = max(0.1, len(lines) ** -0.4)  # the more lines overlap, the fainter each is
     axes.add_collection(LineCollection(lines, colors=BLUE, linewidths=0.9, alpha=opacity))
     levels = trainings[list(_REFERENCES)].first().mean().dropna()
     for name, level in levels.items():
         axes.axhline(level, **_REFERENCES[str(name)])
 
-    # The first checks can be far above the rest, which would flatten all that matters.
+    # The axis is fitted to the final losses. The first can be far above them, and would flatten
+    # all that matters.
     finals = trainings["bits_per_word"].last()
     shown = np.array([*levels, *finals.quantile([0, 0.9]), points["bits_per_word"].min()])
     low, high = shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()

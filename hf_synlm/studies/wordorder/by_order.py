@@ -79,6 +79,7 @@ def stage_grid(frame: pd.DataFrame, column: str) -> pd.DataFrame:
 
 def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
     """Yield a section that plots each order's cost against its ambiguity, if the run has both."""
+    # `by_replicate` keeps the folds of pooled studies apart, as they are in `run.replicates`.
     ambiguity = by_replicate(run.measures[run.measures["measure"] == "ambiguity"])
     if ambiguity.empty or run.replicates.empty:
         return
@@ -146,7 +147,8 @@ def _order_means(run: WordOrderRun, runs: pd.DataFrame) -> tuple[pd.DataFrame, s
 def _fold_means(run: WordOrderRun, runs: pd.DataFrame) -> pd.DataFrame:
     """Return the mean `bits` of each model, order, stage and fold, over the order's variants.
 
-    It is NaN if a variant's run failed, or if it diverged and such runs are not kept.
+    Variants differ in a switch that the order's name leaves out. The mean is NaN if a variant's
+    run failed, or if it diverged and such runs are not kept.
     """
     is_diverged = pd.concat(has_diverged(stage) for _, stage in runs.groupby("stage"))
     bits = runs[run.bits_column].mask(is_diverged & (not run.keep_diverged))

@@ -10,12 +10,13 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
+# The help of an option that only run_clm.py uses. Such options are found by this text.
 UNUSED = "Accepted for the stock script's sake; it changes nothing here."
 # `a=1,b=2` as typed, and a mapping once the settings have been read.
 Assignments = Mapping[str, Any] | str | None
 _HELP = """Usage: {program} [FILE.json | FILE.yaml] [FLAGS]
 
-  Train and evaluate one model. A file holds flags without their dashes, and those after it win.
+  Train and evaluate one model. A file holds flags without their dashes. Flags after it win.
 
     {program} --dataset_name hf_synlm/wordorder --dataset_config_name LLLLLL \\
         --model_type lstm --do_train --do_eval --output_dir out
@@ -63,15 +64,19 @@ class TrainOptions:
     vocab_size: Annotated[
         int | None, "The size of the tokenizer to train. By default 512 subwords, or every word."
     ] = None
-    actions: Annotated[Literal["td", "lc", "bu"] | None, "Train on action sequences."] = None
-    dataset_name: Annotated[
-        str | Path | None, "hf_synlm/wordorder, /memory or /impossible, or any with text or trees."
+    actions: Annotated[
+        Literal["td", "lc", "bu"] | None,
+        "Train on the actions of a top-down, left-corner or bottom-up parser.",
     ] = None
-    dataset_config_name: Annotated[str | None, "The order, or the impossible language."] = None
+    dataset_name: Annotated[
+        str | Path | None,
+        "hf_synlm/wordorder, /memory or /impossible, or any dataset with text or trees.",
+    ] = None
+    dataset_config_name: Annotated[str | None, "The word order, or the impossible language."] = None
     dataset_options: Annotated[
         Assignments,
-        "As in fold=1,comp=R. With any data that has trees, mem=4 or actions=lc trains on those "
-        "tokens.",
+        "The dataset's settings, as in fold=1,comp=R. With any data that has trees, mem=4 adds "
+        "memory tokens, and actions=lc trains on parser actions.",
     ] = None
     withhold: Annotated[
         list[str] | str | None,
@@ -91,10 +96,11 @@ class TrainOptions:
         "Whether the files' trees have part-of-speech tags to drop. By default, a guess.",
     ] = None
     validation_split_percentage: Annotated[
-        int, "The share of the training data to hold out if there is no other."
+        int, "The percentage of the training data to hold out if there is no validation set."
     ] = 5
     block_size: Annotated[
-        int | None, "Tokens a block. Some models read whole sentences instead."
+        int | None,
+        "The text is cut into blocks of this many tokens. Some models read whole sentences.",
     ] = None
     max_train_samples: Annotated[int | None, "Train on only the first blocks or sentences."] = None
     max_eval_samples: Annotated[
@@ -102,7 +108,7 @@ class TrainOptions:
         "Evaluate on only the first blocks or sentences.",
     ] = None
     max_parsed_samples: Annotated[
-        int, "The first so many validation sentences give a parser's bracket F1; 0 for none."
+        int, "How many validation sentences to parse for a parser's bracket F1; 0 for none."
     ] = 200
     overwrite_output_dir: Annotated[bool, "Replace the model that --output_dir holds."] = False
     dtype: Annotated[

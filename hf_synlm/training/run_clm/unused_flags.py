@@ -13,6 +13,7 @@ from hf_synlm.training.run_clm.model import ModelSetup, model_named
 from hf_synlm.training.run_clm.options import UNUSED, TrainOptions
 from hf_synlm.training.run_clm.recipes import LENGTH_FLAGS, RECIPE_FLAGS
 
+# Flags of the training loop, which a model that is fitted in one go, such as an n-gram, never runs.
 _LOOP_FLAGS = (
     *LENGTH_FLAGS,
     *(name for name in RECIPE_FLAGS if name != "seed"),
@@ -88,6 +89,7 @@ def _note_model_flags(flags: Flags, setup: ModelSetup) -> None:
 
 
 def _is_of_type(setup: ModelSetup, model_type: str) -> bool:
+    """Return whether the opened model is of the kind that `--model_type` names."""
     named = model_named(model_type)
     if named.actions and named.strategy != setup.strategy:
         return False
@@ -104,8 +106,10 @@ def _note_data_flags(flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) ->
         _unused(flags, ["tags"], "it is for a user's own trees")
     if not training.do_eval:
         _unused(flags, _EVALUATION_FLAGS, "--do_eval was not given")
+        # The converging recipe uses the validation set in training too.
         if setup.is_fitted or not flags.converges:
             _unused(flags, ["validation_file"], "--do_eval was not given")
+    # If validation sentences were held out of --train_file, even evaluation reads that file.
     if HELD_OUT not in corpus.provenance.data_settings:
         _unused(flags, ["validation_split_percentage"], "nothing had to be held out")
         if options.model_name_or_path and not training.do_train:
