@@ -109,6 +109,19 @@ def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path
 
 
 @pytest.mark.usefixtures("rough_p_values")
+def test_a_source_that_is_in_two_rows_of_the_spread_leaves_no_shares(tmp_path, synlm):
+    paths = []
+    for number, (lexicon, training) in enumerate([(1, 1), (1, 2), (2, 3)]):
+        results = rows("lstm", RANDOM_ROW + NOISE[number])
+        settings = {"lexicon_seed": lexicon, "training_seed": training}
+        paths.append(folder(tmp_path / f"r{number}", results, **settings))
+    spread = score(paths, spread=True)
+    assert set(spread.source) == {"training seed", "lexicon seed and training seed"}
+    assert spread["std"].notna().all() and spread.share.isna().all()
+    assert "nan" not in synlm("score", *paths, "--spread")
+
+
+@pytest.mark.usefixtures("rough_p_values")
 def test_each_order_has_a_row_with_its_switches_frequency_and_mean_over_comps(tmp_path):
     other = RANDOM_ROW + NOISE[0]
     results = rows("3gram", RANDOM_ROW) | rows("3gram", [1000, *other[1:]], comp=lambda order: "R")

@@ -76,6 +76,7 @@ def parse_words(
         4. [nonterminals] The forward probability with which each nonterminal is predicted there.
         5. The number of spans visited, which measures the work done.
     """
+    # `EarleyTables` and `RuleStates`, in rule_states.py, explain these.
     corners, above_word, unary_parents, starts, edges, last_symbol, left, finish = tables
     zero, one = (-np.inf, 0.0) if in_logs else (0.0, 1.0)
     length = len(words)

@@ -6,7 +6,7 @@ sentences, their pseudo-words or their training seed.
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -33,30 +33,34 @@ def spread(
 
     Returns:
         A row for each model, metric and source. `std` is the score's standard deviation, and
-        `share` is the source's percentage of the sum of the variances.
+        `share` is the source's percentage of the sum of the variances. There are no shares if a
+        source is in two rows, since that sum would count it twice.
     """
     rows = []
     for model, scores in assessment.fold_scores(link).items():
         pairs = _pairs_by_source([designs[model][fold] for fold in assessment.folds[model]])
+        named = list(chain.from_iterable(pairs))
+        rows_overlap = len(set(named)) < len(named)
         for metric, values in scores.items():
             variances = {
-                source: np.mean(np.diff(values[folds]) ** 2) / 2 for source, folds in pairs.items()
+                " and ".join(sources): np.mean(np.diff(values[folds]) ** 2) / 2
+                for sources, folds in pairs.items()
             }
             total = sum(variances.values())
             if np.isnan(total):
                 continue
             for source, variance in variances.items():
-                share = 100 * variance / total if total else np.nan
+                share = 100 * variance / total if total and not rows_overlap else np.nan
                 rows.append((model, metric, source, np.sqrt(variance), share))
     frame = pd.DataFrame(rows, columns=["model", "metric", "source", "std", "share"])
     return with_model_facts(frame, assessment.runs)
 
 
-def _pairs_by_source(designs: list[Design]) -> dict[str, Ints]:
+def _pairs_by_source(designs: list[Design]) -> dict[tuple[str, ...], Ints]:
     """Return, by source, the [pairs, 2] indices of the replicates that differ in just that source.
 
-    A source that never changes alone is named with those that change with it, as in
-    `fold and lexicon seed`. Such a set is left out if smaller or earlier sets cover its sources.
+    A source that never changes alone shares its key with those that change with it. Such a set is
+    left out if smaller or earlier sets cover its sources.
     """
     sources = list(designs[0])
     pairs = defaultdict(list)
@@ -67,6 +71,6 @@ def _pairs_by_source(designs: list[Design]) -> dict[str, Ints]:
     covered: set[int] = set()
     for changed in sorted(pairs, key=lambda changed: (len(changed), changed)):
         if not covered.issuperset(changed):
-            chosen[" and ".join(sources[place] for place in changed)] = np.array(pairs[changed])
+            chosen[tuple(sources[place] for place in changed)] = np.array(pairs[changed])
             covered.update(changed)
     return chosen
