@@ -48,8 +48,8 @@ def compiled(function: FunctionT, signature: str | None = None, **options: Any) 
 # This is for a kernel that makes no array, because its caller passes the outputs. Numba then need
 # not count references.
 in_place: Any = partial(compiled, _nrt=False, fastmath=False)
-# This lets the compiler fuse a multiplication with an addition. Full fast math would break our
-# exponential functions, which rely on the order of their sums, and would hide NaN.
+# This lets the compiler fuse a multiplication with an addition. Full fast math would hide NaN, and
+# break the exponential functions in `kernels`, which rely on the order of their sums.
 vectorised: Any = partial(in_place, fastmath={"contract"})
 # A sum along a row is vectorised only if its terms may be taken in any order.
 in_any_order: Any = partial(in_place, fastmath={"contract", "reassoc"})
@@ -181,7 +181,11 @@ def _expand(
     expanded: Ints,
     new_offsets: Ints,
 ) -> None:
-    """Fill `expanded` and `new_offsets` with each token's row of `pieces`."""
+    """Fill `expanded` and `new_offsets` with each token's row of `pieces`.
+
+    `offsets` divides the `tokens` into sequences. `piece_offsets` and `lengths` give the start and
+    the length of each row of `pieces`.
+    """
     used = 0
     for row in range(len(offsets) - 1):
         for place in range(offsets[row], offsets[row + 1]):

@@ -25,7 +25,7 @@ from hf_synlm.trees.forest import Forest
 FEWEST_SENTENCES = 10
 
 
-@dataclass(unsafe_hash=True)
+@dataclass(unsafe_hash=True)  # folds with equal arguments are equal, also as keys
 class Fold:
     """The training, validation and test trees that a source gives for one index.
 
@@ -107,7 +107,10 @@ class Fold:
         return subwords.prepared_as(self.source.preparation)
 
     def encoding(self, strategy: Strategy) -> Encoding:
-        """Return the one vocabulary of a strategy that serves every language and split."""
+        """Return the one vocabulary that serves every language and split.
+
+        The `strategy` says what a model reads: words alone, or some kind of parser actions too.
+        """
         if strategy not in self._encodings:
             encoding = Encoding.covering(self.subwords, strategy, *self._every_shape)
             self._encodings[strategy] = encoding
@@ -163,7 +166,7 @@ class Corpus:
 
     @cached_property
     def setting(self) -> dict[str, str]:
-        """Every switch's value. A reference language has none."""
+        """Every switch's value. A reference language, which no switches make, has none."""
         source = self.fold.source
         if self.order in source.references:
             return {}

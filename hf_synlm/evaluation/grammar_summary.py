@@ -32,7 +32,7 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
         useless = {"unproductive": analysis.unproductive, "unreachable": analysis.unreachable}
         details = [f"{kind}: {some(names)}" for kind, names in useless.items() if names]
         raise refusal(grammar, *details)
-    if analysis.fault:
+    if analysis.fault:  # it says why the expected length is infinite
         note_at(grammar.source, None, analysis.fault)
     trees = _examples(grammar)
     return {
@@ -63,7 +63,7 @@ def _examples(grammar: Grammar) -> Forest | None:
     with suppress(InputError):
         return sample_trees(grammar, max(1, int(_SAMPLED_WORDS / analysis.expected_length)))
     with suppress(InputError):
-        max_length = int(analysis.shortest[0]) + _SPARE_WORDS
+        max_length = int(analysis.shortest[0]) + _SPARE_WORDS  # symbol 0 is the start symbol
         return sample_trees(grammar, _SHORT_SAMPLES, max_length=max_length)
     return None
 
@@ -90,6 +90,7 @@ def _clearest_tree(trees: Forest, index: int, has_roles: bool) -> Forest | None:
     rows = trees.rows_with_switch(index)
     if not len(rows):
         return None
+    # A pattern is one way in which a switch applies to a node. `trees.switches` has each node's.
     role_counts = [len(each.roles) if each.switch == index else 0 for each in trees.patterns]
     roles_of_nodes = np.array([*role_counts, 0])[trees.switches]  # -1 is a node with no switch
     most_roles = np.maximum.reduceat(roles_of_nodes, trees.offsets[:-1])[rows]

@@ -74,7 +74,7 @@ class SwitchReader:
         Returns:
             All the switches, and a mapping from each one's old name to its new name.
         """
-        switches = {switch.name: switch for switch in inherited}
+        switches = {switch.name: switch for switch in inherited}  # a renamed one keeps its old key
         for name, entry in self._entries.items():
             if entry.renames and entry.renames not in switches:
                 raise self._error(name, f"renames {entry.renames}, which the base grammar lacks")
@@ -202,7 +202,11 @@ class SwitchReader:
         }
 
     def _orders(self, name: str, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Return a switch's fields `roles` and `permutations`, from the lists under its values."""
+        """Return a switch's fields `roles` and `permutations`, from the lists under its values.
+
+        Each value's permutation lists its children by their index in the roles, or by their place
+        from 0. That of a mixture is empty.
+        """
         orders = {value: order for value, order in values.items() if not isinstance(order, dict)}
         for value, order in orders.items():
             if not isinstance(order, list) or not all(isinstance(role, str) for role in order):

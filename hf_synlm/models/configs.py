@@ -10,7 +10,8 @@ from hf_synlm.io.files import shipped_config
 from hf_synlm.io.notes import note_at
 from hf_synlm.models.hub_names import locate
 
-# These fields describe how a model was saved, and not its architecture.
+# These fields describe how a model was saved, and not its architecture. `synlm` holds what this
+# package records of its training.
 _STORAGE_FIELDS = {
     "transformers_version",
     "architectures",

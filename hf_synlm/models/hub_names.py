@@ -94,19 +94,19 @@ def _commit_of(repository: str, revision: str | None, what: str, keywords: dict[
             cause = "there is no such folder here, and no such repository that you may read"
         except errors.LocalEntryNotFoundError:
             if any(_is_cached(repository, other, revision, access) for other in _FILES_TO_ASK_FOR):
-                continue
+                continue  # offline, but the cache has another of the files
             wanted = f"the revision {revision}" if revision else "it"
             cause = (
                 f"there is no such folder here, and the Hub did not give {wanted}; check the "
                 "spelling and your connection"
             )
-        except errors.EntryNotFoundError:
+        except errors.EntryNotFoundError:  # the repository lacks this file, so try the next
             continue
         except Exception as error:  # the client raises those of whichever HTTP library it uses
             cause = " ".join(str(error).split())
         else:
             return Path(path).parent.name  # the cache keeps a file in snapshots/COMMIT/
-        break
+        break  # asking for another file would fail in the same way
     raise InputError(f"cannot load the {what} {name}: {cause}")
 
 

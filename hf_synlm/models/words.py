@@ -35,7 +35,8 @@ class Words(NamedTuple):
 class WordModel(LanguageModel):
     """A model with a fixed vocabulary, which splits a text into words before it reads them.
 
-    By default it reads the words as they were typed, unless the method says otherwise.
+    It reads the words as they were typed, unless a `Method`, which holds the user's options for
+    scoring, says otherwise.
     """
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
@@ -57,8 +58,9 @@ class WordModel(LanguageModel):
         """
         preparation = self.preparation(method)
         forest, spans = texts.prepared(preparation)
-        if isinstance(texts, CorpusTexts):
+        if isinstance(texts, CorpusTexts):  # a study's own corpus is spelt as its training text is
             return Words(forest, spans)
+        # Quotation marks are respelt only in text that is split as in a treebank.
         quotes = bool(preparation.tokenize) or texts.trees is not None
         words = [self._best_spelling(self.normalised(word), quotes) for word in forest.words]
         return Words(replace(forest, words=tuple(words)), spans)

@@ -56,7 +56,7 @@ def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
         "kind": kind,
         "citation": citation,
         "reads": _reads(getattr(config, "synlm", {}).get("strategy", "words")),
-        "samples": hasattr(model, "sample"),
+        "samples": hasattr(model, "sample"),  # whether the card can show that method
         "users_class": None if is_known_class else type(model).__name__,
     }
     return _render("model_card.md", metadata, **values)
@@ -90,7 +90,10 @@ def citations(dataset: str = "wordorder") -> str:
 
 
 def _reads(strategy: str) -> str:
-    """Say what a model reads, by a `strategy` such as `words` or `mem3`."""
+    """Say what a model reads, by a `strategy` such as `words`, `rnng-td` or `mem3`.
+
+    A memory token names the finished subtrees so far, for a model that sees only a short window.
+    """
     if strategy == "words":
         return "plain sentences"
     memory = re.fullmatch(r"mem(\d+)", strategy)

@@ -54,7 +54,8 @@ def checked_rows(sentences: Sequences, trained_tokens: float) -> Ints:
         trained_tokens: The number of tokens in all the updates of the training.
     """
     wanted = max(_FEWEST_CHECKED_TOKENS, _CHECKED_SHARE * trained_tokens)
-    share = min(1, wanted / (len(sentences.tokens) + len(sentences)))
+    tokens_and_ends = len(sentences.tokens) + len(sentences)
+    share = min(1, wanted / tokens_and_ends)
     count = math.ceil(share * len(sentences))
     return np.arange(count) * len(sentences) // count
 
@@ -88,7 +89,8 @@ class Supervisor:
     @torch.no_grad()
     def record_update(self, done: int) -> None:
         """Add the latest weights to the average. `done` is the number of updates so far."""
-        torch._foreach_lerp_(self._average, self._weights, min(1, 1 / (_AVERAGED_SHARE * done)))
+        share_of_latest = min(1, 1 / (_AVERAGED_SHARE * done))
+        torch._foreach_lerp_(self._average, self._weights, share_of_latest)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -105,7 +107,7 @@ class Supervisor:
         """Act on the losses that were measured on the averaged weights."""
         is_running = ~self.has_stopped
         self.checks += is_running
-        is_steady = losses.training < _DIVERGED_RISE * self._lowest.training
+        is_steady = losses.training < _DIVERGED_RISE * self._lowest.training  # false for NaN
         has_just_diverged = is_running & ~is_steady
         has_improved = is_running & (losses.validation < self._lowest.validation)
         # A diverged member keeps its ruined weights, or its early ones would pass for a result.
@@ -116,7 +118,7 @@ class Supervisor:
         self.has_diverged |= has_just_diverged
         self.has_stopped |= has_just_diverged | (self._checks_since_best >= _PATIENCE)
 
-        if self._recipe.decay_for_gap is not None:
+        if self._recipe.decay_for_gap is not None:  # None if the user has set the weight decay
             with np.errstate(all="ignore"):
                 gap = np.nan_to_num(1 - losses.training / losses.validation)
             limits = self._recipe.weight_decay, self._recipe.most_weight_decay

@@ -28,6 +28,7 @@ _ID_COLUMNS = ("wals_code", "id", "language_id")
 _NAME_COLUMNS = ("name", "language", "language_name")
 # A column may hold the languages' names if more than this share of its cells are different.
 _DISTINCT_NAMES = 0.8
+# Languages with these labels are not related to each other, so each counts as having no group.
 _NO_GROUP = ("isolate", "isolated", "language isolate", "unclassified")
 # The most combinations over which one language's vote may be split.
 _MOST_READINGS = 10_000
@@ -267,6 +268,7 @@ def _first_rows_of_languages(
     """Return, for each row, the first row that describes the same language.
 
     Two rows with one name are the same language, unless they have different IDs or families.
+    `identifier` is the column of the IDs, or the empty string if there is none.
     """
     coded = {name for feature in features for name in feature_columns(table.columns, feature)}
     name_column = _first_column(table, _NAME_COLUMNS)

@@ -1,4 +1,8 @@
-"""Finding a contrast's columns and levels in a table, and taking the rows that it compares."""
+"""Finding a contrast's columns and levels in a table, and taking the rows that it compares.
+
+A level is one value of a column, such as a condition. A unit is what the test generalises over,
+such as an item or a reader.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

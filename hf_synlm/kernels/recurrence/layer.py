@@ -1,7 +1,8 @@
 """One LSTM or tanh layer for a group of models, computed a level at a time.
 
 A level is a time step of sequences, or a depth of a stack, as `levels` explains. The members are
-the group's models, and an LSTM's cell states are called memories.
+the group's models, and an LSTM's cell states are called memories. A row is one input, and a slot
+holds a state that some row continues. What is carried is a slot's state times the weights.
 
 The backward pass is written out, because autograd would add up a gradient of the weights at every
 level. Here that gradient is one matrix product.
@@ -65,7 +66,7 @@ class _Recurrence(torch.autograd.Function):
         # Nothing else reads `gates`, so the cells may overwrite it with the activated gates.
         gates, bias = gates.detach().contiguous(), bias.detach().contiguous()
         members, width, hidden_size = weight.shape
-        is_lstm = width != hidden_size
+        is_lstm = width != hidden_size  # an LSTM has four gates for each unit, and tanh has one
         output = gates.new_empty(*gates.shape[:2], hidden_size) if is_lstm else gates
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
         memories = torch.zeros_like(hiddens, dtype=widened_type(gates)) if is_lstm else None

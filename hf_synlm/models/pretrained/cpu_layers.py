@@ -20,6 +20,7 @@ def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     """Compute `torch.nn.functional.linear`, with oneDNN if that is faster."""
     if not _suits_onednn(weight) or inputs.dtype != weight.dtype:
         return nn.functional.linear(inputs, weight, bias)
+    # The last three arguments say that no activation follows the product.
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
@@ -28,7 +29,7 @@ def _suits_onednn(weight: Tensor) -> bool:
 
     That is so for large layers on AMD's processors. On Intel's, MKL is faster.
     """
-    is_plain = type(weight) in (Tensor, nn.Parameter)
+    is_plain = type(weight) in (Tensor, nn.Parameter)  # not a subclass, as quantised weights are
     if not (IS_AMD and is_plain and weight.is_cpu and weight.dtype == torch.float32):
         return False
     return weight.numel() >= _LARGE_LAYER and torch.backends.mkldnn.is_available()
@@ -45,7 +46,7 @@ def fast_cpu_layers(model: Any) -> Iterator[None]:
         yield
     finally:
         for module in forwards:
-            del module.forward
+            del module.forward  # its class's own `forward` then applies again
 
 
 def _faster_forward(module: Any) -> Any:
@@ -54,6 +55,7 @@ def _faster_forward(module: Any) -> Any:
         return None
     if type(module) is nn.Linear and _suits_onednn(module.weight):
         return partial(_linear, weight=module.weight, bias=module.bias)
+    # Conv1D is GPT-2's linear layer, whose weight is stored transposed.
     if type(module) is Conv1D and _suits_onednn(module.weight):
         return partial(_linear, weight=module.weight.T, bias=module.bias)
     if type(module) is NewGELUActivation:  # GPT-2's, which makes eight passes over its input

@@ -1,4 +1,4 @@
-"""The RNNG's config, and how its vocabulary divides into words and actions."""
+"""The config of a recurrent neural network grammar (RNNG), with its words and its actions."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ class RNNGConfig(SynlmConfig):
         num_hidden_layers: The number of layers that read the stack.
         dropout: The dropout rate.
         num_subwords: The number of subwords, including the special tokens.
-        inner_subwords: The ids of the subwords that do not end a word.
+        inner_subwords: The ids of the subwords that do not end a word. None means no ids.
         unary_chain: The most nodes over one span in the training trees, which limits the search.
     """
 

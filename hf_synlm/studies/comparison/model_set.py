@@ -79,6 +79,7 @@ class ModelSet:
     def _design(self, typed: str, config: ComparisonSettings, folder: RunFolder) -> Design:
         """Return the model of a name. Its config is the folder's, with the command's changes."""
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
+        # The suffixes are the parser's strategies: top-down, left-corner and bottom-up.
         stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
         stored = folder.settings_of(name, name + MARGINAL) or {}
         plain = self._registry({}).stem(stem)  # the model as it is without `architectures`
@@ -87,6 +88,7 @@ class ModelSet:
         given = config.architectures.get(stem, {})
         fields = merged(stored["architecture"], given)
         if fields != merged(plain.fields if plain else {}, given):
+            # The folder's config differs from what the command alone would give, so say so.
             folder.note_taken({"architecture": fields}, name)
         return self._registry({**config.architectures, stem: fields}).design(typed)
 
@@ -122,7 +124,11 @@ def _with_architecture(model: Learner, architecture: Any) -> Learner:
 
 
 def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
-    """Return whether a user has edited the model, whose config is then no longer the folder's."""
+    """Return whether a user has edited the model, whose config is then no longer the folder's.
+
+    `trained_as` is the model's name in lower case, without `-marginal`. Only the version of a
+    user's own model has `USER_MARK`, which a digest of its plugin and its config follows.
+    """
     versions = {
         version
         for name, version in folder.versions().items()

@@ -25,7 +25,11 @@ ParseCount = Annotated[int, Field(ge=1, le=100_000)]
 
 
 class FewShot(Schema):
-    """How a pretrained model is prompted with training sentences."""
+    """How a pretrained model is prompted with training sentences.
+
+    Each of the `prompts` shows `shots` training sentences. `sentences` is the number of test
+    sentences to score, or None for all.
+    """
 
     shots: Annotated[int, Field(ge=0)] = 10
     prompts: Positive = 5
@@ -91,6 +95,7 @@ class ComparisonSettings(StudySettings):
             "N",
         ),
     ] = None
+    # Settings without an `Option` have no flag. A config file or --set gives them.
     recipe: Recipe = Recipe()
     rnng_recipe: Recipe = Recipe()
     architectures: dict[str, dict[str, Any]] = {}
@@ -188,12 +193,16 @@ class ComparisonSettings(StudySettings):
 
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
+        """Also look for each architecture's `config_name` in the config file's `folder`."""
         if name != "architectures":
             return super().beside(folder, name, value)
         architectures = {}
         for key, fields in value.items():
-            file = folder / str(fields.get("config_name"))
-            architectures[key] = fields | ({"config_name": str(file)} if file.exists() else {})
+            architectures[key] = dict(fields)
+            if "config_name" in fields:
+                file = folder / str(fields["config_name"])
+                if file.exists():
+                    architectures[key]["config_name"] = str(file)
         return architectures
 
     def with_named_configs_read(self) -> Any:

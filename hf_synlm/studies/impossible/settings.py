@@ -77,12 +77,16 @@ class ImpossibleSettings(ComparisonSettings):
             "SHARES",
         ),
     ] = None
-    # These need a true grammar, so they have no flags here.
+    # Minimal pairs and parses need a true grammar, so these are declared again without their flags.
     pairs: PairCount = 0
     parses: ParseCount = 100
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
-        """Also keep the folder's fold if it has seeds, and its curve if all the models are new."""
+        """Name the settings that come from the folder if a command leaves them out.
+
+        A folder with `seeds` also keeps its one fold. If all the models are new, they take the
+        folder's `curve`, as they have none of their own.
+        """
         names = self.REMEMBERED
         if stored.get("seeds"):
             names += ("folds",)

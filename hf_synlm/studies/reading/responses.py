@@ -60,7 +60,7 @@ def read_response(rows: WordRows, name: str, settings: ReadingSettings) -> Respo
         low, high = _lapse_limits(values)
         is_outside = (values < low) | (values > high)
         outside = f"a lapse, {_beyond(values[is_outside], low, high)}"
-    if settings.missing != [NONE]:
+    if settings.missing != [NONE]:  # with `--missing none`, the user says that there are no codes
         # A code that the user's own range leaves out does no harm.
         kept = np.where(is_outside, np.nan, values) if settings.range else values
         _check_for_codes(rows, column, kept, codes)
@@ -73,6 +73,7 @@ def read_response(rows: WordRows, name: str, settings: ReadingSettings) -> Respo
         cure = "name it with --missing if it is a code, leave it out with --range, or drop --log"
         rows.refuse(values <= 0, column, f"is not positive, so it has no log; {cure}")
         values = np.log(values)
+    # There is one reason for each `Status`, in its order.
     reasons = ["", f"no {name}", f"{name} is a code ({', '.join(codes)})", f"{name} is {outside}"]
     return Response(values, statuses, reasons)
 

@@ -29,6 +29,7 @@ def words_bytes(corpus: Corpus) -> bytes:
         return pyarrow.array([*names, END_WORD]).take(np.insert(codes, ends, len(names)))
 
     tags, _ = _parents_and_depths(tagged)
+    # A category is a tag without its ending, as Noun is of Noun_S.
     categories = [label.partition("_")[0] or label for label in tagged.labels]
     parents, depths = _parents_and_depths(test)
     # Words are numbered before any is dropped, so that a word has one number in all languages.
@@ -64,7 +65,7 @@ def _true_bits(corpus: Corpus, rows: int) -> Floats:
 def _parents_and_depths(trees: Forest) -> tuple[Ints, Ints]:
     """Return the label of each word's parent, and the number of nodes above each word."""
     parents, depths = _climb(trees.sizes)
-    is_word = trees.symbols < 0
+    is_word = trees.symbols < 0  # other nodes have the index of their label
     return trees.symbols[parents[is_word]], depths[is_word]
 
 

@@ -103,7 +103,7 @@ def plan_to_converge(
         training.per_device_train_batch_size = max(1, batch_size)
     examples_per_update = min(examples, training.per_device_train_batch_size * batches)
     given["batch_tokens"] = max(1, round(examples_per_update * example_tokens))
-    if training.max_steps > 0:
+    if training.max_steps > 0:  # the Trainer has -1 if it was not given
         given["epochs"] = training.max_steps * examples_per_update / examples
     elif "num_train_epochs" in chosen:
         given["epochs"] = training.num_train_epochs
@@ -118,6 +118,7 @@ def plan_to_converge(
 
 
 def _batches_per_update(training: Any) -> int:
+    """Count the batches whose gradients one update adds up, over all devices."""
     devices = training.world_size * max(1, training.n_gpu)
     return int(training.gradient_accumulation_steps * devices)
 
@@ -151,6 +152,7 @@ def _batch_size(setup: ModelSetup, train_set: Sequence[Example], batches_per_upd
     if setup.block_size is not None or family.averages_over != "tokens":
         return suitable_batch(family.recipe.batch_size, len(train_set) // batches_per_update)
     # A model such as the Transformer Grammar reads sentences, but its recipe counts blocks.
+    # `examples` counts each sentence's end itself, so its first and last token are left off.
     sentences = Sequences.of(example["input_ids"][1:-1] for example in train_set)
     blocks = family.examples(sentences, family.recipe)
     blocks_per_batch = suitable_batch(family.recipe.batch_size, blocks // batches_per_update)
