@@ -16,6 +16,8 @@ from hf_synlm.arrays import Sequences
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.subwords import END
 from hf_synlm.devices import seeded_torch
+from hf_synlm.io.files import shipped_configs
+from hf_synlm.models.configs import fields_named
 from hf_synlm.models.converging import CorpusFacts, converging_recipe, rare_share
 from hf_synlm.models.registry import Registry
 from hf_synlm.training.feeds import SentenceFeed
@@ -291,3 +293,13 @@ def test_the_first_samples_of_a_text_get_the_recipe_of_a_text_that_holds_only_th
 
     first = lines[:6]
     assert planned("part", first + lines * 20, max_train_samples=6) == planned("short", first)
+
+
+def test_a_users_config_keeps_its_dropout_under_a_name_of_the_package(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own = Path("configs/gpt2.json")
+    own.parent.mkdir()
+    own.write_bytes((shipped_configs() / "gpt2.json").read_bytes())
+    assert "resid_pdrop" not in fields_named(str(own), papers_dropout=False)
+    own.write_text('{"model_type": "gpt2", "resid_pdrop": 0.4}')
+    assert fields_named(str(own), papers_dropout=False)["resid_pdrop"] == 0.4

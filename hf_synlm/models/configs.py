@@ -58,15 +58,8 @@ def fields_named(name: str, *, papers_dropout: bool = True, **hub: Any) -> dict[
     from huggingface_hub.errors import StrictDataclassError
     from transformers import AutoConfig
 
-    shipped = None
-    # Only a name with the suffix can be a file of the package: `gpt2` is the model on the Hub.
-    if name.lower().endswith(".json"):
-        shipped = shipped_config(name) or shipped_config(name.removeprefix("configs/"))
-        if not shipped and not Path(name).exists():
-            raise InputError(
-                f"there is no config file {name}; gpt2.json and llama.json come with the package"
-            )
-    found = locate(name if Path(name).exists() else str(shipped or name), "config", **hub)
+    shipped = _shipped_file(name)
+    found = locate(str(shipped or name), "config", **hub)
     with loading(f"the config {name}", StrictDataclassError):
         config = AutoConfig.from_pretrained(found.path, **found.keywords)
     defaults = type(config)()
@@ -80,6 +73,24 @@ def fields_named(name: str, *, papers_dropout: bool = True, **hub: Any) -> dict[
         note_at(name, None, message)
     known = {key: value for key, value in fields.items() if key not in unknown}
     return without_dropout(known) if shipped and not papers_dropout else known
+
+
+def _shipped_file(name: str) -> Path | None:
+    """Return the package's config file that a `name` means, or None if it means another config."""
+    # Only a name with the suffix can be a file of the package: `gpt2` is the model on the Hub.
+    if not name.lower().endswith(".json"):
+        return None
+    shipped = shipped_config(name) or shipped_config(name.removeprefix("configs/"))
+    path = Path(name)
+    if path.exists():
+        # A checkout has the package's own files in configs/, where a user may also have others.
+        is_same = shipped and path.is_file() and path.read_bytes() == shipped.read_bytes()
+        return shipped if is_same else None
+    if not shipped:
+        raise InputError(
+            f"there is no config file {name}; gpt2.json and llama.json come with the package"
+        )
+    return shipped
 
 
 def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
