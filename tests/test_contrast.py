@@ -256,3 +256,10 @@ def test_a_level_named_like_a_printed_column_hides_nothing(synlm, write):
     path = write("t.csv", "item,effect,rt\n1,difference,2\n2,difference,4\n3,difference,9\n")
     printed = synlm("contrast", path, "effect: difference = 0", *FLAGS).splitlines()
     assert printed[1].split() == ["item", "3", "5.0", "-4.0", "to", "14.0", "0.138"]
+
+
+@pytest.mark.parametrize(("level", "retyped"), [("1", "1.0"), ("a", "A")])
+def test_a_level_with_two_spellings_is_pointed_out(write, level, retyped):
+    table = THREE_ITEMS.replace(",a,", f",{level},") + f"1,{retyped},99\n"
+    with pytest.warns(InputWarning, match=f"{level!r} and {retyped!r} were kept apart"):
+        contrast(write("t.csv", table), f"cond: {level} vs b", **BY_ITEM)

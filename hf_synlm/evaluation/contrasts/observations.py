@@ -82,7 +82,7 @@ class Observations:
         """Return the table's own spelling of some levels of a column."""
         known = list(self._labels_of(column).categories)
         for separator in (",", ", "):  # a level may have a comma of its own
-            if typed and separator.join(typed) in known:
+            if len(typed) > 1 and separator.join(typed) in known:
                 return (separator.join(typed),)
         levels = []
         for level in typed:
@@ -95,7 +95,9 @@ class Observations:
                 cause = f"the level {level!r} could be {some(map(repr, alike))}"
                 raise error_at(self.source, None, f"{cause}; spell it as the table does")
             levels.append(level if level in alike else alike[0])
-            note_look_alikes(self.source, [(spelling,) for spelling in alike])
+            if len(alike) > 1:
+                cause = f"{alike[0]!r} and {alike[1]!r} were kept apart"
+                note_at(self.source, None, f"{cause}; if they are one group, spell them alike")
         return tuple(levels)
 
     def _compared_rows(self) -> pd.DataFrame:
