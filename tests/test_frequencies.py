@@ -306,3 +306,10 @@ def test_cldf_with_several_values_and_an_unlisted_language(write, tmp_path):
     assert "line 7: 1 cell of 81A, 'VSO'" in unclear
     assert "line 6: languages.csv lacks the language c" in unlisted
     assert "line 2: the vote of a is split" in split
+
+
+def test_a_language_in_two_rows_has_the_family_that_either_gives(write):
+    header = "Name,family,81A\n"
+    rows = "Irish,Indo-European,3\nHindi,Indo-European,1\nZulu,Bantu,2\n"
+    votes, _ = votes_and_notes(write("l.csv", header + "Irish,,3\n" + rows))
+    assert votes == pytest.approx([1 / 2, 1, 1 / 2])

@@ -104,6 +104,9 @@ def read_language_table(table: Table, features: Features, weighting: str) -> Dat
     _require_distinct_identifiers(table, identifier)
     groups = _groups(table, weighting)
     firsts = _first_rows_of_languages(table, identifier, features, groups)
+    for row, first in enumerate(firsts):  # a later row may name a group that the first left out
+        pairs = zip(groups[first], groups[row], strict=True)
+        groups[first] = Groups(*(earlier or later for earlier, later in pairs))
     codes: dict[int, dict[str, set[str]]] = {first: defaultdict(set) for first in firsts}
     for feature, accepted in features.items():
         column = _code_column(table, feature, accepted)
