@@ -91,7 +91,8 @@ def scored_result(
     Its notes are printed under a plain table. In any other format they are warnings.
 
     Args:
-        scoring: The scored input, which has the notes.
+        scoring: The scored input. It has the notes, and names the `unlearnt` models, which are
+            worse than a trigram and get a mark in the tables.
         link: The linking function, which the first table's caption names unless it is `1`.
         frame: What Python and `--format csv` get.
         tables: What the other formats print.
@@ -101,6 +102,7 @@ def scored_result(
     tables = [marked(table, scoring.unlearnt) for table in tables]
     if link != "1":
         taken = "as its log" if link.lower() == "log" else f"to the power {link}"
+        # Only the table of scores has `metric`. One of them, mrr, is the mean reciprocal rank.
         unchanged = ", which changes no rank, and so not mrr" if "metric" in frame else ""
         tables[0].caption += f" Each cost is taken {taken}{unchanged}."
 

@@ -54,7 +54,8 @@ def hopped(
     as a word.
 
     Args:
-        name: The language: `no-hop`, `token-hop` or `word-hop`.
+        name: The language. `no-hop` puts the marker just after its verb, `token-hop` puts it
+            `DISTANCE` tokens later, and `word-hop` as many words later.
         words: The sentence.
         verbs: Its verbs that are to be marked, from left to right.
         spell: The function that splits words into tokens.
@@ -71,15 +72,15 @@ def hopped(
     if sum(map(_is_word, words[verbs[-1].place + 1 :])) < DISTANCE:
         return None
     tokens: list[str] = []
-    ends_word: list[bool] = []
-    word_ends = []
+    ends_word: list[bool] = []  # for each token, whether it ends a word that counts towards a hop
+    place_after = []  # for each word, the index of the token that follows it
     for word in words:
         *inner, last = spell([word])
         tokens += [*inner, last]
         ends_word += [False] * len(inner) + [_is_word(word)]
-        word_ends.append(len(tokens))
+        place_after.append(len(tokens))
     for verb in reversed(verbs):
-        place = word_ends[verb.place]
+        place = place_after[verb.place]
         if name == "word-hop":
             for _ in range(DISTANCE):
                 place = ends_word.index(True, place) + 1

@@ -28,7 +28,9 @@ _Test = Callable[[Any], Any]
 # A quoted name or a regular expression, or else one bracket.
 _BRACKET = re.compile(r'"(?:\\.|[^"])*"|/(?:\\.|[^/])*/|[][()]')
 _CLOSERS = {"(": ")", "[": "]"}
+# A relation between nodes, such as < or $.., as a token of a pattern.
 _OPERATOR = re.compile(r"[$%,.<>]\S*")
+# A token that names no label or word: punctuation, an operator, a wildcard or a tree position.
 _NOT_A_NAME = re.compile(r"[][();:.,&|<>$!@%'=].*|\*|__|N\(|\d+")
 # NLTK finds some faults by assertions, and leaves others to the engine of regular expressions.
 _FAULTS = (tgrep.TgrepException, AssertionError, ValueError, re.error)
@@ -96,7 +98,7 @@ class Pattern:
             return
         if not causes:
             causes.append("its labels and words occur, but never in that arrangement")
-        if trees.labels == (ROOT,):
+        if trees.labels == (ROOT,):  # plain text, whose words hang directly under the root
             causes.append("a text has only words, so give trees or CoNLL-U as a treebank")
         raise self._error(
             f"matches none of {len(trees):,} sentences: {'; '.join(causes)}. "
@@ -109,6 +111,7 @@ class Pattern:
         words = [escaped(word) for word in trees.words]
         tokens = _tokens(self.text)
         for before, token in zip(["", *tokens], tokens, strict=False):
+            # After = or @ comes a name that the pattern itself defines, for a node or a macro.
             if before in ("=", "@") or _NOT_A_NAME.fullmatch(token):
                 continue
             fits = _compiled(token)

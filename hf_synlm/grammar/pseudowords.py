@@ -15,6 +15,8 @@ from pydantic import BeforeValidator, Field
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError
 
+# A stem is an onset and a vowel, then an inner onset and a vowel for each later syllable, and a
+# coda. The order of these lists decides which words a seed gives.
 _ONSETS = list("bdfghjklmnprstvwz")
 _ONSETS += ["bl", "br", "ch", "dr", "fl", "fr", "gl", "gr", "pl", "pr", "sh", "sk", "st", "tr"]
 _INNER_ONSETS = list("bdfgklmnprstv")
@@ -145,7 +147,10 @@ def _new_stem(
     random: np.random.RandomState,
     used: set[str],
 ) -> str:
-    """Draw a stem none of whose forms is in `used`, and add its forms to that set."""
+    """Draw a stem none of whose forms is in `used`, and add its forms to that set.
+
+    The stem takes one of the `endings`, if there are any. `name` is its class's, for messages.
+    """
 
     def pick(choices: list[str]) -> str:
         return choices[random.randint(len(choices))]

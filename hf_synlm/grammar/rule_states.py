@@ -38,7 +38,8 @@ class RuleStates(NamedTuple):
         starts: For each symbol, the states that consist of it alone. An entry's value is the total
             probability of the rules that pass through that state.
         edges: For each state, the states that are one symbol longer, with values as in `starts`.
-        before: [states] The state that is one symbol shorter, or `~left` if there is none.
+        before: [states] The state that is one symbol shorter, or if there is none, `~left`, which
+            is negative and so cannot be taken for a state.
         last_symbol: [states] The last symbol of each state.
         left: [states] The left side of each state.
         finish: [states] The probability of the rule that ends in each state, or 0.
@@ -111,6 +112,7 @@ def reachable_rules(grammar: Grammar) -> tuple[Ints, Sequences, Floats]:
     is_reachable = ~np.isin(grammar.nonterminals, analyse(grammar).unreachable)
     rules = np.flatnonzero(is_reachable[parents])
     right = right.take(rules)
+    # The grammar writes word i as ~i. Here the words follow the nonterminals.
     symbols = np.where(right.tokens < 0, len(grammar.nonterminals) + ~right.tokens, right.tokens)
     return parents[rules], Sequences(symbols, right.offsets), probability[rules]
 

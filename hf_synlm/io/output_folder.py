@@ -15,7 +15,7 @@ from hf_synlm.io.overwriting import writing_freely_in
 from hf_synlm.io.writing import make_folder, move_file, remove_file, replace_file
 
 # For each file of ours, the SHA-256 of each content that we may have left in it. None stands for
-# any content.
+# any content, since older releases stored no digests.
 Digests = dict[str, list[str] | None]
 
 

@@ -194,7 +194,8 @@ class Learner:
 
     Attributes:
         design: What the model's name means.
-        settings: Everything else that decides its results, as run.json stores it.
+        settings: Everything else that decides its results, as run.json stores it. `curve` lists
+            the stages, and `pairs` is how many minimal pairs of each kind are scored.
         placement: Where its jobs run: one on each of the `cores`, one on each of the
             `accelerators`, or one at a time on the `whole` machine.
         saves_models: Whether `fit` can give checkpoints.
@@ -248,6 +249,7 @@ class Learner:
 
     @property
     def _marginal_settings(self) -> list[str]:
+        """The settings of a `-marginal` model, which sums over the true grammar's parses."""
         return ["parses"] if self.design.is_marginal else []
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
@@ -267,7 +269,8 @@ class Learner:
 
     def require_no_fields(self) -> None:
         """Refuse config fields, for a model that has no config and so would ignore them."""
-        stem = self.design.stem
+        stem = self.design.stem  # the model's name without its suffixes
+        # The name alone implies some fields. Any others were given by the user.
         if self.design.architecture.preset(stem) != (stem, self.design.fields):
             cure = "take it out of the setting architectures"
             raise InputError(f"{stem} has no config fields; {cure}")

@@ -3,6 +3,8 @@
 A guide is a tree, such as the gold tree, whose prefixes are never pruned. It takes none of the
 beam's places, so the beam runs just as it would alone. Afterwards, those prefixes of the guides
 that the beam did not hold are added to it. That can only raise a probability.
+
+A stepper runs a model one token at a time. A hypothesis is one unfinished derivation in a beam.
 """
 
 from collections.abc import Sequence
@@ -22,7 +24,7 @@ from hf_synlm.search.wordsync import BeamSearch, Parse
 
 # The most nodes over one span, for a model that does not record that of its training trees.
 DEFAULT_CHAIN = 5
-# A sentence of more subwords than this takes more than one slot in a batch.
+# A sentence of more subwords than this counts as more than one when a batch is filled.
 _SUBWORDS_PER_SENTENCE = 32
 # About how many tokens a derivation has for each subword, with its actions.
 _TOKENS_PER_SUBWORD = 3
@@ -71,6 +73,7 @@ def search(
     # The search marks here the guides' prefixes that its beam holds, so that none counts twice.
     counted = np.zeros(len(derivations.prefixes.token), bool)
 
+    # A slot is the memory of one full beam. A batch has `at_once` slots.
     width = max(beam.size, beam.word_size)
     at_once = stepper.hypotheses_at_once() / width
     shares = 1 if peaks is None else np.minimum(peaks / width, 1)
@@ -138,7 +141,8 @@ def stepped_nats(
             goes_on = tokens != END
             places = places[goes_on] + 1
             if len(places):
-                states = stepper.advance(states[goes_on], tokens[goes_on], states[:0])
+                none_in_use = states[:0]  # the stepper may free all the other states
+                states = stepper.advance(states[goes_on], tokens[goes_on], none_in_use)
     return nats
 
 

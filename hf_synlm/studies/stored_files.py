@@ -31,6 +31,7 @@ class StoredFiles(OutputFolder):
         if _LINE_START.startswith(lines[-1][: len(_LINE_START)]):
             lines.pop()
         for number, line in enumerate(lines, 1):
+            # A crash of the machine can leave zero bytes where an appended line should be.
             if "\0" in line or not line.strip():
                 continue
             try:
@@ -55,6 +56,8 @@ class StoredFiles(OutputFolder):
 
     def add(self, files: Mapping[str, bytes]) -> None:
         """Store files. Only a file of ours is replaced.
+
+        Call `tidy` once before, so that nothing is appended to a line that a kill cut short.
 
         Args:
             files: Each file's content, by its path in the run folder.

@@ -1,7 +1,8 @@
 """How one language arranges the children of each node: their order, and which ones it drops.
 
 `Forest.reordered` asks for this table, and then moves the nodes. It starts from the written order,
-which is that of the rules in the grammar's file.
+which is that of the rules in the grammar's file. Nodes are in preorder, so a node's first child
+comes just after it, and its next sibling just after its subtree.
 """
 
 from collections.abc import Mapping, Sequence
@@ -105,6 +106,7 @@ def arrangements(
         switch = switches[switch_index]
         order = []
         if switch.permutations is None:
+            # Such a switch has two values. The first is as written, and the second reversed.
             modes[index] = REVERSED if switch.values.index(value) else AS_WRITTEN
         else:
             modes[index] = PERMUTED

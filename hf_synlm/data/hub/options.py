@@ -51,7 +51,7 @@ class WithholdOptions(Schema):
 
 
 class _TreeOptions(TokenOptions):
-    comp: str | None = None
+    comp: str | None = None  # the complementiser stands after its clause (L) or before it (R)
 
 
 class _GrammarOptions(_TreeOptions):
@@ -104,6 +104,8 @@ class TextOptions(_FileOptions):
     seed: _Seed = 1
 
 
+# These three classes have all the options between them. With this set, an option of another kind
+# of source can be told from a misspelt one.
 EVERY_OPTION = {
     name
     for schema in (PerfectTreeOptions, TreebankOptions, TextOptions)

@@ -21,7 +21,7 @@ def contrast_table(contrast: Contrast) -> TextTable:
         return [number(value, spec) for value in frame[column]]
 
     first, second = design.comparisons[-1].sides
-    if len(design.comparisons) == 2:
+    if len(design.comparisons) == 2:  # an interaction, whose two sides are themselves differences
         first, second = f"in {first}", f"in {second}"
     ends = zip(numbers("low"), numbers("high"), frame["low"].notna(), strict=True)
     intervals = [f"{low} to {high}" if is_known else "–" for low, high, is_known in ends]
@@ -39,7 +39,7 @@ def contrast_table(contrast: Contrast) -> TextTable:
         [f"{CONFIDENCE:.0%} interval", *intervals],
         ["p", *map(p_text, frame["p_value"])],
     ]
-    groups = len(contrast.means[design.units[0]])
+    groups = len(contrast.means[design.units[0]])  # the groups of --by, each with its own test
     if groups > 1:
         columns.append(["corrected p", *map(p_text, frame["p_corrected"])])
     header, *rows = (list(row) for row in zip(*columns, strict=True))
@@ -73,7 +73,10 @@ def _caption(design: Design, groups: int) -> str:
 
 
 def _decimals(frame: pd.DataFrame) -> int:
-    """Return decimals for two digits of the median interval's width, or three if one is narrow."""
+    """Return how many decimals show two significant digits of the median interval's width.
+
+    There is one more if the narrowest interval's width would otherwise show no digit.
+    """
     widths = frame["high"] - frame["low"]
     widths = widths[widths > 0]
     if widths.empty:

@@ -1,4 +1,7 @@
-"""Comparing each pair of models on the same items, by McNemar's exact test."""
+"""Comparing each pair of models on the same items, by McNemar's exact test.
+
+An item is right if its suite's first prediction holds, which is row 0 of `Outcome.correct`.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -23,7 +26,8 @@ def compare_models(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
 
     Returns:
         The columns `suite`, `a`, `b`, `items`, `only_a`, `only_b`, `difference`, `p_value` and
-        `p_corrected`. Holm's method corrects the overall rows and the suites' rows separately.
+        `p_corrected`. `only_a` counts the items that model `a` gets right and `b` gets wrong.
+        Holm's method corrects the overall rows and the suites' rows separately.
     """
     of_suites = []
     overall = []

@@ -77,6 +77,7 @@ class _Tally:
         With `may_cut`, each stops at the last of its regions that a prediction names. That saves
         time, and changes nothing under a model that does not look ahead.
         """
+        # For each condition, the last region that is named. A region of None means all of them.
         last: dict[str, float] = {}
         for region, condition in self.bits:
             last[condition] = max(last.get(condition, 0), np.inf if region is None else region)
@@ -138,6 +139,7 @@ def outcomes_of(
         keeps_regions: Whether the outcomes should have every region's score.
     """
     tallies = [_Tally(suite, _method_for(model, suite, method), keeps_regions) for suite in suites]
+    # With the ability `prefixes`, cutting off a sentence's end changes no earlier score.
     _score(model, tallies, may_cut="prefixes" in model.abilities and not keeps_regions)
     outcomes, tied, impossible = [], [], []
     for tally in tallies:
@@ -170,6 +172,7 @@ def outcomes_of(
 
 def _method_for(model: LanguageModel, suite: Suite, method: Method) -> Method:
     """Keep the parts of the method that apply to this model, since models of any kind may mix."""
+    # Minimal pairs may differ in their first token, which has a score only after a start token.
     needs_start = suite.is_pairs or "no_start_token" not in model.abilities
     masking = (method.masking or DEFAULT_MASKING) if "masking" in model.abilities else None
     return replace(

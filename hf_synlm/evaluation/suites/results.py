@@ -74,6 +74,7 @@ def accuracies(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
         columns `quantity`, `masking`, `normalise` and `commit` are there only if they apply.
     """
     frame = pd.DataFrame([row for outcomes in results for row in _accuracy_rows(outcomes)])
+    # Only a masked model's rows have a quantity so far. Without such a model, there is no column.
     return frame.fillna({"quantity": "surprisal"})
 
 

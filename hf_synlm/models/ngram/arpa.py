@@ -23,6 +23,8 @@ from hf_synlm.models.ngram.table import ABSENT, NgramTable, children
 
 # The format has no minus infinity, and writes this instead.
 _LOG_OF_ZERO = -99
+# A log back-off weight must be below this. No real one comes near, and a huge one would overflow.
+_LOG_BACKOFF_LIMIT = 100
 # An unknown word has this probability if the file has no <unk>, as in KenLM.
 _MISSING_UNKNOWN = 1e-100
 # A line such as \2-grams: or \end\, and a line of the header such as `ngram 2=1500`.
@@ -71,10 +73,10 @@ def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
         unseen = np.maximum(np.log10(model.unseen), _LOG_OF_ZERO)
 
     sections: list[list[str]] = [[] for _ in range(order + 1)]
-    if UNKNOWN not in key:
+    if UNKNOWN not in key:  # a unigram's key is its token
         weight = "\t0" if order > 1 else ""
         sections[1].append(f"{unseen:.10g}\t{SPECIAL_TOKENS[UNKNOWN]}{weight}")
-    texts = [""]
+    texts = [""]  # each node's words, which are its context's and one more; the root has none
     for node, packed in enumerate(key[1:].tolist(), 1):
         texts.append(f"{texts[packed >> TOKEN_BITS]} {spellings[packed & TOKEN_MASK]}".lstrip())
         weight = f"\t{backoff[node]:.10g}" if lengths[node] < order else ""
@@ -254,7 +256,8 @@ def _section_text(path: str | Path, body: str, length: int, first_line: int) -> 
             [weight] = cells[length + 1 :] or ["0"]
             probability.append(float(cells[0]))
             backoff.append(float(weight))
-            if len(cells) <= length or not (probability[-1] <= 0 and backoff[-1] < 100):
+            is_in_range = probability[-1] <= 0 and backoff[-1] < _LOG_BACKOFF_LIMIT
+            if len(cells) <= length or not is_in_range:
                 raise ValueError
         except ValueError:
             cause = f"expected a log probability, {length} words and perhaps a back-off weight"

@@ -40,6 +40,7 @@ class NgramTable(NamedTuple):
             vocabulary: The number of tokens that the model knows.
         """
         starts_sentence = np.roll(tokens == END, 1)
+        # Padding is never predicted, so it gets no share of `unseen`.
         unseen_count = (unseen_tokens(self.key, vocabulary) != PAD).sum()
         found = np.full(len(tokens), self.unseen / max(1, unseen_count))
         contexts = np.full(len(tokens), ROOT)
@@ -61,7 +62,7 @@ def children(key: Ints, contexts: Ints, tokens: Ints) -> Ints:
     `key` holds the keys of all the nodes.
     """
     wanted = (contexts.astype(np.int64) << TOKEN_BITS) | tokens
-    first_sorted = START_NODE + 1
+    first_sorted = START_NODE + 1  # the root and the start stand before the sorted keys
     nodes = first_sorted + np.searchsorted(key[first_sorted:], wanted)
     nodes = np.minimum(nodes, len(key) - 1)
     return np.where(key[nodes] == wanted, nodes, ABSENT)

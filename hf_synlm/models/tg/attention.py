@@ -2,6 +2,7 @@
 
 It is the relative attention of Transformer-XL, in which the distance between two positions is the
 difference of their depths in the tree. A layout says which positions each one may see.
+The members are the models that train together as a group.
 """
 
 import math
@@ -26,7 +27,7 @@ from hf_synlm.models.tg.layout import (
 
 # An attention function takes the last four arguments of `sparse.sparse_attention`.
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
-_LONGEST_BLOCK = 64
+_LONGEST_BLOCK = 64  # the most queries in a block of `_banded_attention`
 
 
 def attention_over(
@@ -46,6 +47,7 @@ def attention_over(
         return partial(_banded_attention, layout, query_positions, kept)
     if query_positions is None:
         query_positions = np.indices(layout.depth.shape, np.int32)[1]
+    # Where each query's rows begin in `kept`. It has one for each key of its sentence so far.
     causal_offsets = offsets_of(layout.places + 1)
     *pairs, causal = _pairs(
         query_positions, layout.depth, layout.first_seen, layout.last_query, causal_offsets

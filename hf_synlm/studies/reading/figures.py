@@ -1,7 +1,8 @@
 """The figures of the reading report, which `page.py` calls by name.
 
 Each has a panel for each `Analysis`, which is one response with one spillover. A gain is the
-held-out log-likelihood that a predictor adds to the baseline regression.
+held-out log-likelihood that a predictor adds to the baseline regression. It is `delta_loglik` in
+`Analysis.gains`, which has the best predictor first. `keys` holds what a legend shows, by label.
 """
 
 from collections.abc import Iterator, Sequence
@@ -116,6 +117,7 @@ def surprisal(analyses: Sequence[Analysis]) -> Figure:
     keys = {}
     for axes, analysis in zip(all_axes, analyses, strict=True):
         frame = analysis.gains
+        # A predictor that is a column of the user's table has no measure.
         best = frame[frame["measure"].isna() | (frame["measure"] == "surprisal")].iloc[0]
         means = _binned(analysis, best["model"])
         [keys["mean"]] = axes.plot(
@@ -132,7 +134,10 @@ def surprisal(analyses: Sequence[Analysis]) -> Figure:
 
 
 def _binned(analysis: Analysis, predictor: str) -> pd.DataFrame:
-    """Return each bin's mean `value`, `time` and `adjusted` time, and the last one's `margin`."""
+    """Return each bin's mean `value` of the predictor, mean `time` and mean `adjusted` time.
+
+    `margin` is half the width of the adjusted time's confidence interval.
+    """
     regression = analysis.regression
     values = regression.predictors[predictor][regression.word_of]
     adjusted = regression.adjusted_times(predictor)

@@ -48,7 +48,7 @@ class Scoring(NamedTuple):
 
     Attributes:
         model: The model's name.
-        context: How many earlier words it sees.
+        context: How many earlier words it sees, or `sentence`, or `all`.
         measures: The measures, such as `surprisal`, that the folder lacks for the fitted table.
         of_stimuli: Those that it lacks for the stimuli.
     """
@@ -79,6 +79,7 @@ class ReadingStudy(Study[ReadingSettings]):
         self.models = list(dict.fromkeys(_model_name(model) for model in config.model or ()))
         self._check_flags(folder)
         stored = stored_predictors(folder)
+        # A predictor without a measure is a column of the table.
         of_stored_models = [predictor for predictor in stored if predictor.measure]
         self._wanted = self._wanted_predictors()
         self.trials, self.stimuli = self._read_tables(folder, stored)
@@ -212,6 +213,7 @@ class ReadingStudy(Study[ReadingSettings]):
         """Read the fitted table and any stimuli. What the command leaves out, the folder has."""
         config = self.config
         columns = [predictor.source for predictor in stored if predictor.measure is None]
+        # Whether any model, new or stored, reads the words.
         is_scored = bool(self.models) or len(columns) < len(stored)
         with self.reading("table"):
             if config.table is None:
@@ -282,7 +284,8 @@ class ReadingStudy(Study[ReadingSettings]):
         is_limited = isinstance(task.context, int)
         # With no other context the model would give nothing at all, and scoring refuses it.
         has_other_context = any(isinstance(each, str) for each in self.config.context_words)
-        if is_limited and has_other_context and "fragments" not in model.abilities:
+        reads_part_of_sentence = "fragments" in model.abilities
+        if is_limited and has_other_context and not reads_part_of_sentence:
             note(f"{task.model} reads only whole sentences, so it has no rows with less context")
             return []
         lacking = [name for name in measures if name not in ("surprisal", *model.abilities)]
@@ -327,6 +330,7 @@ def _version_of(model: str, folder: RunFolder, class_versions: dict[str, str]) -
     if revision_in(model):
         return f"{_CHECKPOINT_VERSION}-{locate(model).commit}"
     if not path.exists():
+        # A name on the Hub. If the folder has its scores already, the Hub need not be asked.
         if folder.versions().get(model) != _CHECKPOINT_VERSION:
             locate(model)  # refuses a name that the Hub lacks
         return _CHECKPOINT_VERSION
