@@ -157,6 +157,25 @@ def test_a_decoder_that_attends_both_ways_is_refused(tmp_path):
         load_checkpoint(str(tmp_path))
 
 
+@pytest.mark.parametrize(("dtype", "hidden_size"), [(torch.float16, 8), (torch.bfloat16, 32)])
+def test_half_precision_does_not_hide_that_a_model_attends_both_ways(dtype, hidden_size):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    from hf_synlm.models.causality import require_causal
+
+    def llama(is_causal):
+        torch.manual_seed(0)
+        sizes = {"hidden_size": hidden_size, "intermediate_size": 7, "vocab_size": 230}
+        config = LlamaConfig(
+            num_hidden_layers=2, num_attention_heads=2, is_causal=is_causal, **sizes
+        )
+        return LlamaForCausalLM(config).to(dtype)
+
+    require_causal("mine", llama(is_causal=True))
+    with pytest.raises(InputError, match="both directions"):
+        require_causal("mine", llama(is_causal=False))
+
+
 def test_surprisal_under_an_ngram_imports_nothing_heavy(write):
     arpa = write("m.arpa", "\\data\\\nngram 1=2\n\\1-grams:\n-1 </s>\n-1 <unk>\n\\end\\\n")
     script = f"""

@@ -14,6 +14,8 @@ _LENGTH = 12
 _CUTS = (1, 4, 11)
 # Logits count as different if they differ by more than this many rounding errors.
 _ROUNDINGS = 100
+# In bfloat16, 100 of them would be 78% of the largest logit, which would hide a real difference.
+_ROUNDINGS_IN_16_BITS = 10
 
 
 def _trial_inputs(vocabulary: int, length: int, cuts: list[int], device: Any) -> torch.Tensor:
@@ -51,8 +53,10 @@ def require_causal(name: str, model: Any) -> None:
     length = positions if 0 < positions < _LENGTH else _LENGTH
     cuts = [cut for cut in _CUTS if cut < length]
     rows = _trial_inputs(config.vocab_size, length, cuts, model.device)
+    precision = torch.finfo(model.dtype)
+    roundings = _ROUNDINGS if precision.bits > 16 else _ROUNDINGS_IN_16_BITS
     was_training = model.training
-    with torch.random.fork_rng([]):
+    with torch.random.fork_rng([]):  # the trial must not change later random draws
         # Some models are causal only with an attention mask, and some only without one.
         for mask in (None, torch.ones_like(rows)):
             output = model.eval()(input_ids=rows, attention_mask=mask, use_cache=False)
@@ -63,9 +67,9 @@ def require_causal(name: str, model: Any) -> None:
                     "prompt-tuned model does, so its scores cannot be matched with the tokens"
                 )
             finite = logits.nan_to_num(nan=0, posinf=0, neginf=0)
-            rounding = _ROUNDINGS * torch.finfo(model.dtype).eps * finite.abs().max()
+            tolerance = roundings * precision.eps * finite.abs().max()
             for cut, other in zip(cuts, changed, strict=True):
-                if (other[:cut] - logits[:cut]).abs().gt(rounding).any():
+                if (other[:cut] - logits[:cut]).abs().gt(tolerance).any():
                     raise InputError(
                         f"{name} attends in both directions, so {SEES_AHEAD}; use a causal model, "
                         "such as gpt2"
