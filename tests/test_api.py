@@ -19,6 +19,8 @@ from treebanks import OWL
 
 import hf_synlm
 from hf_synlm import InputError
+from hf_synlm.studies.settings import given_values
+from hf_synlm.studies.wordorder.settings import WordOrderSettings
 
 PACKAGES = str(Path(hf_synlm.__file__).parents[1])
 
@@ -71,6 +73,13 @@ def test_report(tmp_path, quick_pdfs):
     )
     assert hf_synlm.report(tmp_path)["kl"].equals(tables["kl"])
     assert (tmp_path / "table.tex").exists()
+
+
+def test_each_file_of_a_comma_list_is_found_beside_the_config(write, tmp_path):
+    config = write("c.yaml", "treebank: a.conllu, b.conllu\nfrequencies: x,y.csv")
+    settings = WordOrderSettings(**given_values(WordOrderSettings, config, {}))
+    assert settings.treebank == [str(tmp_path / "a.conllu"), str(tmp_path / "b.conllu")]
+    assert settings.frequencies == str(tmp_path / "x,y.csv")  # this setting takes only one file
 
 
 def test_a_study_is_a_function_a_command_and_a_config_file(synlm, write, tmp_path):

@@ -10,7 +10,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
@@ -141,14 +141,24 @@ class StudySettings(Schema):
         Returns:
             The value, with the folder in front of each path. A built-in grammar's name stays.
         """
-        from hf_synlm.grammar.loading import is_builtin, split_order
-
         if name not in cls.FILES or not value:
             return value
-        if isinstance(value, list):
-            return [cls.beside(folder, name, item) for item in value]
-        without_order, _ = split_order(value, folder)
-        return value if is_builtin(without_order, folder) else str(folder / value)
+        if isinstance(value, list) or _takes_list(cls.model_fields[name].annotation):
+            return [_path_beside(folder, item) for item in listed(value)]
+        return _path_beside(folder, value)
+
+
+def _takes_list(annotation: Any) -> bool:
+    """Return whether a type is a list, or has one inside it, as `CommaList[File] | None` does."""
+    return get_origin(annotation) is list or any(map(_takes_list, get_args(annotation)))
+
+
+def _path_beside(folder: Path, path: str) -> str:
+    """Put the folder in front of a path, unless it names a built-in grammar, as in `NAME:ORDER`."""
+    from hf_synlm.grammar.loading import is_builtin, split_order
+
+    without_order, _ = split_order(path, folder)
+    return path if is_builtin(without_order, folder) else str(folder / path)
 
 
 def _flag_words(name: str, option: Option | None, value: Any) -> list[str]:
@@ -216,7 +226,7 @@ def _config_values(
         cause = f"no such file, and the configs that come with hf_synlm are {names}"
         raise error_at(config, None, cause)
     written = read_yaml(path)
-    validated(schema, written, path)
+    validated(schema, written, path)  # checked now, so that an error names the file
     _require_no_code(path, written, flags)
     return {
         field_name(key): schema.beside(path.parent, field_name(key), value)
