@@ -277,6 +277,13 @@ def test_a_text_whose_first_tree_has_hundreds_of_lines_is_read_as_trees(synlm, w
     assert synlm("sample", "--text", prose).count("a dog runs\n") == 220
 
 
+def test_a_users_perturbation_with_spare_keywords_gets_no_generator():
+    with perturbations.separate_registrations():
+        hf_synlm.register_perturbation("turned", lambda tokens, **options: tokens[::-1])
+        language = perturbations.perturbation_named("turned")
+    assert list(language.applied([perturbations.Line(["a", "b"])], seed=3)) == [["b", "a"]]
+
+
 def test_a_users_perturbation_may_take_its_generator_by_keyword_only():
     def drawn(tokens, *, random):
         return [str(random.integers(10**6))]

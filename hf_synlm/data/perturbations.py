@@ -34,6 +34,7 @@ PUBLISHED = (
 )
 REVERSE_MARKER = "🅁"
 _LENGTHS_KEPT = 1_024  # how many permutations are cached
+# In `fixed-21` the number is the shuffle's seed, and in `local-3` the width of a shuffled block.
 _NUMBERED = re.compile(r"(fixed|local)-?(\d{1,18})")
 _USERS_NAME = re.compile(r"\w[\w-]{0,63}")
 
@@ -197,6 +198,8 @@ def _takes_generator_second(function: Callable[..., Iterable[str]]) -> bool:
     if len(parameters) < 2:
         return False
     second = parameters[1]
+    if second.kind is second.VAR_KEYWORD:  # `**options` has no default, and yet is not required
+        return False
     return second.default is second.empty or second.name == "random"
 
 
