@@ -28,6 +28,7 @@ def tree_lines(
             models see it, or `td`, `lc` or `bu` for the actions of a top-down, left-corner or
             bottom-up parser.
         mem: If given, a text gets a memory token after word `mem`, and then every `mem - 1` words.
+            Such a token names the subtrees that are finished so far.
         has_tags: Whether the trees have part-of-speech tags, which models do not see.
     """
     for batch in trees.batches():
@@ -41,7 +42,10 @@ def tree_lines(
 
 
 def text_lines(files: CorpusFiles, perturbation: Perturbation) -> Iterator[Line]:
-    """Stream the sentences of some `files`. A hop `perturbation` needs CoNLL-U, for its verbs."""
+    """Stream the sentences of some `files`, not yet perturbed.
+
+    A hop `perturbation` puts a marker after each verb, so it needs CoNLL-U to find the verbs.
+    """
     for file in files.paths:
         for _, line in read_text_lines(file, streamed=True, needs_verbs=perturbation.name in HOPS):
             yield line
@@ -73,6 +77,7 @@ def perturbed_text(
         kept = list(lines())  # a pipe cannot be read twice
         yield from perturbed_lines(kept, perturbation, count, seed, tokens)
     else:
+        # `list` leaves each word as one token.
         spelling = subword_spelling(lines()) if tokens == "subwords" else list
         yield from _joined(perturbation.applied(lines(), seed, spelling), count)
     if perturbation.name in HOPS and not verbs:

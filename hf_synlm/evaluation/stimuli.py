@@ -150,7 +150,7 @@ def _of_sentences(sentences: Any) -> Stimuli:
             contents.append(content)
     strings = [_string_of(content) for content in contents]
     table = Table.of_values(path_of(sentences) or "the sentences", {"sentence": strings}, lines)
-    table.stimuli("sentence")  # refuses text that a program has changed
+    table.stimuli("sentence")  # refuses text that a spreadsheet or the like has changed
     return Stimuli(table, [[Cell(row, 0)] for row in range(len(table))], contents, trees)
 
 
@@ -165,12 +165,12 @@ def _of_table(sentences: Any, layout: Layout) -> Stimuli:
             "a column can be named only in a file or a data frame, and these sentences are neither"
         )
     text_columns = table.find_all(layout.column)
-    typed = {column: table.stimuli(column) for column in text_columns}
+    text_in = {column: table.stimuli(column) for column in text_columns}
     # Sentences may be numbered anew in each story, so the story's columns help to tell them apart.
     group = [*table.find_all(layout.story), *table.find_all(layout.group)] if layout.group else []
     position = table.find(str(layout.position)) if layout.position else None
     cells = sentence_cells(table, text_columns, group, position)
-    contents = [[typed[cell.column][cell.row] for cell in members] for members in cells]
+    contents = [[text_in[cell.column][cell.row] for cell in members] for members in cells]
     may_be_trees = (len(strings) == 1 and strings[0].lstrip()[:1] == "(" for strings in contents)
     if not all(may_be_trees):
         return Stimuli(table, cells, contents)

@@ -54,7 +54,7 @@ def analyse(grammar: Grammar) -> Analysis:
     left, right, probability, _ = grammar.arrays
     names = np.array(grammar.nonterminals, dtype=object)
     rule_of = np.repeat(np.arange(len(left)), right.lengths)  # for each symbol on a right side
-    is_word = right.tokens < 0
+    is_word = right.tokens < 0  # words have negative ids, and nonterminals the others
     # These three have an entry for each nonterminal on a right side.
     children = right.tokens[~is_word]
     rule_of_child = rule_of[~is_word]
@@ -190,7 +190,7 @@ def _radii_and_visits(
         [symbols] The spectral radius of each symbol's component, and [symbols] how often each
         symbol is expected in a tree. The second is None if it would be infinite.
     """
-    size = int(children.max(initial=0)) + 1
+    size = int(children.max(initial=0)) + 1  # each symbol but the start symbol is some child
     if size <= _FEW_SYMBOLS:
         return _with_dense_matrix(parents, children, probability, size)
     return _with_sparse_matrix(parents, children, probability, size)

@@ -12,7 +12,7 @@ from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.overwriting import require_not_output
 
-_LONGEST_LINE = 1_000 * limits.SENTENCE_WORDS
+_LONGEST_LINE = 1_000 * limits.SENTENCE_WORDS  # in characters
 
 
 def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
@@ -48,12 +48,14 @@ def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
     except OSError as error:
         raise error_at(path, None, f"cannot be read ({error.strerror})") from error
     except UnicodeDecodeError as error:
+        # Text is decoded a block at a time, so the fault may lie some lines past the last one read.
         line_at_fault = number + error.object.count(b"\n", 0, error.start) + 1
         cure = "save the file as UTF-8, or end its name in .gz if it is gzipped"
         raise error_at(path, line_at_fault, f"this is not UTF-8 text; {cure}") from error
 
 
 def _opened(path: str | Path) -> TextIO:
+    """Open a file as `utf-8-sig`, which drops the byte order mark that some editors write."""
     if str(path).lower().endswith(".gz"):
         return gzip.open(path, "rt", encoding="utf-8-sig")
     source = sys.stdin.fileno() if path == "-" else path

@@ -62,6 +62,8 @@ class EncodedModel(WordModel):
     ) -> None:
         self.name = name
         self.encoding = encoding
+        # The strategy is `words` for a model of plain text, and for a parser its transition system.
+        # `LanguageModel` explains the abilities.
         self.abilities = {"search", *OF_BEAMS} if encoding.strategy in SYSTEMS else set()
         if encoding.strategy == "words":
             self.abilities = {"fragments", "entropy", "renyi_entropy"}
@@ -97,6 +99,7 @@ class EncodedModel(WordModel):
         return as_trained.overridden_by(method.preparation)
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
+        """Return each word's number of subwords, or infinity if one of them is unknown."""
         subwords = self.encoding.subwords
         pieces = subwords.split(tuple(words))
         needed = np.array([np.inf if UNKNOWN in ids else len(ids) for ids in pieces], float)
@@ -165,6 +168,7 @@ class EncodedModel(WordModel):
         if not has_trees and "search" not in self.abilities:
             cause = f"{self.name} reads gold memory tokens, so it scores trees, not text"
             raise InputError(f"{cause}: give it bracketed trees with their tags")
+        # A guide is a set of trees that the search must never prune.
         wants_search = not has_trees or self.is_parser or texts[0].guide is not None
         if method.trees == "search" or (method.trees == "auto" and wants_search):
             return searched_scores(self, texts, words, method)
@@ -258,6 +262,7 @@ class EncodedModel(WordModel):
         is_tagged = method.tags
         if is_tagged is None:
             is_tagged = looks_tagged(trees, self.encoding.labels)
+        # A model with memory tokens needs the tags, to make those tokens.
         return trees.simplified() if is_tagged and not self.encoding.mem else trees
 
     def _given_trees(self, texts: Texts, words: Words, method: Method) -> Words:

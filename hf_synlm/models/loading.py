@@ -84,6 +84,7 @@ def load_model(
         if path.suffix in (".json", ".safetensors", ".bin", ".binary", ".klm", ".pt"):
             raise InputError(f"{name} is not an ARPA file; a saved model is named by its folder")
         return ArpaModel(path)
+    # A saved n-gram model scores without torch, so its Hugging Face form is opened only if needed.
     ngram = NgramModel.saved_in(path, open_model=lambda: load_checkpoint(name).model)
     if ngram:
         return ngram
@@ -201,7 +202,7 @@ def _model_at(name: str, place: ModelPlace, dtype: str, to_train: bool, may_be_m
             place.path,
             dtype=dtype,
             output_loading_info=True,
-            ignore_mismatched_sizes=True,
+            ignore_mismatched_sizes=True,  # `_require_weights` refuses these, more clearly
             **place.keywords,
         )
     _require_weights(name, config, found, to_train)
@@ -277,7 +278,7 @@ def checked(name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = Fals
     if is_own_tokenizer(tokenizer):
         encoding = Encoding.of_tokenizer(tokenizer, architecture.strategy_of(config))
     tokens = config.get_text_config().vocab_size
-    if hasattr(config, "synlm"):
+    if hasattr(config, "synlm"):  # only a model that this package trained has this field
         is_mismatched = encoding is None or len(tokenizer) != tokens
     else:
         # Published models often have more embeddings than their tokenizer has tokens.
@@ -335,6 +336,7 @@ def _require_usable_config(name: str, config: Any, may_be_masked: bool) -> None:
             f"{name} is an encoder-decoder, which scores text only given other text; use a causal "
             "model"
         )
+    # XLNet sees later tokens too, but transformers lists it among the causal models.
     if config.model_type == "xlnet" or (_is_masked(config) and not may_be_masked):
         raise InputError(
             f"{name} is a masked language model, so {SEES_AHEAD}; use a causal one, such as gpt2"

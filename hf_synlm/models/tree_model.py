@@ -29,6 +29,7 @@ class TreeModel(SteppingModel):
     """
 
     def rules(self) -> Rules:
+        """Return the rules that say which tokens can continue a tree."""
         raise NotImplementedError("a model of trees must give the rules of its actions")
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
@@ -129,7 +130,7 @@ class TreeModel(SteppingModel):
                 start,
                 attention_mask=torch.ones_like(start),
                 do_sample=True,
-                top_k=0,
+                top_k=0,  # by default, transformers draws from only the 50 likeliest tokens
                 max_new_tokens=max_tokens,
             )
             whole = (row[: row.index(END)] for row in drawn[:, 1:].tolist() if END in row)
@@ -147,7 +148,7 @@ class TreeModel(SteppingModel):
         Their loss would be infinite, which the Trainer would log as 0.
         """
         rules = self.rules()
-        positions = rules.start(len(input_ids))
+        positions = rules.start(len(input_ids))  # each row's state of the parser
         has_begun = np.zeros(len(input_ids), bool)
         columns = (values.T.cpu().numpy() for values in (input_ids, real, labels != IGNORED))
         for place, (tokens, kept, is_scored) in enumerate(zip(*columns, strict=True)):

@@ -57,7 +57,8 @@ class Rules:
     def legal(self, positions: Ints, outlook: Outlook | None = None) -> Bools:
         """Return [positions, moves]: which of the system's moves are legal at the `positions`.
 
-        Inside a word, only reading is. An `outlook` also rules out the moves that are hopeless.
+        Inside a word, only WORD is legal. An `outlook` has what a search knows, such as how many
+        words are still to come, and so also rules out the moves that are hopeless.
         """
         legal = self.system.legal(positions[:, :-1], outlook)
         in_word = positions[:, -1] == _IN_WORD
@@ -103,7 +104,7 @@ class Rules:
         following = positions.copy()
         following[:, -1] = _NO_TREE
         following[goes_on] = self.after(positions[goes_on], tokens[goes_on])
-        following[ends] = 0
+        following[ends] = 0  # as in `start`
         return following
 
     def are_invalid(self, positions: Ints) -> Bools:

@@ -78,7 +78,7 @@ class Muon(torch.optim.Optimizer):
         model: The model, which tells what each weight is for.
         weights: The tensors to train, under the names of the model's parameters. They are those
             parameters, or a group's copies of them with a leading axis of members.
-        recipe: The learning rates and the first weight decay.
+        recipe: The learning rates, and the weight decay with which training starts.
         members: The number of models in the group.
 
     Attributes:
@@ -102,6 +102,7 @@ class Muon(torch.optim.Optimizer):
         ]
         for group in groups:
             group["params"] = [weights[name] for name in weights if kinds[name] == group["kind"]]
+        # `_adam_step` always runs fused, but the flag also keeps a resumed step count on the GPU.
         super().__init__(groups, {"betas": (0.9, recipe.adam_beta2), "eps": 1e-8, "fused": True})
         device = next(iter(weights.values())).device
         self.weight_decay = torch.full((members,), recipe.weight_decay, device=device)

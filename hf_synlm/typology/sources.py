@@ -127,7 +127,7 @@ def _built_in(orders: Orders, weighting: str) -> Votes:
     needed = [entry for switch in orders.named for entry in _codes(switch).items()]
     for file in _BUILT_IN:
         for counts in json.loads(file.read_text(encoding="utf-8")):
-            features = counts["codes"]
+            features = counts["codes"]  # each has a list of codes, or a string of one-letter codes
             if all(codes.issubset(features.get(feature, "")) for feature, codes in needed):
                 database = Database(list(_counted_languages(counts)), features.keys())
                 source = "the built-in counts"
@@ -205,7 +205,8 @@ def _ballots(
 ) -> tuple[Ballot, ...]:
     """Gather the languages on ballots. `values_of` turns codes into the values of the switches.
 
-    A language with several codes in a feature, or in several groups, is split evenly over all the
+    A ballot holds the languages of one family and group that agree in every switch. A language
+    with several codes in a feature, or in several groups, is split evenly over all the
     combinations. One that has a value for no switch is left out.
     """
     families: dict[object, int] = {}
@@ -222,7 +223,7 @@ def _ballots(
         family = families.setdefault(language.groups.family or number, len(families))
         # The family goes by its name here, so that a genus holds together where none is given.
         keys: list[object] = [(language.groups.family, language.groups.genus or number)]
-        if weighting not in WEIGHTINGS:
+        if weighting not in WEIGHTINGS:  # some other column, whose cell may list several groups
             keys = [name.strip() for name in language.groups.other.split(";") if name.strip()]
         indices = [groups.setdefault(key, len(groups)) for key in keys] or [UNKNOWN]
         parts = len(indices) * len(readings)

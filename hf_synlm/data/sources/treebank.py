@@ -92,8 +92,8 @@ class TreebankSource(FixedSource):
     dropped: int
     places: Sequences
     dependencies: Dependencies
-    references = (ATTESTED_ORDER,)
-    version = 2
+    references = (ATTESTED_ORDER,)  # the order as it was written, which no switches give
+    version = 2  # run folders compute the results of an earlier version again
 
     @classmethod
     def read(
@@ -139,7 +139,7 @@ class TreebankSource(FixedSource):
             return source
         if words:
             lengths = trees.sentences.lengths
-            if files.parts:
+            if files.parts:  # the corpus keeps its own splits, so only training words count
                 parts = np.repeat(files.parts, [len(starts) for starts in document_starts])
                 lengths = lengths[parts[is_kept] == TRAIN]
             sentences = _sentences_within(words, lengths, name)
@@ -165,6 +165,7 @@ class TreebankSource(FixedSource):
         return digest_of(*arrays, trees.labels, trees.words, self.relations.roles, switches, parts)
 
     def pattern_trees(self, derivations: Forest) -> Forest:
+        """Return the trees that TGrep2 patterns search, which are built from the dependencies."""
         first_words = self.places.tokens[self.places.offsets[:-1]]
         return relation_trees(self.dependencies, first_words)
 
@@ -201,6 +202,7 @@ class TreebankSource(FixedSource):
     @cached_property
     def moved(self) -> dict[str, int]:
         """The number of dependents that change sides with each switch."""
+        # Here `switches` holds each node's role, or -1. A negative symbol is a word.
         roles = self.trees.switches[(self.trees.switches >= 0) & (self.trees.symbols >= 0)]
         counts = list(zip(self.relations.roles, np.bincount(roles).tolist(), strict=False))
         names = [switch.name for switch in self.orders.switches]

@@ -55,7 +55,7 @@ class Composer:
     Args:
         stepper: The stepper, which has the weights.
         suffix: The ending of this direction's weights' names: empty, or `_reverse`.
-        labels: The ids of the NTs.
+        labels: The ids of the NTs, which are the actions that open a node with its label.
     """
 
     def __init__(self, stepper: TensorStepper, suffix: str, labels: range) -> None:
@@ -68,12 +68,12 @@ class Composer:
         self.bias = input_bias + weights[f"composition.bias_hh_l0{suffix}"]
 
         # The first step depends only on the label, so it is taken once for every label.
-        members = np.repeat(stepper.start(), len(labels))
+        members = np.repeat(stepper.start(), len(labels))  # member i starts in state i
         tokens = np.tile(labels, stepper.members)
         vocabulary = self.gates.tokens // stepper.members
         inputs = TableRows(self.gates.table, members * vocabulary + tokens)
         _, gate_count, size = self.weight.shape
-        has_memory = gate_count != size
+        has_memory = gate_count != size  # an LSTM has four gates for each unit, and tanh cells one
         zeros = self.bias.new_zeros(stepper.members, int(has_memory), size)
         states = step_cells(TableRows(self.bias, members), zeros, inputs)
         self.after_labels = self._carried(states, members)
@@ -103,7 +103,8 @@ class Composer:
         result_of = np.empty(len(labels), np.int64)
         count = 0
         for place in range(children.shape[1] - 1):
-            # Nodes that are in the same state and read the same child share one step.
+            # Nodes that are in the same state and read the same child share one step. `first` has
+            # one node of each step, and `which` has each node's step.
             first, which = distinct(before * len(table) + children[nodes, place])
             inputs = TableRows(table, children[nodes[first], place])
             states = step_cells(TableRows(carried, before[first]), memories, inputs)

@@ -3,6 +3,9 @@
 It runs a group of models at once, so all weights and inputs have a leading axis of members. A
 single model is a group of one. The action head predicts the next action, and after SHIFT the word
 head predicts the subword. Both read the "top": a vector that is computed from the top of the stack.
+
+An NT is the action that opens a node, and REDUCE closes it. An item is the vector of one entry on
+the stack. `plan.py` works out beforehand which items each step reads.
 """
 
 import math
@@ -49,12 +52,13 @@ def stack_tops(
     # The `link` only keeps the reads and writes in order, as `_ItemBuffer` explains.
     link = _Write.apply(items, buffer, None, None)
     directions = direction_weights(config, weights)
-    for tier in plan.tiers:
+    for tier in plan.tiers:  # a tier is all the nodes of one height
         read = _Read.apply(link, buffer, tier.items)
         composed = compose(config, weights, directions, read, tier.levels, tier.last_rows, dropout)
         link = _Write.apply(composed, buffer, tier.nodes, link)
     hidden = _ReadAll.apply(link, buffer)
     for layer in range(config.num_hidden_layers):
+        # `recurrent_layer` puts `weight_ih` and the like in place of the braces in a name.
         hidden = recurrent_layer(hidden, weights, f"stack.{{}}_l{layer}", plan.levels)
         hidden = dropout(hidden, config.dropout)
     return linear(hidden, weights, "top").relu()
@@ -132,6 +136,7 @@ def word_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -
 
 def _word_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
     bias = weights["word_bias"].clone()
+    # None of these is a word. The end is predicted by the action head, as FINISH.
     bias[:, PAD] = bias[:, START] = bias[:, END] = -math.inf
     return weights["embedding.weight"][:, : config.num_subwords], bias
 

@@ -1,7 +1,8 @@
 """Running the Transformer (XGLM) one token at a time, through the interface of `search.stepper`.
 
 A state is one position, and its parent is the position before it. So hypotheses that have a prefix
-in common share the keys and values of that prefix.
+in common share the keys and values of that prefix. A member is one of the models that run as a
+group. `in_use` lists the states that must be kept, since any other may be freed to make room.
 """
 
 import math
@@ -39,6 +40,7 @@ class TransformerStepper(TensorStepper):
         all_positions = torch.arange(self.size, device=model.device)[None]
         self.positions = model.model.embed_positions(all_positions)[0].to(self.vectors)
         self.links = np.zeros((self.members, 2), np.int64)
+        # Each member's start state has read the `</s>` that opens a sentence.
         self._read(self.start(), np.full(self.members, END), np.zeros(self.members, np.int64))
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:

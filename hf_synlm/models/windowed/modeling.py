@@ -29,8 +29,8 @@ class WindowedConfig(WindowConfig, CountedConfig):
 class WindowedForCausalLM(CountedModel):
     """A model of counts that sees a window of symbols. Make one with `fit`.
 
-    It reads plain tokens, and inserts memory tokens by itself. Its probabilities are smoothed by
-    the Witten-Bell method.
+    It reads plain tokens, and inserts memory tokens by itself. Those name the subtrees that are
+    finished so far. Its probabilities are smoothed by the Witten-Bell method.
     """
 
     config_class = WindowedConfig
@@ -63,10 +63,12 @@ class WindowedForCausalLM(CountedModel):
         return model, Encoding(symbols.subwords).hf_tokenizer()
 
     def read_as(self, tokens: Ints) -> Ints:
+        """Read `bos` and `eos`, the words that may frame each sentence of the data, as `</s>`."""
         return without_frame(self.config, tokens)
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
         """Rule out tokens that never occur, and generate `bos` and `eos` if the data had them."""
+        # A closed vocabulary holds every word.
         never = [PAD, UNKNOWN] if self.config.closed else [PAD]
         rows[:, never] = 0
         return with_frame(self.config, tokens, rows, impossible=0, certain=1)

@@ -67,7 +67,7 @@ def _cell(row: Any) -> str:
 
 
 def _main_caption(run: ImpossibleRun, differences: pd.DataFrame) -> str:
-    if run.split is None:
+    if run.split is None:  # each repetition has its own fold
         replicate, scope = "fold", "widened for the text that folds share"
     else:
         replicate, scope = "seed", "on this one split of the text"
@@ -112,11 +112,12 @@ def _corpus_section(run: ImpossibleRun) -> Section:
 
 
 def _warnings(run: ImpossibleRun) -> list[str]:
+    # The stage 1 is the end of training.
     failed = run.rows[run.is_left_out & (run.rows["stage"] == 1)]
     if failed.empty:
         return []
     names = some(f"{row.model} on {row.language}" for row in failed.itertuples())
     return [
-        f"{len(failed)} runs have diverged, and are left out together with the comparisons that "
-        f"need them: {names}."
+        f"Training diverged in {counted(len(failed), 'run')}. Such runs are left out, together "
+        f"with the comparisons that need them: {names}."
     ]

@@ -20,7 +20,8 @@ class Predictor(NamedTuple):
 
     Attributes:
         source: The name of the model or of the column.
-        context: How many earlier words the model sees, or `sentence`, or `all`. None for a column.
+        context: How many earlier words the model sees, or `sentence` for those of the word's own
+            sentence, or `all` (`WHOLE_CONTEXT`). None for a column.
         measure: What the model gives, such as `surprisal` or `entropy`. None for a column.
     """
 
@@ -51,7 +52,7 @@ class Predictor(NamedTuple):
         return identifier(name if self.context == WHOLE_CONTEXT else f"{name}_{self.context}")
 
     def key(self, stimuli: Words | None = None) -> Key:
-        """Return the key of its result: on the fitted table, or on these stimuli."""
+        """Return the key of its result: on the table of reading times, or on these stimuli."""
         if self.measure is None:
             return (self.source,)
         return tuple(self) if stimuli is None else (*self, stimuli.digest)
@@ -66,7 +67,7 @@ def stored_predictors(folder: RunFolder) -> list[Predictor]:
     found = []
     for key, result in folder.results.items():
         is_column = len(key) == 1
-        is_of_fitted_table = len(key) == len(Predictor._fields)
+        is_of_fitted_table = len(key) == len(Predictor._fields)  # a key of stimuli is longer
         if is_column or (is_of_fitted_table and "values" in result):
             found.append(Predictor(*key))
     return sorted(found, key=_sorting_key)

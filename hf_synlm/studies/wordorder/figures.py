@@ -41,11 +41,12 @@ from hf_synlm.typology.scores import standardised
 from hf_synlm.typology.votes import POSSIBLE_FROM
 
 _MOST_NAMED_ORDERS = 80  # an axis with more orders names only every few
-_MOST_LABELS = 20
+_MOST_LABELS = 20  # of the points of a scatter plot
 _MOST_LABELS_IN_A_PANEL = 8
 _LETTERS_A_LABEL = 9  # longer names leave room for fewer
 _MONOSPACE_INCHES = 0.067  # of a letter of 8 points
 _P_INCHES = 0.45  # the room for p-values beside a panel
+_MOST_DEVIATIONS = 3  # the colours of a heat map of z-scores end here
 _WITHIN_CHANCE = "#dddddd"
 _UNATTESTED = "#b0b0b0"
 _CHANCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": ":"}
@@ -117,7 +118,8 @@ def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
     count = len(frequency)
     height = 0.9 if is_narrow() else 1.8
     figure, strips = _order_strips(assessment.orders.names, height, left=0.75, top=0.4)
-    # The target of mrr marks the possible orders. Without it, all bars get one colour.
+    # The target of the mean reciprocal rank (mrr) marks the possible orders. Without it, all bars
+    # get one colour.
     possible = assessment.targets.values.get("mrr", np.ones((1, count)))[0] > 0
     label = f"possible: {POSSIBLE_FROM} or more languages match in full"
     edges = (np.arange(count)[:, None] + [-0.4, 0.4]).ravel()
@@ -147,7 +149,8 @@ def orders_by_models(assessment: Assessment) -> Figure:
     values = standardised(np.array([assessment.mean_profile(model) for model in models]))
     label = f"{cost_name(assessment.column)}, in deviations from the model's mean (blue is easier)"
     for axes in strips:
-        heat_map(figure, axes, values, models, 3, label if axes is strips[0] else "")
+        bar_label = label if axes is strips[0] else ""  # only the first strip has a colour bar
+        heat_map(figure, axes, values, models, _MOST_DEVIATIONS, bar_label)
     return figure
 
 
@@ -161,6 +164,7 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
     """
     names = assessment.orders.names
     matches = assessment.tally.exact_matches if assessment.tally else None
+    # Where it is known, an order is attested by the languages that match it in every switch.
     weight = frequency if matches is None else matches.sum(0)
     attested = weight > 0
     is_single = len(models) == 1
@@ -182,7 +186,7 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
     faint = {"color": _UNATTESTED, "markersize": 2.5, "markeredgewidth": 0}
     for axes, values in zip(all_axes, profiles, strict=True):
         known = np.isfinite(values)
-        on_line = np.empty((0, 2))
+        on_line = np.empty((0, 2))  # points of the fitted line, which the labels avoid
         axes.plot(frequency[~attested], values[~attested], "o", **faint)
         axes.plot(frequency[attested], values[attested], "o", color=BLUE, markersize=3)
         if np.ptp(frequency[known]) > 0:
@@ -426,7 +430,10 @@ def _model_panels(
     tick_inches: float,
     legend_inches: float = 0,
 ) -> tuple[Figure, list[Any]]:
-    """Make a titled panel for each model, with room above them for a legend."""
+    """Make a titled panel for each model, with room above them for a legend.
+
+    `size` is that of one panel, and `tick_inches` is the room for the numbers on its y axis.
+    """
     margins = Margins(0.3 + tick_inches, 0.55, top=0.6 + legend_inches)
     figure, all_axes = fixed_panels(len(models), columns, size, margins, (tick_inches + 0.08, 0.55))
     for axes, title in zip(all_axes, shortened(models), strict=True):

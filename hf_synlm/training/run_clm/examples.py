@@ -36,7 +36,7 @@ def collate(batch: list[Example]) -> dict[str, Tensor]:
     rows = [torch.from_numpy(example["input_ids"]).long() for example in batch]
     labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=IGNORED)
     return {
-        "input_ids": labels.clamp(min=0),
+        "input_ids": labels.clamp(min=0),  # padding needs a valid id, and IGNORED is negative
         "attention_mask": (labels != IGNORED).long(),
         "labels": labels,
     }
