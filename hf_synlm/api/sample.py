@@ -216,7 +216,7 @@ def _grammar_lines(request: _Request, selection: "Selection") -> Iterable[str]:
         request.refuse("it is for --perturb", "tokens", "plugins")
         return tree_lines(trees, request.form, request.mem)
     perturbation = _perturbation(request)
-    if perturbation.name in HOPS:
+    if perturbation.name in HOPS:  # these languages need to know which words are verbs
         raise InputError(NO_VERBS)
     return _perturbed([Line(words) for words in trees.word_lists()], perturbation, request)
 
@@ -294,6 +294,7 @@ def _language_of_treebank(source: "TreeSource", request: _Request) -> tuple[str,
     elif request.tags is False:
         raise InputError("--no-tags is for bracketed trees; CoNLL-U always has a column of tags")
     name, variant = source.language(request.order or source.default_order, request.comp)
+    # A reference is an order that no switches give, such as the attested one.
     if name in source.references and (request.comp or request.relations):
         flag = "--comp" if request.comp else "--relations"
         note(f"{name} keeps every dependent on its side, so {flag} changes nothing")

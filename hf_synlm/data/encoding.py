@@ -135,6 +135,7 @@ class Encoding:
         trees are refused.
         """
         after = found.named_as(self.actions)
+        # `after` has the memory token after each word, as an index into the actions.
         unknown = after == len(self.actions)
         if unknown.any():
             placed = int((after != NO_MEMORY).sum())
@@ -202,6 +203,7 @@ class Encoding:
         """Return the normaliser that respells the actions and marks the edges of each word."""
         # With respellings, the actions are found only after normalising, so they must get no mark.
         before_word = rf"(?<!\S)(?!{ACTION_PATTERN}(?!\S))" if respellings else r"(?<!\S)"
+        # `\K` empties the match, so that the mark is added after the word and replaces nothing.
         steps = [*respellings, normalizers.Replace(Regex(rf"{before_word}\S+\K"), WORD_END)]
         word_start = self.subwords.word_start
         if word_start:  # a mark must replace something, so it goes in with the space before it

@@ -45,6 +45,8 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
     Returns:
         The chart. It is incomplete if it has more than `max_nodes` nodes.
     """
+    # `starts` leads from a symbol to the states that consist of it alone, and `edges` from a state
+    # to those one symbol longer. `left` is a state's left side, and `finish` scores its whole rule.
     starts, edges, _, last_symbol, left, finish = states
     length = len(words)
     nonterminals = len(corners.offsets) - 1

@@ -27,6 +27,7 @@ _PLAIN_NUMBER = re.compile(
 )
 # XML cannot hold these, so Excel writes them like `_x000D_`. A text of that form escapes its `_`.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+# These two are searched for in a sheet's XML.
 _FORMULA_TAG = re.compile(rb"<(\w+:)?f[ >]")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FORMATS_THAT_SHOW_THE_NUMBER = ("General", "0", "@")
@@ -97,7 +98,7 @@ def _sheet(values: Any, formulas: Any, composed: bool) -> Sheet:
         if cell.value is None:
             continue
         text = unescape(str(cell.value)).replace("\r\n", "\n").replace("\r", "\n")
-        text = text.replace("\0", "")
+        text = text.replace("\0", "")  # a `Table` puts this character between its cells
         if text.strip():
             row = sheet.rows.setdefault(cell.row, {})
             row[cell.column] = unicodedata.normalize("NFC", text) if composed else text
@@ -140,7 +141,7 @@ def _converted_kind(cell: Any) -> str:
 def _add_unsaved_formulas(sheet: Sheet, values: Any, formulas: Any) -> None:
     """Mark each formula that has no saved result, since it would otherwise seem an empty cell."""
     for saved, formula in zip(_cells(values), _cells(formulas), strict=True):
-        # A formula whose result is an empty text has another type.
+        # "f" is a formula and "n" a number. A saved result that is an empty text has another type.
         if formula.data_type == "f" and saved.value is None and saved.data_type == "n":
             cure = "save the file in Excel, or format the cell as Text if it is no formula"
             cause = f"is a formula with no saved value; {cure}"
@@ -183,5 +184,5 @@ def _written_cell(sheet: Any, value: Any) -> Any:
     if _PLAIN_NUMBER.fullmatch(value):
         return float(value)
     cell = WriteOnlyCell(sheet, _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", value))
-    cell.data_type = "s"  # or `=2+3` would be a formula
+    cell.data_type = "s"  # a string, or `=2+3` would be a formula
     return cell

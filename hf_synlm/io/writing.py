@@ -1,8 +1,9 @@
 """The only code that changes files, and the undoing of a refused command's changes.
 
-These functions do not ask whose a file is, so commands never call them (`lint-imports` checks).
-A command writes a file that the user named with `files.write_atomically`, and files whose names we
-choose with an `OutputFolder`.
+A command is refused if its input turns out to be bad, and it must then leave all files as they
+were. These functions do not ask whose a file is, so commands never call them (`lint-imports`
+checks). A command writes a file that the user named with `files.write_atomically`, and files whose
+names we choose with an `OutputFolder`.
 """
 
 import os
@@ -39,6 +40,7 @@ class Changes:
     """
 
     def __init__(self) -> None:
+        # A path at which there was no file has None.
         self._earlier_files: dict[Path, _EarlierFile | None] = {}
         self._new_folders: list[Path] = []
         self._copies: IO[bytes] | None = None
@@ -105,6 +107,7 @@ class Changes:
             yield self._copies.read(min(_COPIED_BYTES_AT_ONCE, size - start))
 
 
+# The record of the running command, or None outside `undone_if_refused`.
 _changes: ContextVar[Changes | None] = ContextVar("changes", default=None)
 
 

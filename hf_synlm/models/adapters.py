@@ -76,6 +76,7 @@ def adapter_at(name: str, place: ModelPlace, **hub: Any) -> Adapter | None:
     if not isinstance(base_name, str) or not base_name:
         raise InputError(f"{file}: it names no base model; fill in base_model_name_or_path")
     require_model_not_output(base_name)
+    # A message then says "cannot load the base of NAME, BASE_NAME".
     base = locate(base_name, f"base of {name},", **hub | {"revision": config.get("revision")})
     if _file_of(base, "adapter_config.json"):
         raise InputError(f"the base of {name}, {base_name}, is an adapter too; merge that first")
@@ -95,7 +96,7 @@ def _has_own_weights(place: ModelPlace) -> bool:
 
 def _file_of(place: ModelPlace, name: str) -> Path | None:
     """Return one of a model's small files, which is downloaded if need be, or None."""
-    if place.commit is None:
+    if place.commit is None:  # a folder, and not a repository on the Hub
         path = Path(place.path, name)
         return path if path.is_file() else None
     from transformers.utils import cached_file

@@ -115,7 +115,7 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
     `forward.StateCache`.
     """
 
-    _is_stateful = True
+    _is_stateful = True  # so `generate` never tries to take back a token, as in assisted decoding
 
     @classmethod
     def _supports_default_dynamic_cache(cls) -> bool:
@@ -185,7 +185,7 @@ def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
         "strategy": encoding.strategy,
         "block_size": block_size,
     }
-    if encoding.subwords.counts is not None:
+    if encoding.subwords.counts is not None:  # only a newly trained tokenizer knows its text
         recorded["preparation"] = vars(encoding.subwords.preparation)
     model.config.synlm = getattr(model.config, "synlm", {}) | recorded
 

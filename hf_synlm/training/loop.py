@@ -48,7 +48,7 @@ class Training:
     Attributes:
         total: The number of planned updates.
         checked_rows: The validation sentences that each check reads.
-        curve: The validation loss at each check so far. Checks come at even steps of the training.
+        curve: The validation loss at each check so far. The checks are evenly spaced.
         supervisor: What acts on the checks, or None under the paper's recipe.
     """
 
@@ -65,14 +65,15 @@ class Training:
     ) -> None:
         self.group, self.recipe = group, recipe
         self._feed: Feed
-        self._block_size: int | None = None
+        self._block_size: int | None = None  # None means whole sentences
         if in_blocks and not group.architecture.whole_sentences:
             self._feed = BlockFeed(group, corpora, recipe, member_seeds or [seed])
             self._block_size = recipe.block_size
         else:
             self._feed = SentenceFeed(group, corpora, recipe, seed)
         self.total = len(self._feed.batches)
-        self._dropout = Dropout(True, torch.Generator(group.device).manual_seed(seed))
+        generator = torch.Generator(group.device).manual_seed(seed)
+        self._dropout = Dropout(training=True, generator=generator)
 
         self._optimiser: torch.optim.Optimizer
         self.supervisor: Supervisor | None = None
@@ -89,6 +90,7 @@ class Training:
             )
         self._highest_rates = [part["lr"] for part in self._optimiser.param_groups]
 
+        # Each sentence also has a token for its end. The checks read more in a longer training.
         trained_tokens = recipe.epochs * (len(corpora[0].tokens) + len(corpora[0]))
         training_rows = checked_rows(corpora[0], trained_tokens)
         self._training_sample = [corpus.take(training_rows) for corpus in corpora]

@@ -53,6 +53,7 @@ def _diverged(runs: pd.DataFrame, perplexities: Floats, medians: Floats) -> pd.S
         is_hard = 2 * (high_folds - 1) > all_folds - 1  # it is high in over half of the other folds
         is_high &= ~is_hard.to_numpy()
     is_diverged = pd.Series(np.isnan(perplexities) | is_high, runs.index)
+    # A run has `failed` if its cell in the user's table has no value. It is missing, not diverged.
     return is_diverged & ~runs["failed"] if "failed" in runs else is_diverged
 
 
@@ -62,6 +63,7 @@ def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     perplexities = _comparable_perplexities(runs, folds)
     medians = _fold_medians(perplexities, folds)
     lowest_tenths = _by_fold(partial(np.quantile, q=0.1), perplexities, folds)
+    # In such a fold, the median may itself be that of diverged runs.
     is_split = medians > DIVERGED_FACTOR * lowest_tenths
     is_diverged = _diverged(runs, perplexities, medians).to_numpy()
     is_hard = (perplexities > DIVERGED_FACTOR * medians) & ~is_diverged

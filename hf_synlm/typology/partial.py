@@ -48,8 +48,9 @@ def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFra
 def partialled(targets: Targets, profile: Floats, control: Floats) -> dict[str, Floats]:
     """Compute each fold's scores as partial correlations.
 
-    Whatever is linear in the control is taken out of both the costs and the target. `local` does
-    this within each group of orders, and `mrr` ranks what is left of the costs.
+    Whatever is linear in the control is taken out of both the costs and the target. The metric
+    `local` does this within each group of orders, and `mrr` ranks what is left of the costs.
+    The module `scores` defines the metrics.
 
     Args:
         targets: What the costs are compared with. `Targets` can hold many relabelled versions of

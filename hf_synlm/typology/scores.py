@@ -13,7 +13,7 @@ The fifth, `mrr`, is 100 times the mean reciprocal rank, by cost, of the orders 
 An order is possible if at least `POSSIBLE_FROM` languages match it in every switch.
 
 Many rows of costs are scored at once, against many versions of the targets. A version is the real
-typology, a relabelling of it, or a resample of its families.
+typology, a relabelling of it, or a resample of its language families.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ from hf_synlm.typology.votes import POSSIBLE_FROM, Tally, Votes
 
 METRICS = ("global", "local", "mrr", "harmony", "left")
 _FEWEST_POINTS = 3  # a correlation of two points is always 1 or -1
-# Split votes are fractions, whose sum may fall just short of a whole number.
+# A language's vote may be split among orders, and such fractions may sum to just under a whole.
 _POSSIBLE = POSSIBLE_FROM - 1e-9
 # Values are scaled to a variance near 1, so a sum of squares below this is only rounding error.
 NO_VARIANCE = 1e-13

@@ -21,7 +21,8 @@ from hf_synlm.registration import DATASETS
 from hf_synlm.reporting.cards import citations
 
 _ROWS_AT_ONCE = 4_000
-# The library would only put these in the cache's name, so our rows must use them or refuse them.
+# The library would only put these arguments in the cache's name. So they count as options of our
+# dataset, which uses them or refuses them.
 _OF_DATA = {"data_files", "data_dir"}
 _LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters) - _OF_DATA
 
@@ -75,6 +76,7 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
     def _generate_tables(self, split: str) -> Iterator[tuple[Key, pyarrow.Table]]:
         derivations = self.rows.derivations(self.language, split)
         for index, trees in enumerate(derivations.batches(_ROWS_AT_ONCE)):
+            # The library's key is the number of the shard, of which there is one, and of the batch.
             yield Key(0, index), pyarrow.table(self.rows.columns(trees))
 
 

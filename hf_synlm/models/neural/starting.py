@@ -44,9 +44,9 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
     facts = CorpusFacts.of(len(sentences), sentences.ended_by(END).tokens, words)
 
     fields = learner.design.fields
-    if learner.converges:
+    if learner.converges:  # it gets the default recipe, and not the paper's
         fields = architecture.converging_fields(fields, facts.rare_share)
-    if learner.settings["parameters"]:
+    if learner.settings["parameters"]:  # the model is resized to this number of parameters
         wanted = learner.settings["parameters"]
         fields = sized_fields(architecture, fields, encoding, trees, wanted, name)
 
@@ -63,7 +63,8 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
         len(work.corpora),
         work.device,
         learner.settings["precision"],
-        # Some wide models are faster in their own `forward`, but only where nothing is padded.
+        # Some wide models are faster in their own (stock) `forward`, but only where nothing is
+        # padded. None lets the group choose.
         stock=None if learner.in_blocks else False,
         architecture=architecture,
     )

@@ -5,7 +5,8 @@ sentences. Its differences between languages then show how fast it starts, and n
 learn. So every table marks it.
 
 A stored result is a list of lines, one for each way of scoring the model and each stage of its
-training. A line names itself under `row`, and its `stage` is 1 at the end of training.
+training. A line names itself under `row`, and its `stage` is 1 at the end of training. A result's key
+is its model, fold, order and `comp`, which is the value of a switch that the order's name omits.
 """
 
 from dataclasses import replace
@@ -78,6 +79,7 @@ class Learning:
         """Return the name of the trigram that scores the same tokens as a model's own row."""
         searches = "beam" in self._folder.stored_settings()[model]
         sums_over_trees = model.endswith(MARGINAL) or searches
+        # A parser that is scored on one tree is compared with a trigram of the same actions.
         if model.endswith(("-td", "-lc", "-bu")) and not sums_over_trees:
             return "3gram" + model[-3:]
         return "3gram"
@@ -86,7 +88,8 @@ class Learning:
     def verdicts(self) -> pd.DataFrame:
         """Each model's mean loss and its trigram's in each fold, and whether it has `learnt`.
 
-        A diverged run is left out. A fold that lacks its trigram has no row.
+        A diverged run is left out, and a model has not learnt if all its runs in the fold diverged.
+        A fold that lacks its trigram has no row.
         """
         if self.runs.empty:
             return pd.DataFrame(columns=[*self._keys, "bits_per_word", "trigram", "learnt"])
@@ -107,6 +110,7 @@ class Learning:
             # `has_diverged` compares a model's runs, so each model and treebank poses as one model.
             posing = runs.assign(model=runs.groupby(["model", "comp"]).ngroup())
             return has_diverged(posing.drop(columns=BITS_PER_SENTENCE))
+        # If any result lacks its bits per sentence, all are judged by their perplexities.
         is_lacking = runs[BITS_PER_SENTENCE].isna() & runs["bits_per_word"].notna()
         return has_diverged(runs.drop(columns=BITS_PER_SENTENCE) if is_lacking.any() else runs)
 

@@ -38,7 +38,8 @@ class FrequencyReader:
                 "--counts COLUMN for counts or rates, or --language, such as en"
             )
         self._settings = settings
-        # The first table decides this, so that a count has the same log in any later one.
+        # If some counts are 0, the smallest other count is added to all. The first table decides
+        # this, so that a count has the same log in any later one. Until then it is None.
         self._added_to_counts: float | None = None
 
     def log_frequencies(self, rows: WordRows) -> Floats:
@@ -80,6 +81,7 @@ def _checked_logs(rows: WordRows, name: str) -> Floats:
     known = values[~np.isnan(values)]
     low, median, high = np.quantile(known, [0, 0.5, 1])
     is_too_wide = max(high - low, high, -low) > _WIDEST_LOGS
+    # Raw frequencies are those of which no log was taken. They are never negative.
     is_raw = high <= _LARGEST_PROPORTION or max(median, -low) < _RAW_MEDIAN_SHARE * high
     if is_too_wide or (is_raw and high > 0 and median >= 0):
         spread = f"{name} goes from {low:g} to {high:g}, with the median {median:g}"

@@ -90,6 +90,7 @@ class TrainingCorpus:
         # Check that the stored tokens stand where `mem` would put them.
         lengths = plain.sentences.lengths
         places = np.arange(len(found.after)) - np.repeat(plain.sentences.offsets[:-1], lengths)
+        # No token follows a sentence's first word or its last.
         is_inner = (places > 0) & (places < np.repeat(lengths - 1, lengths))
         has_token = found.after != NO_MEMORY
         if not np.array_equal(has_token, is_inner & (places % (mem - 1) == 0)):
@@ -243,10 +244,10 @@ def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
 
 
 def _our_dataset(
-    name: str, typed: str | None, options: dict[str, Any], tokens: TokenOptions
+    name: str, config_name: str | None, options: dict[str, Any], tokens: TokenOptions
 ) -> TrainingCorpus:
     dataset = open_dataset(name, **options)
-    language, grammar = dataset.language(typed), dataset.source.grammar
+    language, grammar = dataset.language(config_name), dataset.source.grammar
     splits = {
         str(split): SplitData(dataset.derivations(language, split), dataset.has_trees)
         for split in _SPLITS
@@ -269,7 +270,7 @@ def _files(options: TrainOptions) -> tuple[dict[str, SplitData], Provenance]:
         settings[f"{split} file"] = Path(path).name
         if Path(path).is_file():
             settings[f"{split} file's SHA-256"] = file_digest(Path(path))
-    name = next(iter(settings.values()))
+    name = next(iter(settings.values()))  # the first file's name
     return splits, Provenance(name, data_settings=settings, source={"name": name, "kind": "files"})
 
 
