@@ -14,6 +14,7 @@ from hf_synlm import InputError
 from hf_synlm.arrays import Sequences
 from hf_synlm.evaluation.suites.files import read_suites
 from hf_synlm.evaluation.suites.formulas import Formula
+from hf_synlm.evaluation.suites.pairs import PairLayout
 from hf_synlm.evaluation.suites.proportions import mean_interval
 from hf_synlm.models.loading import load_model
 from hf_synlm.models.neural import prefixes
@@ -215,6 +216,18 @@ def test_minimal_pairs_in_each_format(synlm, write, tmp_path, name, text, flags)
         regions = pd.read_csv(tmp_path / "r.csv")
         assert list(regions.content) == [sentence for pair in PAIRS for sentence in pair]
         assert list(regions.correct[::2]) == [1, 0, 1]
+
+
+def test_a_suite_about_licensing_is_not_taken_for_a_licence(write, tmp_path):
+    for name in ("licensed.csv", "license_npi.csv", "unlicensed.csv", "LICENSE-MIT.txt"):
+        write(name, "good,bad\na b e,a c e\n")
+    names = [suite.name for suite in read_suites(tmp_path)]
+    assert names == ["license_npi", "licensed", "unlicensed"]
+
+
+def test_a_column_is_not_taken_for_one_that_lacks_its_punctuation():
+    frame = pd.DataFrame(PAIRS, columns=["good", "bad"]).assign(**{"No": "x", "No.": list("aab")})
+    assert [suite.name for suite in read_suites(frame, PairLayout(group="no."))] == ["a", "b"]
 
 
 @pytest.mark.parametrize("saved", [False, True], ids=["data frame", "Excel"])

@@ -106,11 +106,11 @@ class Table:
 
     @cached_property
     def names(self) -> list[str]:
-        """The headers as `column_name` spells them. Any that would be alike keep their marks."""
+        """The headers as `column_name` spells them. Any that would be alike keep punctuation."""
         names = [column_name(header) for header in self.header]
         uses = Counter(filter(None, names))
         return [
-            "_".join(header.lower().split()) if uses[name] > 1 else name
+            _punctuated_name(header) if uses[name] > 1 else name
             for name, header in zip(names, self.header, strict=True)
         ]
 
@@ -133,6 +133,8 @@ class Table:
             raise error_at(self.path, None, f"there is no column {name!r}; there are {known}")
         if typed.count(name.strip()) > 1:
             raise error_at(self.path, None, f"the column {name!r} appears twice")
+        if _punctuated_name(name) in self.names:  # `no.` is the column `No.`, even beside a `No`
+            return self._place_of(_punctuated_name(name))
         return self._place_of(column_name(name))
 
     def find_all(self, names: Names) -> list[int]:
@@ -189,8 +191,9 @@ class Table:
         """Return the cells of a column that a model will read, as they were typed.
 
         Raises:
-            InputError: If a program has changed a cell, as Excel does with `1-Mar` and Ibex with
-                a comma. The model would read other text than people did.
+            InputError: If a program has changed a cell, as Excel does with `1-Mar`, and the
+                experiment platform Ibex with a comma. The model would read other text than people
+                did.
         """
         self._refuse_flaws(column, as_text=True)
         cells = self.typed(column)
@@ -328,6 +331,10 @@ def name_list(names: Names) -> list[str]:
     if isinstance(names, int):
         return [str(names)]
     return [str(name) for name in names or ()]
+
+
+def _punctuated_name(header: str) -> str:
+    return "_".join(header.lower().split())
 
 
 def _as_text(value: Any) -> str:

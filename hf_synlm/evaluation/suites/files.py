@@ -31,6 +31,8 @@ from hf_synlm.io.tables import (
 )
 
 _SUFFIXES = (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".txt")
+# Such as README.txt and LICENSE-MIT.txt. A suite may well be called licensed_npi or license.csv.
+_ABOUT_A_FOLDER = re.compile(r"readme.*|licen[cs]es?([-_. ].*)?\.txt", re.IGNORECASE)
 _STARTS_AS_JSON = re.compile(r'[\s\[]*\{\s*"')
 _STARTS_AS_CLAMS = re.compile(r"\s*(true|false) *\t", re.IGNORECASE)
 
@@ -59,6 +61,7 @@ def read_suites(
     for number, source in enumerate(sources, 1):
         if isinstance(source, pd.DataFrame):
             suites = pair_suites(frame_table(source), layout, "pairs")
+            # A data frame has no name, so its place among the sources stands for one.
             found += [(number, suite) for suite in suites]
             continue
         is_folder = Path(source).is_dir()
@@ -93,7 +96,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
     """
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
-        is_about_folder = re.match(r"readme|licen[cs]e", path.name, re.IGNORECASE)
+        is_about_folder = _ABOUT_A_FOLDER.fullmatch(path.name)
         is_candidate = table_suffix(path) in _SUFFIXES and path.is_file()
         if is_candidate and not (is_hidden or is_about_folder):
             yield path
