@@ -185,7 +185,7 @@ def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
         "strategy": encoding.strategy,
         "block_size": block_size,
     }
-    if encoding.subwords.counts is not None:  # only a newly trained tokenizer knows its text
+    if encoding.subwords.counts is not None:  # the words of its training text are known
         recorded["preparation"] = vars(encoding.subwords.preparation)
     model.config.synlm = getattr(model.config, "synlm", {}) | recorded
 

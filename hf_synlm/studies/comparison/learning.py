@@ -5,8 +5,8 @@ sentences. Its differences between languages then show how fast it starts, and n
 learn. So every table marks it.
 
 A stored result is a list of lines, one for each way of scoring the model and each stage of its
-training. A line names itself under `row`, and its `stage` is 1 at the end of training. A result's key
-is its model, fold, order and `comp`, which is the value of a switch that the order's name omits.
+training. A line names itself under `row`, and its `stage` is 1 at the end of training. A result's
+key is its model, fold, order and `comp`, the value of a switch that the order's name omits.
 """
 
 from dataclasses import replace
