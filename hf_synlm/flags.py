@@ -71,9 +71,9 @@ WEIGHTING = Option(
 )
 UNIT = Option(
     "What is scored: bits per sentence, including the sentence's end, or each model's perplexity "
-    "as in the paper.  [default: bits]"
+    "as in the paper by Kuribayashi et al. (2024).  [default: bits]"
 )
 KEEP_DIVERGED = Option(
-    "Also score runs whose training diverged, as the paper does.  [default: no]",
+    "Also score runs whose training diverged, as Kuribayashi et al. (2024) do.  [default: no]",
     names="--keep-diverged/--exclude-diverged",
 )
