@@ -42,7 +42,7 @@ class Kernel(CPUDispatcher):
         self, py_func: Callable[..., Any], locals: dict[str, Any], targetoptions: dict[str, Any]
     ) -> None:
         super().__init__(py_func, locals, targetoptions)
-        self._cleanup = ExitStack()
+        self._cleanup = ExitStack()  # what to undo when `compile` ends, such as the cache's lock
         with suppress(RuntimeError):  # neither the install nor the home folder is writable
             self._cache = _SharedCache(py_func, self._cleanup)
 
@@ -53,7 +53,7 @@ class Kernel(CPUDispatcher):
             if gc.isenabled():
                 gc.disable()
                 self._cleanup.callback(gc.enable)
-            if not isinstance(self._cache, _SharedCache):
+            if not isinstance(self._cache, _SharedCache):  # a cache announces its own misses
                 _announce()
             # Numba would compile a kernel again for each constant that another one passes to it.
             entry_point = super().compile(self.signature or tuple(map(types.unliteral, signature)))
@@ -77,6 +77,7 @@ class _SharedCache(FunctionCache):
         self.cleanup = cleanup
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the cached code. With None, Numba compiles it while the lock is still held."""
         try:
             cached = super().load_overload(signature, context)
             if cached is not None:

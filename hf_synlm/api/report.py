@@ -36,7 +36,8 @@ def report(
         folder: A run folder, or several. Several are pooled, each fold of each as one replicate.
         out: The folder for the report of pooled runs.
         figure_width: The width of the PDF figures, in inches.
-        unit: For a word-order run, `bits` or `paper` in place of the folder's own unit.
+        unit: For a word-order run, what is scored in place of the folder's own unit: `bits` per
+            sentence, or perplexity as in the `paper`.
 
     Returns:
         The tables, as `load_run` gives them.

@@ -14,7 +14,7 @@ PENN_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-":
 # Each bracket with its escape, and each escape with its bracket.
 _BRACKETS = PENN_ESCAPES | {bracket: escape for escape, bracket in PENN_ESCAPES.items()}
 _ESCAPE = regex.compile("|".join(PENN_ESCAPES))
-# The different spellings of each kind of quotation mark.
+# The spellings of each kind of quotation mark: double opening and closing, then single ones.
 _QUOTES = ('"', "``", "“"), ('"', "''", "”"), ("'", "`", "‘"), ("'", "’")
 _ENDS_IN_CLITIC = regex.compile(rf"(.*?\w)({CLITIC})|(can)(not)", regex.IGNORECASE)
 _CLITIC_ALONE = regex.compile(CLITIC, regex.IGNORECASE)
@@ -106,6 +106,7 @@ class Preparation:
         clitics = with_clitic <= _STRAY_WORDS_WITH_CLITIC * len(words)
         lowercase = not any(map(_has_capital, pieces))
         has_commas_only_in_words = "," in "".join(pieces) and "," not in words  # as in 1,000
+        # In tokenized lower-case text, marks may be strays that outlived the dropping of the rest.
         drops: bool | None = False
         if tokenize and not any(map(is_punctuation, words)):
             drops = True

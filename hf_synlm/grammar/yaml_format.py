@@ -60,7 +60,10 @@ class _Document(Schema):
 
 
 class _RuleText(NamedTuple):
-    """A rule whose right side has not yet been sorted into words and nonterminals."""
+    """A rule whose right side has not yet been sorted into words and nonterminals.
+
+    `roles` has the ROLE of each `ROLE:Child` on the right, and "" for a child without one.
+    """
 
     left: str
     right: list[str]
@@ -97,7 +100,7 @@ def read_yaml_grammar(
     file_endings = {name: entry for entry in document.endings for name in entry.classes}
     endings = file_endings | dict(changes.endings)
     seed = document.seed if changes.seed is None else changes.seed
-    # A file's seed is for its own pseudo-words. Only if it has none is the seed for its base's.
+    # A file's seed is for its own pseudo-words, or for its base's if the file has none of its own.
     base_seed = changes.seed if document.pseudowords else seed
     base = load_base(document.base, LexiconChanges(base_seed, endings)) if document.base else None
     classes = (*(base.word_classes if base else ()), *document.pseudowords)
@@ -112,6 +115,7 @@ def read_yaml_grammar(
     ]
     rules += _rules(document, {rule.left for rule in rules}, switches, source, lines, mistakes)
 
+    # No pseudo-word may be spelt like a word that the grammar has already.
     taken = {item.text for rule in rules for item in rule.right if isinstance(item, Word)}
     lexicon_seed = 1 if seed is None else seed
     with _errors_at(source, lines.get(("pseudowords",))):

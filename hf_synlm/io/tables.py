@@ -141,6 +141,7 @@ def joined_tables(tables: Sequence[Table]) -> Table:
     """
     first = tables[0]
     columns = [PackedCells() for _ in first.header]
+    # By column, these are the workbook cells that may not hold what was typed, with their files.
     flaws: dict[int, list[tuple[object, Flaw]]] = defaultdict(list)
     for table in tables:
         for place, own_place in enumerate(_matching_columns(first, table)):
@@ -269,6 +270,7 @@ def _table(path: str | Path, records: Records) -> Table:
         lines.append(np.array(batch_lines))
         for column, cells in zip(columns, zip(*batch_rows, strict=True), strict=True):
             if is_csv and "'" in "".join(cells):
+                # Take off the apostrophes that keep a spreadsheet from reading cells as formulas.
                 cells = tuple(map(from_spreadsheet_text, cells))
             column.extend(cells)
     if not lines:
@@ -289,7 +291,8 @@ def _fitting_rows(path: str | Path, records: Records) -> Iterator[Record]:
         starts_a_file = cells[0].startswith(_BYTE_ORDER_MARK)
         if starts_a_file:
             cells[0] = cells[0][1:].strip('"')
-        if cells == header and records.line and (width > 1 or starts_a_file):
+        has_header = bool(records.line)  # a table without one has the line 0
+        if cells == header and has_header and (width > 1 or starts_a_file):
             note_at(path, line, "the header stands here again, and was skipped")
             continue
         lengths.add(len(cells))

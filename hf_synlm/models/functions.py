@@ -29,16 +29,17 @@ class FunctionLearner(Learner):
     """Fits a user's model by calling their function on the training sentences."""
 
     def reads(self) -> set[str]:
+        """Return the names of the study's settings that matter to this model."""
         return super().reads() | {"training_seed"}
 
     def check(self) -> None:
-        self.require_no_fields()
+        self.require_no_fields()  # a function has no config whose fields a user could set
 
     def fit(self, work: Workload) -> Stages:
         [corpus] = work.corpora
         [seed] = work.seeds
         fit = cast(Function, self.design.architecture).fit
-        for stage in self.stages:
+        for stage in self.stages:  # a stage is a share of the training sentences
             train = training_share(corpus.train, stage)
             bits = _seeded(seed, partial(_fit_to, train, fit))
             if not callable(bits):
@@ -90,6 +91,7 @@ class FunctionModel(WordModel):
             )
         sizes = np.array([len(costs) for costs in bits])
         nats = math.log(2) * np.concatenate(bits)
+        # The offsets count each sentence's words and its end.
         by_word = np.array_equal(sizes, np.diff(words.offsets))
         if not by_word:
             if (sizes != 1).any():

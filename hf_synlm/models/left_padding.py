@@ -45,7 +45,8 @@ def skip_left_padding(model: Any) -> Any:
 def _with_positions(model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Add `position_ids` to the arguments of `forward`, and ignore each row's first label.
 
-    The first real token has only padding before it, so it must not be scored.
+    The first real token has only padding before it, so it must not be scored. As in any hook of
+    PyTorch, a result of None leaves the arguments as they are.
     """
     parameters = inspect.signature(model.forward).parameters
     named = dict(zip(parameters, arguments, strict=False)) | keywords
@@ -55,6 +56,7 @@ def _with_positions(model: Any, arguments: tuple[Any, ...], keywords: dict[str, 
         inputs = named.get("inputs_embeds")
     if inputs is None or getattr(mask, "ndim", None) != 2:
         return None
+    # With a cache, the mask covers the earlier tokens too, so only its last columns are new.
     tokens_read = mask.long().cumsum(1)[:, -inputs.shape[1] :]
     # The RoBERTa family counts real tokens by itself, and not from 0.
     counts_itself = any(

@@ -20,7 +20,8 @@ class Section:
         title: Its heading.
         text: The paragraph under the heading.
         tables: Its tables, which come after its figures.
-        figures: Functions that draw a figure each, by the names of their PDF files.
+        figures: Figures, or functions that draw one each, by the names of their PDF files. A figure
+            that is drawn already keeps its width.
         files_only: The names of figures that are written as files, but are not in the page.
     """
 
@@ -73,6 +74,7 @@ class Page:
 
     def _commands(self) -> list[str]:
         """Return the commands that repeat the run, or each of the pooled runs."""
+        # A pooled report has `runs`, each run's commands by its name. A lone run is `results`.
         runs = self.description.get("runs") or {"results": self.description["commands"]}
         commands = []
         for name, of_run in runs.items():

@@ -57,13 +57,13 @@ class Stepper(ABC):
         Args:
             states: [states] The prefixes.
             subwords: [states] The subword, or `</s>`, that each has to read next.
-            first_action: The id of the first action.
+            first_action: The id of the first parser action. Lower ids are subwords and `</s>`.
             floors: [states] A subword whose log probability is at most this will be pruned. So a
                 stepper may give it -inf, if that saves work.
 
         Returns:
             [states, 2 + actions] The log probability of the given subword (`READ`), of any subword
-            at all (`ANY_SUBWORD`), and of each action.
+            but `</s>` (`ANY_SUBWORD`), and of each action.
         """
         parts = self.parts_of(len(states), first_action)
         picked = [self._picked(states[part], subwords[part], first_action) for part in parts]

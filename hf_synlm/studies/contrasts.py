@@ -66,7 +66,7 @@ def contrast_of(
         value,
         units,
         by=_groups(table, by, taken=[*factors, *units]),
-        where=selections,
+        where=_by_column(table, selections),
         matched=matched,
         overlaps=overlaps,
     )
@@ -82,16 +82,23 @@ def _read(path: Path, columns: list[str]) -> Table:
     return read_table(path, lambda names: not wanted.isdisjoint(names), some(columns))
 
 
-def _selections(where: Names) -> dict[str, tuple[str, ...]]:
+def _selections(where: Names) -> list[tuple[str, tuple[str, ...]]]:
     typed = [where] if isinstance(where, str) else list(where or ())
-    selections = dict(map(parse_selection, typed))
-    if len(selections) < len(typed):
+    return [parse_selection(text) for text in typed]
+
+
+def _by_column(
+    table: Table, selections: list[tuple[str, tuple[str, ...]]]
+) -> dict[str, tuple[str, ...]]:
+    """Return the levels of `--where` by column, and refuse a column named twice in any spelling."""
+    places = {table.find(column) for column, _ in selections}
+    if len(places) < len(selections):
         raise InputError('--where names a column twice; list its levels once, as in "region: 3,4"')
-    return selections
+    return dict(selections)
 
 
 def _groups(table: Table, by: Names, taken: list[str]) -> tuple[str, ...]:
-    """Return the columns of `--by`. By default each model has a row."""
+    """Return the columns of `--by`. By default it is `model`, unless that is `taken`."""
     if by is None:
         has_models = "model" in table.names and "model" not in map(column_name, taken)
         return ("model",) if has_models else ()
@@ -102,7 +109,11 @@ def _groups(table: Table, by: Names, taken: list[str]) -> tuple[str, ...]:
 
 
 def _overlaps(folder: Path) -> dict[str, float]:
-    """Return the `overlap` of `student_mean` for each column of folds, if this is a run folder."""
+    """Return `Design.overlaps` for the tables of a run folder, or nothing for another folder.
+
+    Folds share training data, so their interval is widened by a test set's size over a training
+    set's.
+    """
     if not (folder / "results.jsonl").is_file():
         return {}
     description = RunFolder(folder).description

@@ -76,7 +76,8 @@ def publish(
         notes: Warnings, which are shown to the user and added to the report.
         for_paper: Also write the files for a paper, as in `write_outputs`.
         figure_width: The width of the PDF figures, in inches.
-        known: Files that hf_synlm wrote before the folder kept a list of them.
+        known: The digests of files that hf_synlm wrote before the folder kept its own list of
+            them. These files may be replaced too.
 
     Returns:
         The report's main tables as text.

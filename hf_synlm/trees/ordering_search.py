@@ -190,7 +190,11 @@ def _search(counts: RelationCounts, cost: _Cost, usual_order: Ints, usual_sides:
 def _count(
     sizes: Ints, roles: Ints, relation_of_role: Ints, count: int
 ) -> tuple[Ints, Ints, Ints, Ints]:
-    """Return the four arrays of `RelationCounts`, for `count` relations."""
+    """Return the four arrays of `RelationCounts`, for `count` relations.
+
+    The nodes are in preorder, and `sizes` counts the nodes of each one's subtree. `roles` gives a
+    dependent's index into `relation_of_role`, and is negative for a head.
+    """
     sides = np.zeros((count, 2), np.int64)
     nearer = np.zeros((count, count, 2), np.int64)
     sibling_words = np.zeros((count, count), np.int64)

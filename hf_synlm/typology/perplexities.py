@@ -66,8 +66,9 @@ def read_perplexities(table: Table, orders: Orders, cost: str = "perplexity") ->
 
     Returns:
         A row for each run, with the `RUN_COLUMNS` and the cost. The column `failed` marks the runs
-        whose cost is empty. The columns `perplexity`, `parameters` and `learnt` are kept if the
-        table has them. A fold in which most of a model's orders failed is left out.
+        whose cost is empty. The columns `perplexity`, `parameters` (the model's size) and `learnt`
+        (whether a neural model does as well as a trigram) are kept if the table has them.
+        A fold in which most of a model's orders failed is left out.
     """
     values = table.optional_numbers(table.find(cost))
     runs = pd.DataFrame(
@@ -230,4 +231,5 @@ def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
 
 def corpus_name(order: str, comp: str) -> str:
     """Return a language's name for a message: its `order`, and its `comp` if it has one."""
+    # A grammar without variants has the comp "-".
     return f"{order} {comp.strip('-')}".strip()

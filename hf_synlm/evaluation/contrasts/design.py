@@ -48,8 +48,8 @@ class Design:
         matched: A row counts only if every condition has one that agrees with it in these columns.
             For a study of word orders they are the grammar's other switches, so that a missing
             order cannot pass for an effect.
-        overlaps: For a unit such as the fold, whose values share training data, the `overlap` by
-            which `student_mean` widens the interval.
+        overlaps: For a unit such as the fold, whose values share training data, a test set's size
+            over a training set's. `intervals.student_mean` widens the interval by it.
     """
 
     comparisons: tuple[Comparison, ...]

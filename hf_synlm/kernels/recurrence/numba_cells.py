@@ -1,4 +1,8 @@
-"""The cells of `plain_cells` for float32 on a CPU, which finish a row while it is in the cache."""
+"""The cells of `plain_cells` for float32 on a CPU, which finish a row while it is in the cache.
+
+`levels` explains rows, slots, levels and links. A memory is an LSTM's cell state, and a member is
+one of the models that run as a group.
+"""
 
 import numpy as np
 from torch import Tensor
@@ -7,7 +11,7 @@ from hf_synlm.arrays import Array, inlined, subroutine, vectorised
 from hf_synlm.kernels.exponentials import sigmoid, tanh
 from hf_synlm.kernels.recurrence.levels import Level, Links
 
-_ONE = np.float32(1)
+_ONE = np.float32(1)  # a plain 1 would make Numba compute in float64
 # Stand-ins for what a layer or level lacks, so that each kernel is compiled once.
 _NO_VALUES = np.empty((0, 0, 0), np.float32)
 _NO_LINKS = (np.empty((0, 0), np.int32),) * 3
@@ -238,6 +242,7 @@ def backward_level(
     `next_row` and `slots` are the `Links`, and `start`, `size` and `following` the `Level`. `spare`
     is working memory.
     """
+    # The next level's slots begin at `stop`, and the two `grad_next` arrays count from there.
     is_linked, stop, width = len(slots) > 0, start + size, grad_output.shape[2]
     grad_hidden, grad_cell = spare[0], spare[1]
     for member in range(len(gates)):

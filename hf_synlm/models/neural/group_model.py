@@ -44,6 +44,7 @@ class GroupModel(EncodedModel):
         return GroupModel(self.name, self.group.alone(index), self.encoding, self.block_size)
 
     def stepper(self) -> Stepper:
+        # A stock group is one ordinary Hugging Face model, which holds its own weights.
         weights = None if self.group.stock else self.group.weights
         return self.group.architecture.stepper(self.group.model, weights)
 
@@ -65,6 +66,7 @@ class GroupModel(EncodedModel):
     def _sentence_nats(self, sentences: Sequence[Sequences]) -> Floats:
         """Return [members, tokens and ends]: the costs with every sentence read alone."""
         group, context = self.group, context_size(self.group.config)
+        # The members' sentences differ only in order, so the first member's lengths stand for all.
         if context is None or sentences[0].lengths.max() < context:
             return group.scored_nats(sentences)
         # Like a saved model, this one reads a sentence that is too long in overlapping windows.
@@ -72,5 +74,5 @@ class GroupModel(EncodedModel):
         for index, member in enumerate(sentences):
             framed = member.ended_by(END).started_by(END)
             nats = token_costs(group.member(index).to(group.device), framed).nats
-            costs.append(np.delete(nats, framed.offsets[:-1]))
+            costs.append(np.delete(nats, framed.offsets[:-1]))  # the opening `</s>` has no cost
         return np.stack(costs)

@@ -14,8 +14,8 @@ from hf_synlm.models.forward import StateCache, causal_output
 class RecurrentConfig(SynlmConfig):
     """The config of a recurrent model.
 
-    The defaults are that paper's LSTM. Its simple recurrent network (SRN) has `cell="tanh"`, and
-    both sizes 64.
+    The defaults are the LSTM of Kuribayashi et al. (2024). Their simple recurrent network (SRN) has
+    `cell="tanh"`, and both sizes 64.
 
     Attributes:
         cell: `lstm`, or `tanh` for a simple recurrent network.
@@ -45,7 +45,7 @@ class RecurrentConfig(SynlmConfig):
 
 
 class RecurrentCache(StateCache):
-    """The layers' hidden states, and an LSTM's memories, each as [layers, rows, hidden]."""
+    """The layers' hidden states, and an LSTM's cell states, each as [layers, rows, hidden]."""
 
     batch_axis = 1
 
@@ -66,6 +66,7 @@ class RecurrentForCausalLM(SynlmModel):
             config.hidden_size,
             config.num_hidden_layers,
             batch_first=True,
+            # PyTorch applies this only between layers, and warns if there is just one.
             dropout=config.dropout if config.num_hidden_layers > 1 else 0,
         )
         self.projection: nn.Linear | None = None

@@ -89,6 +89,7 @@ def _estimate(
             backoff[node] = types[node] / (tokens[node] + types[node])
         context, symbol = key[node] >> TOKEN_BITS, key[node] & TOKEN_MASK
         if node > START_NODE and symbol < first_memory:
+            # The suffix is the n-gram without its first token. A unigram's is the root, node 0.
             lower = probability[suffix[node]] if suffix[node] else uniform
             total = tokens[context] + types[context]
             probability[node] = (counts[node] + types[context] * lower) / total

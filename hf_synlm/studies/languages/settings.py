@@ -70,13 +70,14 @@ class LanguagesSettings(ComparisonSettings):
     models: Annotated[
         CommaList[str], Option("The models to train, with commas between them.", "NAMES")
     ] = ["3gram"]
-    # These are for a grammar's samples, so they have no flags here.
+    # These inherited settings are for a grammar's samples. Declaring them again drops their flags.
     sentences: Sentences = 20_000
     pairs: PairCount = 0
     parses: ParseCount = 100
 
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
+        """Return a config file's setting, with its paths taken from that file's `folder`."""
         if name == "treebanks" and value:
             return [_treebank_beside(folder, item) for item in listed(value)]
         if name == "ordering" and value:

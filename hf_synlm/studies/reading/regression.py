@@ -79,7 +79,8 @@ class Regression:
         selection: The rows that are used, and why the others are not.
         word_of: [observations] Each one's word.
         times: [observations] Each one's response.
-        clusters: [observations] Each one's block, among the blocks that have any.
+        clusters: [observations] Each one's block, among the blocks that have any. The standard
+            errors allow for dependence within a block.
 
     Raises:
         InputError: If too few words are left.
@@ -138,7 +139,7 @@ class Regression:
                 raise InputError(f"the predictor {name} is constant: {cause}")
             own = _dense_design({name: self.predictors[name]}, self.word_of)
             fit = LeastSquares(self._baseline.beside(own).parts, self.times)
-            if not fit.is_kept[-1]:
+            if not fit.is_kept[-1]:  # the fit drops a column that the others determine
                 cause = "follows exactly from the baseline, so it can add nothing"
                 raise InputError(f"the predictor {name} {cause}")
             if fit.fits_exactly:
@@ -256,6 +257,7 @@ class Regression:
         if numbers:
             design = design.beside(_dense_design(numbers, np.arange(len(self.times))))
         for term in filter(lambda term: term.has_factor, self._terms):
+            # A row has one entry, in the column of its level.
             row_starts = np.arange(len(term.codes) + 1)
             shape = (len(term.codes), len(term.levels))
             matrix = csr_array((term.values, term.codes, row_starts), shape=shape)
