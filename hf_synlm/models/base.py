@@ -115,7 +115,7 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
     `forward.StateCache`.
     """
 
-    _is_stateful = True  # so `generate` never tries to take back a token, as in assisted decoding
+    _is_stateful = True  # the cache cannot take a token back; only some transformers versions ask
 
     @classmethod
     def _supports_default_dynamic_cache(cls) -> bool:
