@@ -132,6 +132,7 @@ def test_true_and_false_count_as_1_and_0():
         (THREE_ITEMS, ["cond: a vs b", "cond: b vs a", *FLAGS], "cond is named twice"),
         (THREE_ITEMS, ["cond: a vs b"], "--over; the columns are item, cond, rt"),
         (THREE_ITEMS, ["cond: a vs b", *FLAGS, "--where", "item: 1"], "and there is 1"),
+        (THREE_ITEMS, ["cond: a vs b", *FLAGS, "--where=item: 1", "--where=Item: 2,3"], "twice"),
         ("item,cond,rt\n1,a,1\n2,b,2\n", ["cond: a vs b", *FLAGS], "and there are none"),
         (THREE_ITEMS + ",a,3\n", ["cond: a vs b", *FLAGS], "line 8: this row is compared, but"),
         (THREE_ITEMS + "3,a,inf\n", ["cond: a vs b", *FLAGS], "line 8: the rt is infinite"),
