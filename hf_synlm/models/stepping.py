@@ -95,7 +95,7 @@ class SteppingModel(StatelessModel):
     When the `forward` of a subclass is given a `cache`, it must return the result of `stepped`.
     """
 
-    _is_stateful = True  # this tells `generate` that it cannot take tokens back
+    _is_stateful = True  # the cache cannot take a token back; only some transformers versions ask
 
     def stepper(self) -> Stepper:
         """Return a new stepper for this model, as its architecture makes one."""

@@ -85,7 +85,10 @@ class ComparisonSettings(StudySettings):
     training: Annotated[
         RecipeName,
         AnyCase,
-        Option("How neural models are trained: until they converge, or as in the paper."),
+        Option(
+            "How neural models are trained: until they converge, or as in Kuribayashi et al. "
+            "(2024)."
+        ),
     ] = "converging"
     epochs: Annotated[
         Positive | None,
