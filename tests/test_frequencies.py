@@ -133,6 +133,13 @@ def test_grambank_needs_no_mapping(grambank, write):
         votes_for(SIX, grambank)
 
 
+def test_the_advice_on_an_unclear_grambank_cell_names_that_features_own_codes(write):
+    rows = [list(row) for row in [GRAMBANK, *grambank_rows()]]
+    rows[1][rows[0].index("GB193")] = "before"
+    with pytest.warns(InputWarning, match="GB193.* such as 1 or 2"):
+        votes_for(PAPER, write("wide.csv", "\n".join(map(",".join, rows))))
+
+
 def test_a_switch_that_the_database_lacks_is_averaged_over(grambank, synlm, write):
     runs = pd.DataFrame(
         {"order": PAPER.names, "perplexity": 10 + np.random.RandomState(0).rand(64)}

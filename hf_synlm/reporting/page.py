@@ -28,7 +28,7 @@ class Section:
     title: str
     text: str = ""
     tables: list[TextTable] = field(default_factory=list)
-    figures: "dict[str, Figure | Callable[[], Figure]]" = field(default_factory=dict)
+    figures: "dict[str, Callable[[], Figure]]" = field(default_factory=dict)
     files_only: Collection[str] = ()
     _drawn: "dict[tuple[str, float | None], Figure]" = field(
         default_factory=dict, init=False, repr=False
@@ -39,8 +39,7 @@ class Section:
         from hf_synlm.reporting.figure_files import drawn
 
         if (name, width) not in self._drawn:
-            draw = self.figures[name]
-            self._drawn[name, width] = drawn(draw, width) if callable(draw) else draw
+            self._drawn[name, width] = drawn(self.figures[name], width)
         return self._drawn[name, width]
 
 

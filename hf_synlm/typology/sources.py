@@ -28,7 +28,7 @@ from hf_synlm.typology.databases import (
     read_cldf,
     read_language_table,
 )
-from hf_synlm.typology.grambank import grambank_features, wals_code
+from hf_synlm.typology.grambank import grambank_answers, grambank_features, wals_code
 from hf_synlm.typology.perplexities import order_names
 from hf_synlm.typology.votes import UNKNOWN, WEIGHTINGS, Ballot, Votes
 
@@ -110,8 +110,8 @@ def _features(orders: Orders) -> Features:
     for switch in orders.named:
         for feature, codes in _codes(switch).items():
             features[feature] |= codes
-    stand_ins = {name: {"0", "1"} for feature in features for name in grambank_features(feature)}
-    return features | {name: codes for name, codes in stand_ins.items() if name not in features}
+    stand_ins = [name for feature in features for name in grambank_features(feature)]
+    return features | {name: grambank_answers(name) for name in stand_ins if name not in features}
 
 
 def _built_in(orders: Orders, weighting: str) -> Votes:

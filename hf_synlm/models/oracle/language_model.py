@@ -18,12 +18,13 @@ from hf_synlm.models.words import WordModel
 
 
 def _shannon_entropy(probabilities: Floats) -> float:
-    return max(0, -probabilities @ np.log2(probabilities))  # rounding can give just under 0
+    bits = float(-probabilities @ np.log2(probabilities))
+    return max(0.0, bits)  # rounding can give just under 0
 
 
 def _renyi_entropy(probabilities: Floats) -> float:
     """Return Rényi's entropy of order 1/2, in bits."""
-    return max(0, 2 * math.log2(np.sqrt(probabilities).sum()))
+    return max(0.0, 2 * math.log2(np.sqrt(probabilities).sum()))
 
 
 # Each measure is a function of the nonzero probabilities of what can come next: a word, or the end.

@@ -28,6 +28,7 @@ class FewShotLearner(Learner):
     placement = "whole"  # one job at a time has the whole machine
 
     def reads(self) -> set[str]:
+        """Return the study's settings that matter here. `pairs` is the number of minimal pairs."""
         return {"pairs", "fewshot", "device"}
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
@@ -99,6 +100,7 @@ class FewShotLearner(Learner):
 def _per_token(scores: Scores, test: Forest) -> float:
     """Return the perplexity per token of the model's own tokenizer.
 
-    The full stop stands for the end of a sentence, so the end itself is not counted.
+    `FewShotModel` puts a full stop after each sentence, which stands for its end. The entry that
+    the scores have for the end itself costs nothing, and is not counted.
     """
     return perplexity(scores.total_nats, len(scores.nats) - len(test))

@@ -56,6 +56,7 @@ class RecurrentStepper(TensorStepper):
         """Compute the vectors of the `new` states from their parents and the `tokens`."""
         rows = self.pool.member[new] * self.config.vocab_size + tokens
         inputs = TableRows(self.token_gates.flatten(0, 1), rows)
-        step_layers(self, "layers.{}", self.config.num_hidden_layers, new, inputs)
+        weight_names = "layers.{}"  # such as layers.weight_ih_l0
+        step_layers(self, weight_names, self.config.num_hidden_layers, new, inputs)
         self.pool.parent[new] = NO_STATE  # nothing reads the earlier states again
         return new

@@ -54,7 +54,7 @@ def differences(frame: pd.DataFrame, unit: str) -> Figure:
         axes.set_yticks(range(len(languages)), shortened(languages))
         axes.set_ylim(len(languages) - 0.5, -0.5)
         axes.set_title(title)
-    figure.supxlabel(f"bits per {unit} above the family's control", size=10)
+    figure.supxlabel(f"bits per {unit} above the control", size=10)
     return figure
 
 

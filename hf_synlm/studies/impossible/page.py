@@ -81,7 +81,8 @@ def _main_caption(run: ImpossibleRun, differences: pd.DataFrame) -> str:
         interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences, {scope}"
     return (
         f"A control's row gives its bits per {run.unit}. The other rows give how many more bits "
-        f"each language of its family takes. A marker counts as a {run.unit}. "
+        f"a language takes than the control above it. A token that a language adds counts as a "
+        f"{run.unit}. "
         f"Mean of {over}{interval}."
     )
 
@@ -103,11 +104,11 @@ def _corpus_section(run: ImpossibleRun) -> Section:
             sizes = [f"{size:,}" for size in (language["sentences"], left_out, language["words"])]
             rows.append([name, *sizes, number(np.nan_to_num(unknown.get(name, 0)), ",.0f")])
     caption = (
-        "The languages of a family hold the same tokens, and so the same unknown ones. The column "
-        "unknown gives their mean number in a test set. Families differ in their tokens, and "
-        "cannot be compared with each other."
+        "Languages with the same control hold the same tokens, and so the same unknown ones. The "
+        "column unknown gives their mean number in a test set. Languages with different controls "
+        "differ in their tokens, and cannot be compared with each other."
     )
-    header = ["family", "sentences", "left out", "tokens", "unknown"]
+    header = ["control", "sentences", "left out", "tokens", "unknown"]
     return Section("The corpus", text, [TextTable(header, rows, caption)])
 
 

@@ -162,7 +162,7 @@ def _sections(run: ReadingRun) -> Iterator[Section]:
             "them gets too low a perplexity, since it has only to predict that a word is unknown."
         )
         figures = {"perplexity": _figure("perplexity", analyses)}
-        yield Section("Gain against perplexity", text, [], figures)  # type: ignore[arg-type]
+        yield Section("Gain against perplexity", text, [], figures)
     if gains["context_words"].nunique() > 1:
         text = (
             "Each model sees only so many words before the one that it predicts. Bars are 95% "
@@ -175,7 +175,7 @@ def _sections(run: ReadingRun) -> Iterator[Section]:
         "words before. Bars are 95% intervals."
     )
     figures = {"surprisal": _figure("surprisal", analyses)}
-    yield Section("Response against surprisal", text, [], figures)  # type: ignore[arg-type]
+    yield Section("Response against surprisal", text, [], figures)
     text = "Each row of the table is counted under the first reason that holds for it."
     yield Section("Rows", text, [_titled(_row_table(analysis), analysis) for analysis in analyses])
     if run.stimuli is not None:

@@ -123,7 +123,11 @@ def mean_table(runs: pd.DataFrame) -> TextTable:
     means = by_model.agg(_mean_of_corpora)
     means.insert(0, "runs", runs.groupby("model").size())
     shown = means.rename(columns=lambda name: name.replace("_", " "))
-    table = TextTable.of(shown, ".5g", "Means over runs." + _about_gaps(by_model))
+    caption = (
+        "Means over runs. Compare bits, since each model's perplexity is per token of its own, and "
+        "an n-gram's leaves out the ends of sentences."
+    )
+    table = TextTable.of(shown, ".5g", caption + _about_gaps(by_model))
     if "parameters" in means:
         for row, count in zip(table.rows, means["parameters"], strict=True):
             row[table.header.index("parameters")] = number(count, ",.0f")

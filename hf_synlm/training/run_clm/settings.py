@@ -34,7 +34,7 @@ Settings = dict[str, Any]
 _FILE_SUFFIXES = (".json", ".yaml", ".yml")
 # These settings are lists of NAME=VALUE.
 _ASSIGNMENT_LISTS = ("dataset_options", "config_overrides")
-# One NAME=VALUE. A comma inside brackets or quotes does not end it.
+# One NAME=VALUE. A comma inside quotes, or inside one level of brackets, does not end it.
 _BETWEEN_COMMAS = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|(?<==)"[^"]*"|(?<==)'[^']*'|[^,])+""")
 # YAML's spellings of null. A setting with such a value counts as not given.
 _LEFT_OUT = ("", "null", "Null", "NULL", "~")
@@ -152,6 +152,7 @@ class _FlagParser(argparse.ArgumentParser):
         text = re.sub("%+", "%%", definition.help)  # argparse would read a lone % as a format
         if isinstance(definition.default, str | int | float):
             text += f" (default: {definition.default})"
+        # --withhold takes a pattern of trees to keep out of training, and there may be several.
         action = "extend" if name == "withhold" else _StoreOnce
         self.add_argument(*_spellings(name), action=action, help=text, **reading)
         # These also get --no_NAME. `tags` needs it because its default is to guess.
@@ -265,7 +266,7 @@ def _assignments(given: Any, place: str) -> Settings:
             parsed = None if value == "None" else parse_value(value)
         except InputError:
             parsed = value
-        # YAML would read the pattern `NP <: Noun` as a mapping.
+        # `withhold` takes a pattern of trees, and YAML would read `NP <: Noun` as a mapping.
         is_pattern = field_name(name) == "withhold" and isinstance(parsed, dict)
         pairs.append((name, value if is_pattern else parsed))
     return _once_each(pairs, place)

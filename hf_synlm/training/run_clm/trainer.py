@@ -162,12 +162,12 @@ class ExactTrainer(Trainer):
             return
         with ModelFolder(folder).replacing_model() as draft, without_progress_bars():
             super().save_model(str(draft), _internal_call=True)
-            # This is a pickle. The card and the record have the recipe.
+            # This is a pickle. The model card and training_record.json list the same settings.
             (draft / TRAINING_ARGS_NAME).unlink(missing_ok=True)
             for name, text in self.descriptions.items():
                 write_atomically(draft / name, text())
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         """Save as the Trainer does, but name the file in the message if the writing fails."""
-        with naming_the_file(Path(output_dir), Path(output_dir)):
+        with naming_the_file(written=Path(output_dir), folder=Path(output_dir)):
             super()._save_optimizer_and_scheduler(output_dir)
