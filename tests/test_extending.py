@@ -154,3 +154,25 @@ def test_a_model_without_a_config_refuses_fields(model, write, tmp_path, no_figu
 def test_a_plugins_path_without_its_suffix_is_refused():
     with pytest.raises(InputError, match=r"a file that ends in \.py"):
         Plugin.named("./my_models").load()
+
+
+def test_a_plugin_file_keeps_the_models_of_a_module_that_it_imports(write, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write("imported_once.py", "import hf_synlm\nhf_synlm.register_model('mine', len)")
+    plugin = Plugin.named(str(write("plugin.py", "import imported_once")))
+    assert [list(plugin.load()) for _ in range(2)] == [["mine"], ["mine"]]
+
+
+def test_a_plugin_module_that_is_not_valid_python_is_refused(write, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write("mistyped.py", "\ndef (")
+    with pytest.raises(InputError, match=r"mistyped\.py, line 2: not valid Python"):
+        Plugin.named("mistyped").load()
+
+
+def test_a_reference_language_is_found_in_any_letter_case():
+    class WithEnglish(GrammarSource):
+        references = ("English",)
+
+    source = WithEnglish(load_grammar("sixorders"))
+    assert source.language("ENGLISH") == source.language("English") == ("English", "-")

@@ -53,6 +53,8 @@ _Registrations = dict[str, _Registration]
 _OF_THIS_PROGRAM: _Registrations = {}
 # A module runs only at its first import, so what it registered then is kept.
 _OF_MODULES: dict[str, _Registrations] = {}
+# A file runs every time, but a module that it imports does not, so its registrations are kept too.
+_OF_FILES: dict["Plugin", _Registrations] = {}
 # While a plugin runs, this takes its registrations. It is None at all other times.
 _of_running_plugin: ContextVar[_Registrations | None] = ContextVar("plugin", default=None)
 
@@ -90,6 +92,7 @@ def register_model(
 
 
 def _architecture_of(name: str, fit: Any, config: Mapping[str, Any] | None) -> Architecture:
+    # A whole family of models, as the package's own are written, has its own name and config.
     if isinstance(fit, Architecture):
         return fit
     if isinstance(fit, type) and hasattr(fit, "config_class"):
@@ -133,7 +136,8 @@ class Plugin:
             Its models, by their names in lower case.
         """
         if self.source is not None:
-            return _versioned(self._run_file(self.source))
+            _OF_FILES[self] = _OF_FILES.get(self, {}) | self._run_file(self.source)
+            return _versioned(_OF_FILES[self])
         if self.name not in _OF_MODULES or self.name not in sys.modules:
             _OF_MODULES[self.name] = self._import_module()
             _OF_THIS_PROGRAM.update(_OF_MODULES[self.name])
@@ -146,6 +150,8 @@ class Plugin:
         try:
             with _collecting() as registered:
                 module = importlib.import_module(self.name)
+        except SyntaxError as error:
+            raise _not_python(error) from error
         except ImportError as error:
             raise InputError(f"cannot import the plugin {self.name}: {error}") from error
         file = Path(getattr(module, "__file__", None) or "")
@@ -157,7 +163,7 @@ class Plugin:
         try:
             code = compile(source, self.name, "exec")
         except SyntaxError as error:
-            raise error_at(self.name, error.lineno, f"not valid Python ({error.msg})") from error
+            raise _not_python(error) from error
         module = types.ModuleType(f"hf_synlm_plugin_{Path(self.name).stem}")
         module.__file__ = self.name
         sys.modules[module.__name__] = module
@@ -167,6 +173,10 @@ class Plugin:
         with _collecting() as registered:
             exec(code, vars(module))
         return _with_source(registered, source)
+
+
+def _not_python(error: SyntaxError) -> InputError:
+    return error_at(error.filename or "the plugin", error.lineno, f"not valid Python ({error.msg})")
 
 
 @contextmanager

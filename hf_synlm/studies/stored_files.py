@@ -74,7 +74,8 @@ class StoredFiles(OutputFolder):
             name = self.place_for(usual_name, digest)
             contents[name] = files[usual_name]
             new[name] = [digest]
-            earlier = self.digests.get(name, [])  # None allows any content
+            # An older release kept no digests. Its files have None, which allows any content.
+            earlier = self.digests.get(name, [])
             old_or_new[name] = None if earlier is None else sorted({*earlier, digest})
         if not contents:
             return

@@ -139,11 +139,11 @@ class TreeSource(ABC):
         """Return the exact names of the `order` and the `comp` that the user typed.
 
         A reference language has no variants. Without `comp`, each switch that is not part of the
-        order's name copies the one that it follows.
+        order's name takes the value of the switch that its `follows` names.
         """
-        reference = order.strip().casefold()
-        if reference in self.references:
-            return reference, NO_VARIANT
+        for reference in self.references:
+            if reference.casefold() == order.strip().casefold():
+                return reference, NO_VARIANT
         try:
             name = self.orders.order(order)
         except InputError as error:

@@ -2,7 +2,8 @@
 
 The equations are those of `torch.nn.LSTM` and `torch.nn.RNN`. An LSTM has four gates for each
 hidden unit, and its cell states are called memories here. A tanh layer has one gate and no memory.
-`levels` explains rows, slots and levels. A member is one of the models that run as a group.
+A row is one input, a slot is a stored state, and a level is one time step or one depth of a stack
+(see levels.py). A member is one of the models that run as a group.
 """
 
 from collections.abc import Iterator
