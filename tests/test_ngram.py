@@ -292,3 +292,12 @@ def test_only_its_name_sets_the_order_of_a_studys_ngram(tmp_path, name, fields):
     small = {"sentences": 60, "folds": 0, "orders": "LLLLLL", "comp": "L", "jobs": 1}
     with pytest.raises(InputError, match="choose the order by the name"):
         run_study("wordorder", tmp_path, models=name, architectures={name: fields}, **small)
+
+
+def test_a_model_that_has_been_used_follows_the_counts_that_are_loaded_into_it():
+    used, other = (NgramForCausalLM.fit(["a b c", "a b a", last]) for last in ("c c b", "c b b"))
+    inputs = torch.cartesian_prod(*[torch.arange(used.config.vocab_size)] * 3)
+    used(inputs)
+    used.load_state_dict(other.state_dict())
+    used.config.unseen = other.config.unseen
+    torch.testing.assert_close(used(inputs).logits, other(inputs).logits)

@@ -157,9 +157,9 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
         for name, model in models.items():
             if _sees_ahead(model.get("architecture", {})):
                 description.setdefault("faults", []).append(_SAW_AHEAD.format(model=name))
-            if "beam" in model:
+            if "beam" in model:  # no search was guided by the true grammar's parses
                 model.setdefault("guide", False)
-            if "shots" in model:
+            if "shots" in model:  # a few-shot model had only one prompt
                 model["prompts"] = 1
     if study == "impossible":
         description["test_over_train"] = _TEST_OVER_TRAIN
@@ -252,7 +252,10 @@ def _flag_seen_pairs(description: Json, lines: list[Json]) -> None:
 
 
 def _flag_uncrossed_shares(description: Json) -> None:
-    """`as_attested` was counted against the text with its crossing arcs undone."""
+    """Warn of `as_attested`, the share of sentences whose words stand as they do in the text.
+
+    It was counted against the text with its crossing arcs undone.
+    """
     if description["study"] == "languages":
         description.setdefault("faults", []).append(_UNCROSSED)
 
@@ -299,7 +302,7 @@ def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | Non
 
 
 def older_reading_trials(folder: Path) -> "Trials":
-    """Open the table in a reading run's `folder` of format 3, which kept words' means as JSON."""
+    """Open the table in a reading run's `folder` of format 3, which stored that table as JSON."""
     import numpy as np
     import pandas as pd
 

@@ -27,6 +27,8 @@ _ARRAYS = ("key", "probability", "backoff", "choice")
 class CountedConfig(SynlmConfig):
     """The config of a model of counts. Fitting sets these fields.
 
+    A subclass adds `context`, which is the most tokens that a prediction depends on.
+
     Attributes:
         nodes: The number of nodes in the trie.
         unseen: The probability of a token that has no unigram.
@@ -87,6 +89,11 @@ class CountedModel(SteppingModel):
         for name, array in zip(_ARRAYS, arrays, strict=True):
             getattr(model, name).copy_(torch.from_numpy(array[:nodes]))
         return model.eval()
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        """Load as torch does. It copies into the same tensors, which `_counts` would not notice."""
+        super()._load_from_state_dict(*arguments, **options)
+        self._loaded = None
 
     def _counts(self) -> BackoffModel:
         """Return the back-off model in the buffers. It is rebuilt if they have been replaced."""

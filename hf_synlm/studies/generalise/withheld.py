@@ -43,6 +43,7 @@ def examples(fold: WithheldFold, order: str, comp: str) -> list[dict[str, str]]:
     # The examples are spread evenly over the shorter half.
     chosen = by_length[np.linspace(0, len(places) // 2, _EXAMPLES).astype(int)]
 
+    # Patterns search their own form of the trees, which need not have the word order of `test`.
     trees = fold.source.pattern_trees(fold.all_derivations).take(fold.rows("test")[chosen])
     found = first_matches([Pattern(text) for text in fold.construction.patterns], trees)
     # `found` is [patterns, trees]. Of each tree, the earliest node that matched is shown.

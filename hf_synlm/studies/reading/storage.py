@@ -1,5 +1,8 @@
 """A study's `Trials` as one Parquet file, so that a run folder needs none of the user's files.
 
+`Trials` holds the user's table, and all that the regression takes from it. A word has a row for
+each reader.
+
 The file has a row for each row of the user's table. The columns `given/0`, `given/1` and so on
 are the user's own, and the others are what was computed from them. Their names, which a user's
 table may repeat or leave empty, are in the file's metadata.
@@ -21,7 +24,7 @@ from hf_synlm.studies.reading.terms import Term
 from hf_synlm.studies.reading.words import Response, Trials, Words
 
 TABLE_FILE = "table.parquet"
-STIMULI_FILE = "stimuli.parquet"
+STIMULI_FILE = "stimuli.parquet"  # the stimuli of --predict, which are stored as `Trials` too
 _ROWS_AT_ONCE = 100_000
 _METADATA_KEY = b"hf_synlm"
 # These arrays of `Words` are stored under their own names.

@@ -129,6 +129,7 @@ def attend_backward(
         for row in range(rows):
             for unit in range(width):
                 grad_inner[part, row, unit] = 0
+    # The order of the blocks matters only to the rounding of those sums.
     for start in range((rows - 1) // COLUMNS * COLUMNS, -1, -COLUMNS):
         attend(start, inner, places, mask, mask_rows, mixed, spare)
         stop = min(start + COLUMNS, rows)
@@ -143,6 +144,7 @@ def attend_backward(
         transpose(transposed, grad_mixed[start:stop])
         multiply(grad_weights, inner[2, first:stop], transposed, False)
         # A score's gradient is its weight times (that weight's gradient minus their weighted mean).
+        # `kept` is the weight times the dropout mask, which takes the gradient through dropout.
         for column in range(len(expected)):
             expected[column] = 0
         for key in range(keys):
