@@ -295,7 +295,8 @@ def test_only_its_name_sets_the_order_of_a_studys_ngram(tmp_path, name, fields):
 
 
 def test_a_model_that_has_been_used_follows_the_counts_that_are_loaded_into_it():
-    used, other = (NgramForCausalLM.fit(["a b c", "a b a", last]) for last in ("c c b", "c b b"))
+    used, _ = NgramForCausalLM.fit(["a b c", "a b a", "c c b"])
+    other, _ = NgramForCausalLM.fit(["a b c", "a b a", "c b b"])
     inputs = torch.cartesian_prod(*[torch.arange(used.config.vocab_size)] * 3)
     used(inputs)
     used.load_state_dict(other.state_dict())

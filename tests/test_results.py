@@ -340,3 +340,11 @@ def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_page, name):
         assert bar.get_xlabel().startswith("change in bits per sentence, %")
     if name == "minimal_pairs":
         assert list(figure.axes[0].containers[0][0].get_ydata()) == [90, 80, 60]
+
+
+@pytest.mark.usefixtures("rough_p_values")
+def test_score_and_compare_say_that_a_run_is_too_small(tmp_path, synlm):
+    results = rows("2gram", RANDOM_ROW) | rows("3gram", RANDOM_ROW + NOISE[0])
+    path = folder(tmp_path / "run", results, sentences=500)
+    assert "too small to conclude from" in synlm("score", path)
+    assert "too small to conclude from" in synlm("compare", path, "2gram", "3gram")

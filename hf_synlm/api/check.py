@@ -56,8 +56,8 @@ def check(
     frame = pd.DataFrame(findings).assign(agrees=[finding.agrees for finding in findings])
     header = ["model", "path", "precision", "agrees", "difference", "ms", "plain ms"]
     caption = (
-        "Each row runs two models on a few sentences. The difference is relative to the plain code "
-        "in float64."
+        "Each row runs two copies of its model, as one group, on a few sentences. The difference "
+        "is relative to the plain code in float64."
     )
     table = TextTable(header, list(map(_row, findings)), f"{caption}\n{versions(where)}")
     exit_status = 0 if frame["agrees"].all() else 1

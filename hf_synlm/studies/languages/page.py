@@ -196,8 +196,8 @@ def _sides_table(run: LanguagesRun, strongest: pd.DataFrame) -> TextTable:
     caption = (
         "These are the strongest pairs. The difference is the mean z-score of the grammars that "
         "put both on one side of the head, minus that of the others. So if it is below 0, one "
-        f"side is better. p is corrected over all {len(strongest)} pairs of the relations that "
-        f"have at least {COMMON_SHARE:.0%} of the dependents."
+        f"side is better. p is corrected over all {len(strongest)} pairs that could be tested, "
+        f"among the relations that have at least {COMMON_SHARE:.0%} of the dependents."
     )
     header = ["relations", "difference", "p", "on one side in the treebanks"]
     return TextTable(header, rows, caption)

@@ -188,7 +188,9 @@ def _against_frequency(run: WordOrderRun, frequency: Floats) -> Section:
     """Plot cost against frequency: all models in one figure, and each in a file of its own."""
     text = (
         "Each point is an order. A line that falls means that common orders are easier. An order "
-        "is attested if a language matches it in every switch, and the best attested are labelled."
+        "is attested if a language matches it in every switch, and the best attested are labelled. "
+        "Other orders can have a frequency too, since a language with an unknown switch shares its "
+        "vote among the orders that it fits."
     )
     models = list(run.assessment.profiles)
     draw = partial(lazy_figure, "against_frequency", run.assessment, frequency)

@@ -17,6 +17,7 @@ from hf_synlm.studies.comparison.learning import unlearnt_models, unlearnt_warni
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.stored_runs import checked_unit, named_switches
+from hf_synlm.studies.wordorder.summary import doubts
 from hf_synlm.trees.relations import read_relations
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import (
@@ -150,7 +151,7 @@ def _of_folders(name: str, sources: dict[str, Source], options: ScoringOptions) 
     run = _open_run([Path(folder) for folder in sources], options)
     if not run.assessment.models:
         raise error_at(name, None, "there is no fold of the word-order study with every order")
-    notes = run.data_notes + outdated(run)
+    notes = doubts(run) + run.data_notes + outdated(run)
     return Scoring(name, run.assessment, notes, run.is_pooled, run.spread)
 
 

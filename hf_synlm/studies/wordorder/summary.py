@@ -162,14 +162,17 @@ def _spread(run: WordOrderRun, metric: str) -> Iterator[str]:
 
 def warnings(run: WordOrderRun) -> list[str]:
     """Return what a reader must know before trusting a `run`, with the gravest first."""
+    return [*doubts(run), *run.notes, *too_few_pairs(run)]
+
+
+def doubts(run: WordOrderRun) -> list[str]:
+    """Return the reasons to doubt a `run`'s costs. `score` and `compare` repeat them."""
     return [
         *_under_the_oracle(run),
         *_too_small(run),
         *_one_seed(run),
-        *run.notes,
         *_search_errors(run),
         *_lost_parses(run),
-        *too_few_pairs(run),
     ]
 
 
