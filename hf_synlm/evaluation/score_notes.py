@@ -62,7 +62,10 @@ def note_unknown(model: LanguageModel, method: Method, unknown: Sequence[str], t
         known = set(kinds) - model.unknown_among(kinds, helped)
         count = sum(word in known for word in unknown)
         if count:
-            message += f"; with --tokenize and --lowercase it would know {count:,} of them"
+            message += (
+                f"; it would know {count:,} of them if they were tokenized and in lower case, as "
+                "--tokenize and --lowercase make them in synlm surprisal, suite and parse"
+            )
     note(message)
 
 

@@ -191,7 +191,8 @@ class Runner:
     def _announce(self, missing: list[list[Job]]) -> None:
         sentences = [self.study.plan()]
         if self.folder.has_results:
-            sentences.append(f"The folder lacks {counted(_result_count(missing), 'result')}.")
+            lacking = counted(_result_count(missing), "result")
+            sentences.append(f"The folder lacks {lacking}. Those that it has are kept.")
         text = " ".join(filter(None, sentences))
         if text:
             print(text, file=sys.stderr)

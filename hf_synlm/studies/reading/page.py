@@ -159,7 +159,9 @@ def _sections(run: ReadingRun) -> Iterator[Section]:
     if gains["perplexity"].notna().any():
         text = (
             "Perplexity is over the words that were fitted. A model that does not know many of "
-            "them gets too low a perplexity, since it has only to predict that a word is unknown."
+            "them gets too low a perplexity, since it has only to predict that a word is unknown. "
+            "A model of subwords that was trained on little text gets a very high one, since it "
+            "spells new words in pieces that it has hardly seen."
         )
         figures = {"perplexity": _figure("perplexity", analyses)}
         yield Section("Gain against perplexity", text, [], figures)
