@@ -184,8 +184,9 @@ from hf_synlm.cli.main import main
 for model in sys.argv[1:]:
     with contextlib.suppress(SystemExit):
         main(["surprisal", {str(SAMPLES / "sentence.txt")!r}, "--model", model])
-# numba imports the last when it first runs compiled code, which takes longer than all the rest.
+# numba imports its linalg when it first runs compiled code, which takes longer than all the rest.
 heavy = {{"torch", "transformers", "pandas", "datasets", "scipy.sparse", "numba.np.linalg"}}
+heavy |= {{"scipy.special", "hf_synlm.grammar.loading"}}
 print(sorted(heavy & set(sys.modules)))
 """
     command = [sys.executable, "-c", script, SAMPLES / "models/3gram", arpa]

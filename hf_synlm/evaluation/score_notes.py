@@ -22,7 +22,7 @@ _LETTERS_IN_SPACELESS_WORD = 5
 
 
 def require_numbers(scores: Scores, model: LanguageModel) -> None:
-    """Refuse scores in which a token's cost is NaN. A sentence's end may be, if it is unscored."""
+    """Refuse a `model`'s `scores` if a token's cost is NaN. An unscored end may be NaN."""
     if np.isnan(np.delete(scores.nats, scores.ends)).any():
         raise InputError(
             f"{model.name} gives no numbers: its weights are damaged, or overflow in this --dtype"
@@ -30,7 +30,7 @@ def require_numbers(scores: Scores, model: LanguageModel) -> None:
 
 
 def unknown_words(texts: Texts, scores: Scores) -> Bools:
-    """Return, for each word of all the texts, whether any of its tokens is the unknown token."""
+    """Return, for each word of the `texts`, whether the `scores` have an unknown token in it."""
     tokens = scores.tokens
     # `sum_spans` wants a value for each text's end too.
     with_ends = np.insert(tokens.unknown.astype(float), tokens.spans.offsets[1:], 0)

@@ -70,7 +70,7 @@ def shipped_config(name: str | Path) -> Path | None:
 
 
 def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
-    """Return the words of each line that has any, as `sentences_of` gives them."""
+    """Return as a list what `sentences_of` yields for the `lines` of the file `path`."""
     return list(sentences_of(lines, path))
 
 

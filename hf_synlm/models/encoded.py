@@ -24,7 +24,6 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.scores import Scores, Tokens, ended_offsets
-from hf_synlm.models.syntactic import searched_scores, summed_scores
 from hf_synlm.models.words import WordModel, Words
 from hf_synlm.search.measures import OF_BEAMS, tree_measures
 from hf_synlm.search.rules import Rules
@@ -171,6 +170,9 @@ class EncodedModel(WordModel):
         # A guide is a set of trees that the search must never prune.
         wants_search = not has_trees or self.is_parser or texts[0].guide is not None
         if method.trees == "search" or (method.trees == "auto" and wants_search):
+            # The search is slow to import, and a model of plain words never needs it.
+            from hf_synlm.models.syntactic import searched_scores
+
             return searched_scores(self, texts, words, method)
         return self._scores_of_trees(texts, words, method)
 
@@ -194,6 +196,8 @@ class EncodedModel(WordModel):
             )
         trees = [self._given_trees(*pair, method) for pair in zip(texts, words, strict=True)]
         if method.trees == "sum":
+            from hf_synlm.models.syntactic import summed_scores
+
             return [
                 summed_scores(self.member(index), texts[index], trees[index], method)
                 for index in range(len(texts))

@@ -14,7 +14,7 @@ _HUB_LICENCE = re.compile(
 
 
 def licence_of(source: dict[str, Any]) -> str:
-    """Return the licence in a dataset's `provenance`. A built-in grammar has this package's."""
+    """Return the licence of a dataset's `source`. A built-in grammar has this package's."""
     return "MIT" if source.get("built_in") else source.get("licence", "unknown")
 
 

@@ -200,7 +200,7 @@ def is_subword(config: RNNGConfig, tokens: Any) -> Any:
 
 
 def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
-    """Return where a top-down derivation has closed its root. In left-corner order, nowhere."""
+    """Return where the `plan` has closed a root. That ends only a top-down derivation."""
     return (plan.open_nodes == 0) & (plan.depth > 0) & (config.strategy == "td")
 
 
