@@ -17,8 +17,9 @@ from hf_synlm.data.sources.loading import open_source
 from hf_synlm.data.sources.tables import read_split
 from hf_synlm.io.errors import loading
 from hf_synlm.io.frame_csv import csv_parts
-from hf_synlm.io.groups import group_rows
+from hf_synlm.io.groups import Positions, group_rows
 from hf_synlm.io.notes import kept_notes
+from hf_synlm.io.table import Table
 from hf_synlm.io.table_formats import csv_for_spreadsheets, frame_rows, write_table
 from hf_synlm.io.tables import joined_tables, read_columns, read_stimulus_table
 
@@ -487,3 +488,21 @@ def test_a_training_file_shorter_than_was_asked_for_gets_a_note(write, notes):
     ]
     open_source("text", text=files, keep_splits=True, sentences=60)
     assert any("has 30 training sentences, fewer than the 60" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("texts", "is_late"),
+    [
+        ([[1, 2, 3], [3, 4]], True),
+        ([[0, 1], [0, 1], [1, 2]], True),
+        ([[1, 2, 3], [4, 5]], False),  # one count runs through the table
+        ([[0, 1], [2, 3]], False),
+        ([[1, 2], [1, 2]], False),
+    ],
+)
+def test_a_text_that_lacks_its_first_positions_is_pointed_out(texts, is_late):
+    table = Table.of_values("table", {"n": [number for text in texts for number in text]})
+    text_of_row = np.repeat(range(len(texts)), [len(text) for text in texts])
+    with kept_notes(passed_on=False) as notes:
+        Positions(table, text_of_row, "n").note_late_starts()
+    assert any("this text starts at" in text for text in notes) == is_late

@@ -33,7 +33,7 @@ def read_text(path: str | Path, *, composed: bool = True) -> str:
     require_not_output(path)
     if str(path).lower().endswith(".xlsx"):
         cause = "this is an Excel table, and not plain text"
-        raise error_at(path, None, f"{cause}; name its column of text with --column")
+        raise error_at(path, None, f"{cause}; if it holds sentences, name them with --column")
     try:
         text = io.TextIOWrapper(io.BytesIO(_content(path)), "utf-8-sig").read()
     except IsADirectoryError as error:
@@ -98,16 +98,17 @@ def sentences_of(lines: Iterable[str], path: object) -> Iterator[list[str]]:
 
 
 def write_atomically(path: Path, content: Content) -> None:
-    """Write a file whole or not at all. The user named it, or it is in a temporary draft folder.
+    """Write a file whole or not at all. The user named it, or it is in a draft folder.
 
-    Files whose names we choose go through an `OutputFolder`, which keeps the user's own. If the
-    command is refused later, the file is put back as it was.
+    Files whose names we choose go through an `OutputFolder`, which keeps the user's own. Its method
+    `replacing` gives the draft folder, whose files later replace the real ones. If the command is
+    refused later, the file is put back as it was.
 
     Args:
         path: The file. A link stays a link, and a pipe is just written to.
         content: Text, bytes, or bytes in parts.
     """
-    require_named_by_user(path)
+    require_named_by_user(path)  # this matters only inside an output folder
     replace_file(path, content)
 
 

@@ -102,13 +102,15 @@ class Positions:
         return self.first_rows[after], f"the {self.name} jumps from {before:.10g} to {number:.10g}"
 
     def note_late_starts(self) -> None:
-        """Point out texts that start after position 1, since their first words may be missing."""
+        """Point out texts that start too late, since their first words may be missing."""
         firsts = np.flatnonzero(np.append(True, np.diff(self.texts) != 0))
         starts = self.numbers[firsts]
-        is_late = starts > 1
+        lasts = np.append(firsts[1:], len(self.numbers)) - 1
+        counts_from_zero = (starts == 0).mean() > 0.5
+        is_late = starts > (0 if counts_from_zero else 1)
+        # If no two texts start alike, one count may run on from the end of a text to the next.
         if len(np.unique(starts)) == len(starts):
-            # Positions may run on through the table, from the end of one text to the next.
-            is_late &= ~np.isin(starts - 1, self.numbers)
+            is_late &= ~np.isin(starts - 1, self.numbers[lasts])
         if is_late.any():
             cause = f"this text starts at the {self.name} {starts[is_late][0]:.10g}"
             doubt = "if its first words have no rows, the model read it without them"

@@ -90,6 +90,7 @@ def search(
         guide_members = members[derivations.sentence]
         nats = stepped_nats(stepper, derivations.ids, guide_members, rules.first_action)
         added = derivations.log_prefixes(nats, rules.first_action, joined, counted)
+        # Each sentence has a log probability after each of its subwords, and one after its end.
         _add_prefixes(parses, np.split(added, np.cumsum(joined.lengths + 1)[:-1]))
         _take_better_guides(parses, derivations, nats)
     return [parses[first:end] for first, end in pairwise(firsts)]
@@ -132,7 +133,8 @@ def stepped_nats(
         while len(places):
             tokens = ended.tokens[places].astype(np.int64)
             reads = tokens < first_action
-            # Where the next token is an action, an infinite floor spares the work for a subword.
+            # The stepper may skip a subword whose log probability cannot be above its floor. Where
+            # the next token is an action, an infinite floor spares it that work.
             floors = np.where(reads, -np.inf, np.inf)
             subwords = np.where(reads, tokens, 0)
             scores = stepper.scores(states, subwords, first_action, floors)

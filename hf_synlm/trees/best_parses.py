@@ -38,6 +38,9 @@ def best_trees(
 ) -> tuple[Ints, Ints, Ints, Floats, Ints, Bools]:
     """Find the most probable simplified trees of each sentence.
 
+    They are chosen among the `2 * most + 20` trees with the best single derivations. So a tree
+    that has very many weak derivations can be missed.
+
     Args:
         states: The grammar's rules, with `finish` in logarithms.
         corners: For each nonterminal, the nonterminals that begin its rules.
@@ -142,8 +145,9 @@ def _k_best_shapes(
 ) -> tuple[Shapes, list[int], bool]:
     """Find up to `wanted` different simplified trees, in the order of their best derivations.
 
-    The algorithm is recursive: a node's next subtree may need the next subtree of a child. Here the
-    stack `asked` holds the cells that are waiting to be filled, in place of the recursion.
+    A cell holds a node's k-th best subtree. The algorithm is recursive: a node's next subtree may
+    need the next subtree of a child. Here the stack `asked` holds the cells that are waiting to be
+    filled, in place of the recursion.
 
     Returns:
         All the shapes that were made, the shapes of the whole trees, and whether any candidate was
