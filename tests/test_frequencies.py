@@ -257,6 +257,8 @@ def votes_and_notes(path, weighting="family"):
         ("7 No dominant order", "#VALUE!", "not understood"),
         ("7 No dominant order", "1/2", "not understood"),
         ("7 No dominant order", "1 or 2", "not understood"),
+        ("7 No dominant order", "1 or 2?", "not understood"),
+        ("7 No dominant order", "(1) SOV or (2) SVO", "not understood"),
         ("Ainu,1 SOV\nBasque,Basque", "NA,1 SOV\nBasque,NA", None),
         ("Ainu,1 SOV\nBasque,Basque", "Isolate,1 SOV\nBasque,isolate", None),
         ("Irish,Indo-European", "Irish,indo-european.", None),
@@ -273,6 +275,14 @@ def test_a_table_of_languages_gives_the_clean_tables_votes(write, old, new, said
     votes, notes = votes_and_notes(write("l.csv", LANGUAGES.replace(old, new)))
     assert votes == pytest.approx([7 / 3, 4 / 3, 1 / 3])
     assert [said in note for note in notes] == ([True] if said else [])
+
+
+@pytest.mark.parametrize("families", ["XYY", "YYX", "YXY", " XY", "XY "])
+def test_namesakes_of_two_families_have_two_votes_in_any_order_of_their_rows(write, families):
+    rows = [f"Bari,{family.strip()},1" for family in families]
+    path = write("l.csv", "\n".join(["Name,family,81A", *rows, "Irish,Z,2"]))
+    votes, _ = votes_and_notes(path, "language")
+    assert votes[:2] == pytest.approx([2, 1])
 
 
 def test_a_language_that_may_stand_twice_under_an_unknown_header_is_asked_about(write):

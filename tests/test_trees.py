@@ -224,3 +224,9 @@ def test_trees_below_a_very_long_header_are_not_read_as_prose(synlm, write, tmp_
     trees = write("t.txt", "All rights reserved\n" * 250 + TAGGED)
     flags = ["--train_file", trees, "--model_type", "2gram", "--do_train", "--output_dir", tmp_path]
     assert "line 251: the first tree stands below" in synlm.refuses("train", *flags)
+
+
+def test_a_tree_after_markup_and_a_stray_word_is_not_lost():
+    lines = [TREE, "<s> 2 (S (NP a) (VP c))", TREE]
+    with pytest.raises(InputError, match="line 2: '2' stands outside any tree"):
+        parse_trees(lines, "t.txt")

@@ -25,13 +25,13 @@ _MAY_HOLD_ZERO = re.compile(r"C|W[A-Z]*P([-=].*)?")
 def without_leading_tags(line: str) -> str:
     """Return a `line` without the markup at its start, such as the tag in `<S ID=7>(IP …`.
 
-    If no tree follows the tags, the rest of the line belongs to them, and nothing is left.
+    If there is no tree after the tags, the rest belongs to them, and nothing is left.
     """
     tags = _LEADING_TAGS.match(line)
     if not tags:
         return line
     rest = line[tags.end() :]
-    return rest if opens_a_tree(rest) else ""
+    return rest if opens_a_tree(rest) or NESTED.search(rest) else ""
 
 
 def opens_a_tree(line: str) -> bool:

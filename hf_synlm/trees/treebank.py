@@ -312,7 +312,7 @@ def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:
     if is_tagged.all():
         return True
     # The lowest labels are tags if the model knows all the labels that remain without them.
-    simplified = forest.simplified()
+    simplified = forest.simplified()  # this drops the lowest labels
     used = {simplified.labels[symbol] for symbol in np.unique(simplified.symbols) if symbol >= 0}
     if used.issubset({ROOT, *phrase_labels}):
         return True

@@ -31,14 +31,14 @@ _DISTINCT_NAMES = 0.8
 # Languages with these labels are not related to each other, so each counts as having no group.
 _NO_GROUP = ("isolate", "isolated", "language isolate", "unclassified")
 # The most combinations over which one language's vote may be split.
-_MOST_READINGS = 10_000
+_MOST_COMBINATIONS = 10_000
 # A numeric code, perhaps with a label. WALS exports write `1 SV`, people write `1: SV` or `(1) SV`,
 # and a spreadsheet may write 1 as `1.0` or `1.00E+00`.
 _NUMBERED = re.compile(
     r"\(?0*(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:$|[\s:)]|[.=_–-](?!\d))(?P<label>.*)", re.DOTALL
 )
 # A label that holds another code, as in `1 or 2`.
-_SECOND_CODE = re.compile(r"^\W*\d+$|([;/|&+,]|\bor|\band)\s*\d+($|[:\s])")
+_SECOND_CODE = re.compile(r"^\W*\d+$|([;/|&+,]|\bor|\band)\s*\(?\d+($|[:\s)?])")
 
 
 class Groups(NamedTuple):
@@ -83,6 +83,7 @@ class Database(NamedTuple):
 
 def feature_columns(header: Iterable[str], feature: str) -> list[str]:
     """Return the names in a table's `header` that begin with the ID of a `feature`, such as 82A."""
+    # A `Table` has its columns' names in lower case.
     pattern = rf"{re.escape(feature.lower())}(?![a-z0-9])"
     return [name for name in header if re.match(pattern, name)]
 
@@ -200,10 +201,9 @@ def _rows_of(table: Table, column: str, names: Set[str]) -> Table:
 
 def _language(table: Table, row: int, groups: Groups, codes: Mapping[str, set[str]]) -> Language:
     """Return the language with these `codes`. A refusal names the `row` of the `table`."""
-    if math.prod(map(len, codes.values())) > _MOST_READINGS:
-        cause = (
-            f"this language's values combine in over {_MOST_READINGS:,} ways, which is the limit"
-        )
+    if math.prod(map(len, codes.values())) > _MOST_COMBINATIONS:
+        limit = f"{_MOST_COMBINATIONS:,}"
+        cause = f"this language's values combine in over {limit} ways, which is the limit"
         raise table.error(row, cause)
     return Language(groups, {feature: tuple(sorted(codes[feature])) for feature in codes})
 
@@ -277,21 +277,30 @@ def _first_rows_of_languages(
     name_column = _first_column(table, _NAME_COLUMNS)
     if not name_column and not identifier:
         _require_no_repeated_names(table, {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS})
-    names = table.texts(name_column)
+    names = table.texts(name_column)  # without such a column, all its cells are empty
     identifiers = table.texts(identifier)
     firsts = list(range(len(names)))
     merged, namesakes = [], []
-    first_rows: dict[str, int] = {}
+
+    def are_one_language(rows: list[int]) -> bool:
+        families = {groups[row].family for row in rows} - {""}
+        return len(families) <= 1 and sum(bool(identifiers[row]) for row in rows) <= 1
+
+    # For each name, the rows of each language so far that has it.
+    languages: dict[str, list[list[int]]] = defaultdict(list)
     for row, name in enumerate(names):
-        first = row if is_missing(name) else first_rows.setdefault(folded(name), row)
-        if first == row:
+        if is_missing(name):
             continue
-        known_families = {groups[row].family, groups[first].family} - {""}
-        if (identifiers[row] and identifiers[first]) or len(known_families) > 1:
-            namesakes.append(row)
-        else:
-            firsts[row] = first
+        of_name = languages[folded(name)]
+        same = next((rows for rows in of_name if are_one_language([*rows, row])), None)
+        if same:
+            same.append(row)
+            firsts[row] = same[0]
             merged.append(row)
+        else:
+            if of_name:
+                namesakes.append(row)
+            of_name.append([row])
     for rows, fate in (
         (merged, "its rows share one vote"),
         (namesakes, "each row votes, as their IDs or families differ"),

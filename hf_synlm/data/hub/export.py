@@ -130,6 +130,7 @@ def facts_of_export(place: Path) -> ExportFacts | None:
         preparation = Preparation(**stored.get("preparation", {}))
     except TypeError as error:
         raise error_at(export.manifest, None, "damaged: its preparation is not valid") from error
+    # Only this dataset exports whole derivations. The others drop the tags above the words.
     has_tags = stored["dataset"] == "memory"
     settings = stored.get("settings", {})
     return ExportFacts(settings, stored.get("grammar_digest"), preparation, has_tags)

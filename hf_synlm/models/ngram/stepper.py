@@ -40,7 +40,8 @@ class NgramStepper(Stepper):
     def of(cls, model: Any) -> "NgramStepper":
         """Make the stepper of a `model`, which is an `NgramForCausalLM`."""
         vocabulary = model.config.vocab_size
-        # Adjusting a row of ones leaves just the factors.
+        # `adjusted` multiplies each token's probability by a factor, so a row of ones gives the
+        # factors. They do not depend on the last token, for which END stands in.
         [shares] = model.adjusted(np.array([END]), np.ones((1, vocabulary)))
         return cls(model._counts(), vocabulary, shares)
 
