@@ -161,8 +161,9 @@ def shortage(counts: Mapping[str, Sequence[int]], wanted: int) -> str | None:
     if not parts:
         return None
     return (
-        f"Too few held-out sentences are unseen in training for {wanted:,} minimal pairs of every "
-        f"kind in every corpus: {'; '.join(parts)}."
+        f"Some kinds have fewer than {wanted:,} minimal pairs, since a pair needs a held-out "
+        f"sentence that is unseen in training: {'; '.join(parts)}. Raise --sentences, or ask for "
+        "fewer --pairs."
     )
 
 

@@ -107,7 +107,7 @@ def summary_text(summary: dict[str, Any]) -> str:
     if summary["expected_length"] is not None:
         length = f"{summary['expected_length']:.4f} words"
     if summary["drops_words"]:
-        length += ", before any is dropped"
+        length += ", and fewer in a language whose switches drop words"
     if summary["entropy_bits"] is not None:
         entropy = f"{summary['entropy_bits']:.4f} bits per derivation"
     switches = "none"

@@ -79,11 +79,18 @@ def _main_caption(run: ImpossibleRun, differences: pd.DataFrame) -> str:
     interval = ""
     if differences["low"].notna().any():
         interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences, {scope}"
+    advice = ""
+    moves_whole_words = run.unit == "word" and run.description["settings"]["tokenizer"] != "word"
+    if moves_whole_words and any(name.endswith("reverse") for name in run.languages):
+        advice = (
+            " The subwords inside a word are not reversed, which alone can make reversal harder "
+            "or easier, so check a difference with --tokens subwords."
+        )
     return (
         f"A control's row gives its bits per {run.unit}. The other rows give how many more bits "
         f"a language takes than the control above it. A token that a language adds counts as a "
         f"{run.unit}. "
-        f"Mean of {over}{interval}."
+        f"Mean of {over}{interval}.{advice}"
     )
 
 
