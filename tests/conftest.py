@@ -26,8 +26,9 @@ from hf_synlm.typology import significance, sources
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
 # Without this, a child process imports the checkout, and compiles every kernel again.
 os.environ["PYTHONSAFEPATH"] = "1"
-gc.set_threshold(100_000)  # compiling and figures make many objects, and little garbage
-gc.disable()  # until the tests' modules have been imported
+# Imports, compiling and figures make many objects, and little garbage. `cheap_collections` collects
+# it between modules.
+gc.disable()
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
 )
@@ -41,7 +42,6 @@ WHOLE_PAGE = page.wordorder_page
 def pytest_collection_finish():
     """The libraries' objects are never garbage, so no collection needs to walk them."""
     gc.freeze()
-    gc.enable()
 
 
 class Result(NamedTuple):

@@ -138,7 +138,7 @@ def test_a_model_that_looks_sentences_up_is_at_chance(synlm, write, tmp_path):
 
 def test_exported_pairs_are_unseen_and_all_different(tmp_path):
     language = {"grammar": "roles", "orders": "SVO-none-NRel-Prep", "sentences": 2_000}
-    with pytest.warns(InputWarning, match=r"for 150 minimal pairs .* agreement 2 has \d+"):
+    with pytest.warns(InputWarning, match=r"fewer than 150 minimal pairs.* agreement 2 has \d+"):
         export("wordorder", out=tmp_path, format="blimp", pairs=150, **language)
     texts = sample(n=2_000, grammar="roles", order=language["orders"])
     train, held_out = set(texts[:1_600]), set(texts[1_600:])
