@@ -135,7 +135,7 @@ def test_a_reader_gets_one_p_and_no_interval_beside_it(synlm, write):
     compared = synlm("compare", path, "a", "b").split()
     assert compared[:6] == ["metric", "a", "b", "difference", "p", "global"]
     by_family = synlm("score", path, "--weighting", "family")
-    assert "Weighting by family cannot change mrr, harmony or left" in by_family
+    assert "Weighting by family cannot change a model's mrr, harmony or left" in by_family
 
 
 @pytest.mark.parametrize(("link", "function"), [("log", np.log), ("2", np.square)])

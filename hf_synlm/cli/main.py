@@ -34,6 +34,7 @@ class _Command(TyperCommand):
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """List the parts of the usage line, without the hidden argument that takes more files."""
+        # `shell_command` gives that argument an empty name, so it prints as `[]...`.
         return [piece for piece in super().collect_usage_pieces(ctx) if piece != "[]..."]
 
 

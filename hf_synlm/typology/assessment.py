@@ -312,7 +312,8 @@ class Assessment:
         unweighted = [metric for metric in self.targets.values if metric in _UNWEIGHTED]
         if unweighted and weighting != "language":
             causes = "; ".join(dict.fromkeys(_UNWEIGHTED[metric] for metric in unweighted))
-            yield f"Weighting by {weighting} cannot change {listed(unweighted, 'or')}: {causes}."
+            scores = listed(unweighted, "or")
+            yield f"Weighting by {weighting} cannot change a model's {scores}: {causes}."
 
     def _undefined_score_notes(self) -> Iterator[str]:
         for model, scores in self.fold_scores().items():

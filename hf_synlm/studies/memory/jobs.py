@@ -1,6 +1,7 @@
 """One job of the memory study, which fits and scores some models on one language and one m.
 
-A model sees a window of the last k tokens, and gets a memory token about every m words.
+A model sees a window of the last k tokens, and gets a memory token about every m words. "The
+paper" is that of Ishii and Miyao.
 """
 
 import math
@@ -79,7 +80,8 @@ class Language:
         self.grammar = None
         if source.grammar:
             self.grammar = source.grammar.with_setting(source.orders.setting(*language))
-        trees = source.arranged(source.derivations(0, config.sentences, config.seed), *language)
+        first_fold = source.derivations(0, config.sentences, config.seed)
+        trees = source.arranged(first_fold, *language)
         if not isinstance(source, GrammarSource):
             assert treebank_rows is not None
             train_rows, test_rows = treebank_rows
@@ -128,6 +130,7 @@ def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
     else:
         models = windows.neural(task.windows, config.steps, config.seed)
     true_train, true_test = language.true_nats
+    # Only windowed models give this: whether each choice of a memory token, or of none, is right.
     with_accuracy = Method(measures=("structure_accuracy",))
     results = {}
     for window, model in zip(task.windows, models, strict=True):

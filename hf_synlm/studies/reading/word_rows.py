@@ -82,7 +82,7 @@ class WordRows:
         first_of_text = np.searchsorted(self.texts, self.texts)
         self.places = (numbers - numbers[first_of_text]).astype(np.int64) + 1
 
-        table.stimuli(table.find(columns.column))  # refuses words that a program has changed
+        table.stimuli(table.find(columns.column))  # refuses a word that Excel has made a date
         self.forms = self.shared_labels(columns.column)
 
     @cached_property

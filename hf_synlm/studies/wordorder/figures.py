@@ -147,7 +147,7 @@ def orders_by_models(assessment: Assessment) -> Figure:
     height = 0.2 + 0.2 * len(models)
     figure, strips = _order_strips(assessment.orders.names, height, left, top=0.65)
     values = standardised(np.array([assessment.mean_profile(model) for model in models]))
-    label = f"{cost_name(assessment.column)}, in deviations from the model's mean (blue is easier)"
+    label = f"{cost_name(assessment.column)}, in standard deviations from the mean (blue is easier)"
     for axes in strips:
         bar_label = label if axes is strips[0] else ""  # only the first strip has a colour bar
         heat_map(figure, axes, values, models, _MOST_DEVIATIONS, bar_label)
