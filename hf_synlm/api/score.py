@@ -62,12 +62,13 @@ def score(
 
     chosen = ScoringOptions(grammar, frequencies, weighting, keep_diverged, unit)
     scoring = assess(source, chosen)
-    link = str(link)
+    link = str(link)  # a Python caller may give a number
     if effects:
         if frequencies or weighting:
             note("--frequencies and --weighting have no effect on --effects")
         frame = scoring.assessment.effects(link)
-        return scored_result(scoring, link, frame, [effect_table(frame, scoring.assessment.column)])
+        cost_column = scoring.assessment.column
+        return scored_result(scoring, link, frame, [effect_table(frame, cost_column)])
     if spread:
         frame = scoring.spread(link)
         if frame.empty:
@@ -88,7 +89,9 @@ def scored_result(
 ) -> "Result[pd.DataFrame]":
     """Return the result of `score` or `compare`.
 
-    Its notes are printed under a plain table. In any other format they are warnings.
+    Its notes are printed under a plain table. For any other format, and for Python, `give_notes`
+    shows them apart from the result. `repeat_warnings` is for a plain table that goes to a file,
+    where the user might miss the warnings among them.
 
     Args:
         scoring: The scored input. It has the notes, and names the `unlearnt` models, which are
@@ -102,7 +105,7 @@ def scored_result(
     tables = [marked(table, scoring.unlearnt) for table in tables]
     if link != "1":
         taken = "as its log" if link.lower() == "log" else f"to the power {link}"
-        # Only the table of scores has `metric`. One of them, mrr, is the mean reciprocal rank.
+        # Only a frame with the column `metric` can show mrr, the mean reciprocal rank.
         unchanged = ", which changes no rank, and so not mrr" if "metric" in frame else ""
         tables[0].caption += f" Each cost is taken {taken}{unchanged}."
 

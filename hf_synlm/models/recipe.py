@@ -1,8 +1,8 @@
 """The parts of a training recipe that a user can set, with the paper's values.
 
-The paper is Kuribayashi et al. (2024). The default recipe, in `converging.py`, has the same parts
-but plans their values from the corpus. A block is a run of tokens of fixed length, which may cross
-sentence boundaries.
+A user chooses between two recipes. `paper` has the values of Kuribayashi et al. (2024).
+`converging`, the default, has the same parts, but `converging.py` plans their values from the
+corpus. A block is a run of tokens of fixed length, which may cross sentence boundaries.
 """
 
 import math
@@ -13,6 +13,7 @@ from pydantic import Field
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.notes import note
 
+# `auto` is bfloat16 on a GPU that has it in hardware, and float32 elsewhere.
 Precision = Literal["auto", "float32", "bfloat16"]
 RecipeName = Literal["converging", "paper"]
 CONVERGING: RecipeName = "converging"
@@ -36,7 +37,8 @@ class Recipe(Schema):
         adam_beta2: The decay rate of Adam's mean of squared gradients.
         weight_decay: The weight decay.
         max_grad_norm: The norm to which gradients are clipped, or 0 for no clipping.
-        curriculum: The number of first epochs that go from short sentences to long ones, if any.
+        curriculum: The number of epochs, at the start of training, that read the sentences from
+            short to long instead of shuffled. None means that there are no such epochs.
     """
 
     epochs: Annotated[int, Field(ge=1)] = 10

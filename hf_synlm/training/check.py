@@ -1,8 +1,8 @@
 """Checking that a device's fast paths give the same numbers as the plain path.
 
-The plain path is a model's own forward pass, in float64 on the CPU. The fast paths run a `Group`
-of models at once, through this package's kernels. `synlm check` prints the comparison, and a study
-makes it before it first trains a model on a GPU.
+The plain path is a model's own forward pass, in float64 on the CPU. The fast paths run several
+models at once, as the members of a `Group`, through this package's kernels. `synlm check` prints
+the comparison, and a study makes it before it first trains a model on a GPU.
 """
 
 import copy
@@ -55,7 +55,8 @@ class Finding(NamedTuple):
         precision: The precision of the fast path.
         difference: The norm of the difference between the two, over the norm of the plain result.
         seconds: The time of the fast path.
-        plain_seconds: The time of the same work, done for one model at a time.
+        plain_seconds: The time of the same work, done for one model at a time. The loss and the
+            gradients are timed on the same device in float32, and search on the CPU in float64.
     """
 
     model: str
@@ -85,9 +86,9 @@ def versions(device: str) -> str:
 
 def check_device(device: str, names: Sequence[str] = MODELS) -> Iterator[Finding]:
     """Check the models with these names on a device, in float32 and in its usual precision."""
-    fold = Fold(load_grammar(), sentences=100)
+    fold = Fold(load_grammar(), sentences=100)  # the built-in grammar `wordorder`
     # Two opposite word orders, so that the group's members get different sentences.
-    corpora = [Corpus(fold, order, "L") for order in ("LLLLLL", "RRRRRR")]
+    corpora = [Corpus(fold, order, comp="L") for order in ("LLLLLL", "RRRRRR")]
     precisions = cast(list[Precision], list(dict.fromkeys(["float32", usual_precision(device)])))
     for name in names:
         yield from check_model(Registry().design(name), corpora, device, precisions)
@@ -122,7 +123,8 @@ def check_model(
 
     Args:
         design: A neural model. It is built with random weights and no dropout.
-        corpora: One fold in several word orders. Each gets a member of the group.
+        corpora: One fold in several word orders, whose sentences are equally long. Each order gets
+            a member of the group.
         device: Where the fast paths run.
         precisions: The precisions in which the loss and the gradients are checked.
         is_timed: Whether to measure the seconds, which takes twice as long. Otherwise they are NaN.
@@ -132,15 +134,15 @@ def check_model(
     """
     architecture = cast(Neural, design.architecture)
     fold = corpora[0].fold
-    encoding = fold.encoding(design.strategy)
+    encoding = fold.encoding(design.strategy)  # with the parser actions that it reads, if any
     config = architecture.config(design.fields)
     if not architecture.can_group(config):
         return []
     by_length = np.argsort(fold.trees("train").sentences.lengths, kind="stable")
     median = len(by_length) // 2
     rows = by_length[median : median + _SENTENCES]
-    trees = [corpus.trees("train").take(rows) for corpus in corpora]
-    streams = [encoding.encode(member) for member in trees]
+    forests = [corpus.trees("train").take(rows) for corpus in corpora]
+    streams = [encoding.encode(forest) for forest in forests]  # each member's token ids
     findings = []
     timed = _timed if is_timed else _untimed
     with seeded_torch(0, device):
@@ -162,26 +164,31 @@ def check_model(
         exact = copies(1, "cpu", stock=True, dtype=torch.float64)
         with _float64():
             of_members = [_step(exact, [stream]) for stream in streams]
+        # `wanted` is the losses and the gradients, each stacked over the members.
         wanted = [np.stack(values) for values in zip(*of_members, strict=True)]
-        plain = math.nan
+        plain_seconds = math.nan
         if is_timed:
             stock = copies(1, device, stock=True)
-            _, plain = _timed(lambda: [_step(stock, [stream]) for stream in streams])
+            _, plain_seconds = _timed(lambda: [_step(stock, [stream]) for stream in streams])
         for precision in precisions:
             fast = copies(len(streams), device, precision)
             found, seconds = timed(partial(_step, fast, streams))
             for path, value, expected in zip(("loss", "gradients"), found, wanted, strict=True):
                 difference = _difference(value, expected)
-                findings.append(Finding(design.name, path, precision, difference, seconds, plain))
+                finding = Finding(design.name, path, precision, difference, seconds, plain_seconds)
+                findings.append(finding)
         if architecture.searches:
             # The reference is the same search, for one member at a time in float64 on the CPU.
-            few = [member.first(2) for member in trees]
+            few = [forest.first(2) for forest in forests]
             fast = copies(len(few), device)
             exact = copies(1, "cpu", dtype=torch.float64)
             found, seconds = timed(lambda: _searched(fast, encoding, few))
-            wanted, plain = timed(lambda: [_searched(exact, encoding, [member]) for member in few])
+            wanted, plain_seconds = timed(
+                lambda: [_searched(exact, encoding, [forest]) for forest in few]
+            )
             difference = _difference(found, np.array(wanted))
-            findings.append(Finding(design.name, "search", "float32", difference, seconds, plain))
+            finding = Finding(design.name, "search", "float32", difference, seconds, plain_seconds)
+            findings.append(finding)
     return findings
 
 
@@ -200,12 +207,13 @@ def _float64() -> Iterator[None]:
 
 
 def _step(group: Group, streams: Sequence[Sequences]) -> tuple[Floats, Floats]:
-    """Return each member's costs and gradients, computed as training computes them."""
-    dropout = Dropout(True, torch.Generator(group.device))
+    """Return each member's losses and gradients, computed as training computes them."""
+    # The model's rates of dropout are 0, so training's code runs without its noise.
+    dropout = Dropout(training=True, generator=torch.Generator(group.device))
     if group.architecture.whole_sentences:
         nats = group.sentence_nats(streams, dropout)
-    else:
-        cut = [blocks(member, _BLOCK_SIZE) for member in streams]
+    else:  # it trains on blocks of fixed length, which cross sentence boundaries
+        cut = [blocks(stream, _BLOCK_SIZE) for stream in streams]
         inputs, targets = (np.stack(side) for side in zip(*cut, strict=True))
         nats = group.block_nats(inputs, targets, dropout)
     weights = list(group.weights.values())
@@ -216,7 +224,7 @@ def _step(group: Group, streams: Sequence[Sequences]) -> tuple[Floats, Floats]:
 
 def _searched(group: Group, encoding: Encoding, sentences: Sequence[Forest]) -> Floats:
     """Return the costs that a beam search gives each member's sentences, member after member."""
-    model = GroupModel("", group, encoding)
+    model = GroupModel(name="", group=group, encoding=encoding)
     texts = [CorpusTexts(member) for member in sentences]
     all_scores = model.score_members(texts, Method(trees="search", beam=_BEAM))
     return np.concatenate([scores.nats for scores in all_scores])

@@ -22,6 +22,7 @@ def wilson_interval(correct: Ints, items: Ints) -> Interval:
     """Return Wilson's (1927) score interval of each accuracy `correct / items`."""
     centre = (correct + _Z**2 / 2) / (items + _Z**2)
     margin = _Z * np.sqrt(correct * (items - correct) / items + _Z**2 / 4) / (items + _Z**2)
+    # The formula gives 0 and 1 at the extremes too, but only up to rounding.
     low = np.where(correct == 0, 0, centre - margin)
     return Interval(low, np.where(correct == items, 1, centre + margin))
 

@@ -18,7 +18,10 @@ from hf_synlm.search.stepper import Stepper, distinct
 
 
 class NgramStepper(Stepper):
-    """A stepper for a back-off model. A state is a node of the model's trie.
+    """A stepper for a back-off model.
+
+    A state is a node of the model's trie, and each node is an n-gram. ROOT is the empty n-gram, and
+    a node's suffix is its n-gram without the first token.
 
     Args:
         counted: The model.
@@ -33,8 +36,8 @@ class NgramStepper(Stepper):
     ) -> None:
         self.counted = counted
         self.shares = np.ones(vocabulary) if shares is None else shares
-        # The nodes below this number are short enough to be states.
-        self.contexts = counted.trie.nodes_up_to(counted.context)
+        # Nodes are numbered from short to long. A state has at most `counted.context` tokens.
+        self.first_too_long = counted.trie.nodes_up_to(counted.context)
 
     @classmethod
     def of(cls, model: Any) -> "NgramStepper":
@@ -53,7 +56,8 @@ class NgramStepper(Stepper):
         nodes, _ = self._found(states, tokens)
         states = self._shortened(np.where(tokens == END, START_NODE, nodes))
         if len(self.counted.choice):
-            # A windowed model also reads the memory token that it chooses.
+            # Only a model with memory tokens has choices: for each state, the memory token that it
+            # inserts there, if any. It reads that token too.
             chooses = self.counted.choice[states] != NO_CHOICE
             nodes, _ = self._found(states[chooses], self.counted.choice[states[chooses]])
             states[chooses] = self._shortened(nodes)
@@ -71,7 +75,15 @@ class NgramStepper(Stepper):
     def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> Floats:
         """Look up only the tokens that search needs, so that a large vocabulary costs nothing.
 
-        `Stepper.scores` describes the arguments, and the columns of the result.
+        Args:
+            states: [states] The prefixes.
+            subwords: [states] The subword, or END, that each has to read next.
+            first_action: The id of the first parser action. Lower ids are subwords and END.
+            floors: Unused. They let a slower stepper skip subwords that search will prune.
+
+        Returns:
+            [states, 2 + actions] The log probability of the given subword, of any subword but END,
+            and of each action.
         """
         firsts, which = distinct(states)
         # The end and the actions depend only on the state, so each state looks them up once.
@@ -79,17 +91,17 @@ class NgramStepper(Stepper):
         others = np.array([END, *range(first_action, len(self.shares))])
         _, found = self._found(states[firsts].repeat(len(others)), np.tile(others, len(firsts)))
         rows = found.reshape(-1, len(others)) * self.shares[others]
-        # The end's column becomes `ANY_SUBWORD`: the subwords together have whatever probability
-        # the end and the actions leave.
+        # The end's column becomes that of any subword: the subwords together have whatever
+        # probability the end and the actions leave.
         rows[:, 0] = np.maximum(1 - rows.sum(1), 0)
         _, of_subwords = self._found(states, subwords)
         with np.errstate(divide="ignore"):
-            read = np.log(of_subwords * self.shares[subwords])
-            return np.column_stack([read, np.log(rows)[which]])
+            of_given = np.log(of_subwords * self.shares[subwords])
+            return np.column_stack([of_given, np.log(rows)[which]])
 
     def _shortened(self, nodes: Ints) -> Ints:
         """Replace each node that is too long to be a context by its suffix."""
-        states = np.where(nodes < self.contexts, nodes, self.counted.trie.suffix[nodes])
+        states = np.where(nodes < self.first_too_long, nodes, self.counted.trie.suffix[nodes])
         return states.astype(np.int64)
 
     def _found(self, states: Ints, tokens: Ints) -> tuple[Ints, Floats]:
@@ -123,7 +135,12 @@ def _look_up(
     nodes: Ints,
     probabilities: Floats,
 ) -> None:
-    """Fill in `nodes` and `probabilities`, backing off from each state until its token is found."""
+    """Fill in `nodes` and `probabilities`, backing off from each state until its token is found.
+
+    The first six arguments are fields of a `Trie` and of a `BackoffModel`. `child_of` gives
+    ROOT, which is 0, if the token never followed the state. A token that is not even a unigram has
+    the probability `unseen`, times the back-off weights.
+    """
     for row in range(len(states)):
         state = states[row]
         weight = 1.0

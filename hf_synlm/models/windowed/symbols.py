@@ -1,7 +1,8 @@
 """What a windowed model reads: whole words between a start and an end, and memory tokens.
 
-A memory token names the finished subtrees that cover the sentence so far. A sentence of some
-artificial languages has a frame: it begins with the word `bos`, and ends with the word `eos`.
+Such a model sees only the last few tokens. A memory token makes up for that, by naming the finished
+subtrees that cover the sentence so far. A sentence of some artificial languages has a frame: it
+begins with the word `bos`, and ends with the word `eos`.
 """
 
 from dataclasses import dataclass, replace
@@ -56,13 +57,15 @@ class Symbols:
     @property
     def outcomes(self) -> Ints:
         """The ids that the model can predict as the next token."""
-        # The words' ids follow END. `bos` and `eos` are never predicted as words.
+        # The ids are padding, UNKNOWN, the start, END, and then the words. `bos` and `eos` are
+        # never predicted as words.
         unknown = [] if self.closed else [UNKNOWN]
         return np.setdiff1d([*unknown, *range(END, self.size)], self.frame or [])
 
     def tokens(self, forest: Forest) -> Sequences:
         """Return the ids of each sentence of a `forest`, with no start, and with END at its end."""
-        ids = forest.sentences.expanded(self.subwords.split(forest.words))
+        ids_of_words = self.subwords.split(forest.words)
+        ids = forest.sentences.expanded(ids_of_words)  # in place of the forest's own word numbers
         if self.has_frame:  # drop each sentence's `bos` and `eos`
             ends = np.concatenate([ids.offsets[:-1], ids.offsets[1:] - 1])
             offsets = ids.offsets - 2 * np.arange(len(ids.offsets))
@@ -70,14 +73,14 @@ class Symbols:
         return ids.ended_by(END)
 
     def memories(self, forest: Forest, m: int | None) -> Memories:
-        """Return the gold memory token, if any, that follows each id of `tokens(forest)`.
+        """Return the memory token, if any, that the trees put after each id of `tokens(forest)`.
 
         Args:
             forest: The trees.
-            m: A memory token follows every m - 1 tokens. The start counts as the first token, but
-                no memory token follows it. None means that there are none at all.
+            m: The spacing. Counting the start as token 1, a memory token follows token m and every
+                further m - 1 tokens, but never END. None means that there are none at all.
         """
         forest = forest if self.has_frame else framed(forest)
         found = memories(forest, m)
-        # `after` has an entry for each `bos` too, which `tokens` leaves out.
+        # `after` has an entry for every word of `forest`, but `tokens` leaves out each `bos`.
         return replace(found, after=np.delete(found.after, forest.sentences.offsets[:-1]))

@@ -25,14 +25,15 @@ _ALL_NINES = re.compile(r"9+(\.9+)?")
 
 
 def read_response(rows: WordRows, name: str, settings: ReadingSettings) -> Response:
-    """Read one response, and mark the rows whose values are left out.
+    """Read a column that the regression will fit, and mark the rows whose values are left out.
 
     Codes go first. Lapses are then judged among the other values, before any log is taken.
 
     Args:
         rows: The table.
-        name: The response's column.
-        settings: Has `missing`, `range` and `log`.
+        name: The column's name.
+        settings: Its `missing` lists the codes, or is None if the user has not said. Its `range`,
+            if given, replaces the search for lapses. Its `log` says whether to take logs.
 
     Raises:
         InputError: If a value looks like a code and the user has not said whether it is one, or
@@ -79,7 +80,7 @@ def read_response(rows: WordRows, name: str, settings: ReadingSettings) -> Respo
 
 
 def _lapse_limits(values: Floats) -> tuple[float, float]:
-    """Return the limits beyond which a value is a lapse. Where most values are equal, none is."""
+    """Return the limits beyond which a value is a lapse. Equal quartiles give no limits."""
     known = values[~np.isnan(values)]
     lower, upper = np.quantile(known, [0.25, 0.75]) if len(known) else (0, 0)
     if lower == upper:
@@ -111,6 +112,7 @@ def _check_for_codes(rows: WordRows, column: int, values: Floats, named: Sequenc
     suspects = _likely_codes(values)
     if not suspects:
         return
+    # 15 digits spell a value as it was typed, and a whole number without `.0`.
     spellings = [f"{value:.15g}" for value in suspects]
     coded_rows = np.flatnonzero(values == suspects[0])
     name = rows.table.title(column)
@@ -132,6 +134,7 @@ def _likely_codes(values: Floats) -> list[float]:
     different, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(different) <= 2:
         return []
+    # Row i of `windows` has the count of value i in the middle, between those of its neighbours.
     windows = sliding_window_view(np.pad(counts, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
     commonest_neighbour = np.delete(windows, _NEIGHBOURS, axis=1).max(axis=1)
     peaks = np.flatnonzero(counts >= _TIMES_AS_OFTEN * commonest_neighbour)
