@@ -31,7 +31,10 @@ written, and the only table is `missing`, which lists the work that is left to d
 
 
 def _keyword(name: str, python_type: str, option: Option | None, default: Any = None) -> Parameter:
-    """Return a keyword parameter. Its type is source code, from which studies.pyi is written."""
+    """Return a keyword parameter, which is also a flag if it has an `option`.
+
+    Its type is a string of source code, from which studies.pyi is written.
+    """
     annotation = Annotated[python_type, option] if option else python_type
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
@@ -125,7 +128,7 @@ def study_result(
             results, _ = runner().run()
             return results.frames()
 
-    def text(style: str) -> str:
+    def text(style: str) -> str:  # a study has no --format, so there is only one style
         # This changes the whole process, which is ours only on the command line.
         keep_freed_memory()
         if dry_run:
@@ -145,6 +148,7 @@ def _with_overrides(settings: Mapping[str, Any], overrides: Sequence[str]) -> di
         name, equals, value = map(str.strip, override.partition("="))
         if not equals:
             raise InputError(f"--set takes KEY=VALUE with a YAML value, not {override!r}")
+        # `field_name` makes Max-Length and max_length the same key.
         given = [field_name(other) for other in values if values[other] is not None]
         if field_name(name) in given:
             raise InputError(f"{name} is given twice, once by --set; keep one of them")
@@ -167,7 +171,8 @@ def _missing_work(runner: "Runner") -> str:
         seconds = round(sum(work.seconds for work in works))
         return [name, str(jobs), str(models), str(timedelta(seconds=seconds))]
 
-    rows = [row(some(work.name.split(","), 3), [work]) for work in estimates]
+    # The name of some work may be a long list of models, with commas.
+    rows = [row(some(work.name.split(","), most=3), [work]) for work in estimates]
     rows.append(row("all", estimates))
     caption = "Times are estimated from a short trial on this machine."
     return TextTable(["missing", "jobs", "models", "time"], rows, caption).text()
@@ -194,7 +199,8 @@ def _setting(schema: "type[StudySettings]", name: str) -> Parameter:
     """Return the setting `name` as a keyword parameter, which is also a flag if it has one."""
     field, option = schema.model_fields[name], schema.option(name)
     types = _alternatives(field.annotation)
-    python_types = [text for kind in types for text in _python_types(kind, name in schema.FILES)]
+    is_path = name in schema.FILES
+    python_types = [text for kind in types for text in _python_types(kind, is_path)]
     python_type = " | ".join(dict.fromkeys([*python_types, "None"]))
     if option:
         option = _completed(option, name, types, field.default)

@@ -2,7 +2,8 @@
 
 A source, such as a grammar or a treebank, gives its trees in one word order, the written order.
 Each language reorders those same trees. A derivation is a tree as the source gives it, with its
-part-of-speech tags. A simplified tree is what models see: no tags, and NP in place of NP_S.
+part-of-speech tags. A simplified tree is what models see: no tags, and each label cut at its
+first `_`, so that NP_S (a singular NP) becomes NP.
 """
 
 from dataclasses import dataclass, replace
@@ -112,12 +113,12 @@ class Fold:
         The `strategy` says what a model reads: words alone, or some kind of parser actions too.
         """
         if strategy not in self._encodings:
-            encoding = Encoding.covering(self.subwords, strategy, *self._every_shape)
+            encoding = Encoding.covering(self.subwords, strategy, *self._trees_with_every_action)
             self._encodings[strategy] = encoding
         return self._encodings[strategy]
 
     @cached_property
-    def _every_shape(self) -> list[Forest]:
+    def _trees_with_every_action(self) -> list[Forest]:
         """Simplified trees that hold every parser action of every language.
 
         Only a language that drops words has other actions than the written order has.
@@ -125,6 +126,7 @@ class Fold:
         orders = self.source.orders
         if not orders.differ_in_length:
             return [self.trees(split) for split in SPLITS]
+        # A group lists the languages that drop the same words, each as (order, comp).
         groups = orders.same_length_groups(product(orders.names, orders.variants))
         one_of_each = [Corpus(self, *group[0]) for group in groups]
         return [corpus.trees(split) for corpus in one_of_each for split in SPLITS]
@@ -137,7 +139,8 @@ class Fold:
     def _is_unknown(self) -> Bools:
         """For each word of the vocabulary, whether any of its pieces is `<unk>`."""
         pieces = self.subwords.split(self.all_derivations.words)
-        return pieces.totals((pieces.tokens == UNKNOWN) * 1.0) > 0
+        unknown_pieces_of_word = pieces.totals((pieces.tokens == UNKNOWN) * 1.0)
+        return unknown_pieces_of_word > 0
 
     @cached_property
     def _splits(self) -> dict[Split, Ints]:
@@ -166,14 +169,14 @@ class Corpus:
 
     @cached_property
     def setting(self) -> dict[str, str]:
-        """Every switch's value. A reference language, which no switches make, has none."""
+        """Every switch's value. It is empty if no switches make the order, as a treebank's own."""
         source = self.fold.source
         if self.order in source.references:
             return {}
         return source.orders.setting(self.order, self.comp)
 
     def reorder(self, forest: Forest) -> Forest:
-        """Return a forest of the source's written order in this language."""
+        """Put any trees of the source, such as new samples, into this language's order."""
         return self.fold.source.arranged(forest, self.order, self.comp)
 
     def trees(self, split: Split) -> Forest:
@@ -182,7 +185,8 @@ class Corpus:
         They are not cached, since a group of many languages would then hold them all.
         """
         source = self.fold.source
-        if source.orders.differ_in_length:  # what is dropped decides which nodes are merged
+        # Simplifying merges a node with an only child of its label, so words must be dropped first.
+        if source.orders.differ_in_length:
             return source.simplified(self.derivations(split))
         return self._arranged(self.fold.trees(split), split)
 
@@ -191,7 +195,10 @@ class Corpus:
         return self._arranged(self.fold.derivations(split), split)
 
     def word_ids(self, split: Split) -> Sequences:
-        """Return for each word of a split its place among the split's words as they are written."""
+        """Return a split's sentences with a number for each word, the same in every language.
+
+        The numbers count the split's words from 0, in the source's written order.
+        """
         written = self.fold.trees(split)
         is_word = written.symbols < 0
         # Word i has the symbol ~i, or -(i + 1). So this makes each word's place its identity.
@@ -203,6 +210,7 @@ class Corpus:
         return self.fold.source.dependency_length(self.trees(split))
 
     def _arranged(self, written: Forest, split: Split) -> Forest:
+        """Reorder a whole split. Some sources store each sentence's order, and so need its row."""
         return self.fold.source.arranged_rows(written, self.fold.rows(split), self.order, self.comp)
 
     @cached_property

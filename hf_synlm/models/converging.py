@@ -15,7 +15,8 @@ import numpy as np
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.models.recipe import Recipe
 
-# These values were chosen on the grammar's word order LRLRLR, and on English, Irish and Chinese.
+# The constants below were chosen on one word order of the built-in grammar (LRLRLR), and on
+# English, Irish and Chinese.
 _LEARNING_RATE = 0.02
 # A batch holds this many times the square root of the corpus's tokens.
 _BATCH_FACTOR = 2
@@ -28,7 +29,8 @@ _MOST_EPOCHS = 40
 _USUAL_WIDTH = 128
 # One update shrinks the weights by at most this share.
 _MOST_DECAY = 0.025
-# A training loss of 10% under the validation loss asks for 0.4 of `once_an_epoch` below.
+# Weight decay rises with overfitting. If the training loss is 10% under the validation loss,
+# the decay is set to shrink the weights by a factor of exp(4 * 0.1) in each epoch.
 _DECAY_FOR_GAP = 4
 _MOST_DROPOUT = 0.3
 # The embeddings and heads, here called tables, have at most this weight decay.
@@ -40,10 +42,10 @@ class CorpusFacts:
     """What the recipe needs to know of a training set.
 
     Attributes:
-        examples: The number of sentences, or of blocks if it is already cut into those.
-        tokens: The number of tokens that the model predicts, ends included.
+        examples: The number of sentences, or of blocks if the text is cut into equal lengths.
+        tokens: The number of tokens that the model predicts, with each sentence's end.
         rare_share: The share of the words that occur only once. See the function of that name.
-        words: The number of words.
+        words: The number of running words. It matters only if there are `rare_tokens`.
         rare_tokens: The number of tokens that occur only once. There are hundreds or more in a
             text in Chinese characters, or where the tokens are whole words.
     """
@@ -60,7 +62,7 @@ class CorpusFacts:
 
         Args:
             examples: The number of its sentences or blocks.
-            predicted: The ids of all the tokens that the model predicts, ends included.
+            predicted: The ids of all the tokens that the model predicts, with each sentence's end.
             words: The words of its sentences.
         """
         rare_tokens = _count_rare(predicted)
@@ -105,8 +107,8 @@ class ConvergingRecipe(Recipe):
         learning_rate: The highest learning rate of Muon, the optimiser of the hidden matrices.
         adam_learning_rate: Adam's highest learning rate, for the embeddings, heads and vectors.
         weight_decay: Its value at the start. Validation may raise it, and never lowers it.
-        decay_for_gap: The weight decay for each unit of the gap between the validation loss and
-            the training loss, or None if the user has fixed the weight decay.
+        decay_for_gap: Validation asks for a weight decay of this times (1 - training loss /
+            validation loss). It is None if the user has fixed the weight decay.
         table_decay: The weight decay of the embeddings and heads.
         table_epsilon: What is added to Adam's epsilon for the embeddings and heads.
         position_shift: In training, a model with fixed position embeddings reads each sentence
@@ -161,12 +163,14 @@ def converging_recipe(
 
     # A weight decay of this size shrinks the weights by a factor of e in one epoch.
     once_an_epoch = 1 / (rate * updates_an_epoch)
+    # Rare words invite overfitting, so a text with more of them starts with more decay.
     least_decay = (0.1 + 2 * math.sqrt(facts.rare_share)) * once_an_epoch
     weight_decay = given.get("weight_decay", min(least_decay, _MOST_DECAY / rate))
 
     # Adam takes a full step however small a gradient is. It would so memorise each rare token's
     # context, and make an unseen token less probable without end. An epsilon as large as the
-    # gradient of a token that occurs once makes those steps short.
+    # gradient of a token that occurs once makes those steps short. That gradient is about
+    # 1 / batch_tokens in one update of an epoch, so its root mean square is of this order:
     rare_gradient = 0.5 / math.sqrt(batch_tokens * facts.tokens)
     planned = {
         "epochs": epochs,
@@ -190,7 +194,7 @@ def _epochs(facts: CorpusFacts, parameters: int, updates_an_epoch: float) -> flo
     for_size = float(np.interp(parameters, [100_000, 400_000], [3, 2]))
     # Rare words take long to learn to spell. But a text with many rare tokens is soon overfitted,
     # above all by a large model.
-    saving = facts.sparseness * float(np.interp(parameters, [1_000_000, 3_000_000], [10, 18]))
-    for_rare_words = (28 - saving) * math.sqrt(facts.rare_share)
+    cut_if_sparse = float(np.interp(parameters, [1_000_000, 3_000_000], [10, 18]))
+    for_rare_words = (28 - facts.sparseness * cut_if_sparse) * math.sqrt(facts.rare_share)
     epochs = max(for_size + for_rare_words, _FEWEST_UPDATES / updates_an_epoch)
     return round(min(epochs, _MOST_EPOCHS), 2)

@@ -22,9 +22,10 @@ _CONNECT_SECONDS = 15
 # How long a cluster may give no result before the run looks for the cause.
 PATIENCE_SECONDS = 30.0
 _MANY_STARTS = 4  # a job that a cluster has started this often may never end
-_QUEUED_BYTES = 50_000_000  # beyond this, a cluster gets only two jobs for each of its threads
+# Once its unfinished jobs are this large, a cluster gets only two jobs for each of its threads.
+_QUEUED_BYTES = 50_000_000
 _RESUME = "Finished results are kept, and the same command goes on from them"
-# In a local worker process, this holds the study that the process was started for.
+# In a local worker process, this gets one item: the study that the process was started for.
 _worker_study: list[Study[Any]] = []
 
 
@@ -167,7 +168,8 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
         finished: SimpleQueue[Any] = SimpleQueue()
         # The study is a task's result, which Dask can make again when its worker dies, unlike
         # scattered data. It travels as bytes, so that Dask does not search it for tasks.
-        sent = client.submit(pickle.loads, _packed(study), pure=False)
+        # With `pure=False`, Dask never takes another task with the same arguments for this one.
+        remote_study = client.submit(pickle.loads, _packed(study), pure=False)
         topic = f"starts of {client.id}"  # workers log each start of a job under this name
         waiting = list(reversed(jobs))
         running: dict[Any, int] = {}  # the size of each running job, in bytes
@@ -182,7 +184,9 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
                 packed = pickle.dumps(_loaded(study, waiting.pop()))
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    future = client.submit(_work_on_cluster, sent, packed, topic, pure=False)
+                    future = client.submit(
+                        _work_on_cluster, remote_study, packed, topic, pure=False
+                    )
                 future.add_done_callback(finished.put)
                 running[future] = len(packed)
                 queued += len(packed)
@@ -208,7 +212,8 @@ def _explain_delay(client: Any, address: str, topic: str, running: list[Any]) ->
     """Tell the user why a cluster gives no results, if the cause can be seen from here."""
     if not client.nthreads():
         note(f"the scheduler at {address} has no workers; the run waits for some")
-    # The scheduler counts a worker that dies against its job, but not one that retires.
+    # Dask gives up on a job whose workers keep dying. But if they shut down in good order, as at
+    # the end of their wall time, it starts the job again without limit.
     starts = Counter(key for _, key in client.get_events(topic))
     if any(starts[task.key] >= _MANY_STARTS for task in running):
         note(

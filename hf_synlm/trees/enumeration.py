@@ -11,19 +11,20 @@ from hf_synlm.trees.sampling import sample_trees
 
 
 def all_perfect_trees(grammar: Grammar) -> Forest:
-    """Return every tree of a `grammar` that is one language of `perfect_grammar`.
+    """Return every tree of `grammar.perfect.perfect_grammar` in one word order.
 
-    Its trees are all perfect binary trees of one height, so they differ only in their symbols.
+    The `grammar` must have that order fixed by `with_setting`, so that no rule has a switch left.
+    Its trees then all have one shape, and differ only in their symbols.
     """
-    left, right = grammar.arrays.left, grammar.arrays.right
+    left_sides, right_sides = grammar.arrays.left, grammar.arrays.right  # one for each rule
 
     @cache
     def subtrees(symbol: int) -> Ints:
         """Return the symbols of all the subtrees with this root, as [trees, nodes in preorder]."""
         alternatives = []
-        for rule in np.flatnonzero(left == symbol):
+        for rule in np.flatnonzero(left_sides == symbol):
             rows = np.array([[symbol]], np.int32)
-            for child in map(subtrees, right[rule].tolist()):
+            for child in map(subtrees, right_sides[rule].tolist()):
                 # Pair every beginning so far with every subtree of this child.
                 beginnings = np.repeat(rows, len(child), axis=0)
                 rows = np.hstack([beginnings, np.tile(child, (len(rows), 1))])

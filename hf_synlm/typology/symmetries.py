@@ -1,4 +1,7 @@
-"""The ways in which a switch's values may be relabelled, for the tests of `relabelling`.
+"""The ways in which a switch's values may be relabelled.
+
+A test of significance compares a learner's score against typology with its scores when the values
+are relabelled (see `relabelling.py`). A map is one such relabelling of one switch.
 
 Most switches allow any permutation of their values. But the values may be orders of the same roles,
 as SOV, SVO and VSO are orders of S, O and V. Such values are not interchangeable, since orders that
@@ -17,7 +20,7 @@ import numpy as np
 from hf_synlm.arrays import Ints
 from hf_synlm.grammar.switches import Switch
 
-RoleOrder = tuple[int, ...]
+RoleOrder = tuple[int, ...]  # the indices of the roles that a value keeps, in its order
 ValueMap = tuple[int, ...]  # for each value, the index of the value that it becomes
 # A value as the orders that it stands for, each with its probability.
 _Meaning = frozenset[tuple[RoleOrder, float]]
@@ -59,14 +62,16 @@ def symmetry_of(switch: Switch) -> Symmetry:
     switch lacks some image. Any other switch allows every permutation of its values.
     """
     size = len(switch.values)
-    orders = [order for order in switch.permutations or () if order]  # a mixture's is empty
+    # `permutations` has each value's order, which is empty for a mixture. It is None if the switch
+    # only chooses between the written order and its reverse.
+    orders = [order for order in switch.permutations or () if order]
     if len(set(map(frozenset, orders))) == len(set(orders)):  # no two have the same roles
         return Symmetry(size)
 
     order_of = dict(zip(switch.values, switch.permutations or (), strict=True))
     meanings = [
         frozenset((order_of[part], round(share, _DECIMALS)) for part, share in mixture.items())
-        for mixture in map(switch.mixture, switch.values)
+        for mixture in map(switch.mixture, switch.values)  # a plain value has one part, itself
     ]
     index_of = {key: index for index, key in enumerate(_numbered(meanings))}
     # Where one order goes decides how its roles are renamed. A step of -1 also reverses it.

@@ -23,13 +23,14 @@ def relation_trees(treebank: Dependencies, words: Ints) -> Forest:
         treebank: All the sentences that were read.
         words: For each sentence that is wanted, the place of any of its words in the treebank.
     """
+    # Each column has an entry for each word. The first three hold ids, and not text.
     forms, tags, relations, heads = treebank.columns
     labels = Numbering({ROOT: 0})
     tag_labels = [labels[_as_name(tag)] for tag in treebank.tags]
     relation_labels = [labels[_as_name(relation)] for relation in treebank.relations]
     starts = offsets_of(treebank.lengths)
 
-    # A `Forest` lists its nodes in preorder, each with the size of its subtree. Word i is ~i.
+    # A `Forest` lists its nodes in preorder, each with the size of its subtree. Form i is ~i.
     symbols: list[int] = []
     sizes: list[int] = []
     offsets = [0]
@@ -62,7 +63,8 @@ def relation_trees(treebank: Dependencies, words: Ints) -> Forest:
 def _walk(heads: list[int]) -> Iterator[tuple[str, int]]:
     """Yield the steps `open`, `word` and `close` that spell out one sentence's tree.
 
-    Each comes with a word's ID, or with 0 for the ROOT. A tree may be too deep for recursion.
+    Each comes with a word's number, from 1, or with 0 for the ROOT. The `heads` count in the same
+    way. This is a loop, since a tree may be too deep for recursion.
     """
     children: list[list[tuple[str, int]]] = [[] for _ in range(len(heads) + 1)]
     for number, head in enumerate(heads, 1):
@@ -78,5 +80,5 @@ def _walk(heads: list[int]) -> Iterator[tuple[str, int]]:
 
 
 def _as_name(cell: str) -> str:
-    """Return a CoNLL-U cell as one token, which is never empty."""
+    """Return a CoNLL-U cell as one token, with `_` for each space and for an empty cell."""
     return as_token(cell.strip()) or EMPTY

@@ -27,7 +27,7 @@ class Trace(NamedTuple):
     """The stack after each token. Every array is [members, positions].
 
     Attributes:
-        beneath: The position of the item beneath the top one.
+        beneath: The position of the item beneath the top one, or its own if there is none.
         depth: The number of items beneath the top one.
         open_nodes: The number of nodes that are open.
         height: For a REDUCE, the height of its node, from 1. It is 0 for any other token.
@@ -50,12 +50,14 @@ class Trace(NamedTuple):
 class Tier(NamedTuple):
     """All the nodes of one height, which are composed together.
 
-    A row is one step of the composition function for one node.
+    The composition function is recurrent. It reads a node's NT and then one child at each step. An
+    LSTM does so in two directions, from the left and from the right. A row is one step for one
+    node. The rows of step 0 come first, then those of step 1, and so on.
 
     Attributes:
         nodes: The nodes' positions, as [members, nodes].
         items: The position of the item that each row reads, as [members, directions, rows].
-        levels: How the rows divide into steps.
+        levels: The number of rows in each step.
         last_rows: The row of each node's last step, as [members, nodes].
     """
 
@@ -70,7 +72,7 @@ class Plan(NamedTuple):
 
     Attributes:
         tiers: The nodes to compose, from the lowest to the highest.
-        levels: How the stack's states divide into depths. Its rows are the positions.
+        levels: Which state each position continues, as `stack_levels` gives it.
         open_nodes: As in `Trace`, on the device.
         depth: As in `Trace`, on the device.
     """
@@ -93,10 +95,11 @@ def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
     is_inner = np.zeros(config.vocab_size, bool)  # the subwords that do not end a word
     is_inner[config.inner_subwords or []] = True
     fields = np.zeros((len(streams), len(Trace._fields), streams.shape[1]), np.int32)
-    work = np.empty((3, streams.shape[1] + 1), np.int64)
+    work = np.empty((3, streams.shape[1] + 1), np.int64)  # scratch space for `_trace`
     streams = streams.astype(np.int32, order="C", copy=False)
+    left_corner = config.strategy == "lc"
     for stream, member_fields in zip(streams, fields, strict=True):
-        _trace(stream, is_inner, config.num_subwords, config.strategy == "lc", member_fields, work)
+        _trace(stream, is_inner, config.num_subwords, left_corner, member_fields, work)
     trace = Trace(*fields.swapaxes(0, 1))
     levels = stack_levels(trace.beneath, trace.depth, device)
     directions = 2 if config.cell == "lstm" else 1  # in which a node's children are read
@@ -106,7 +109,10 @@ def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
 
 
 def stack_levels(beneath: Ints, depth: Ints, device: torch.device) -> Levels:
-    """Arrange the states of stacks by depth, in the slots that `recurrence.levels` describes.
+    """Arrange the states of stacks by depth, so that those of one depth are computed together.
+
+    A state that some position continues is kept in a slot. Level d has the slots that positions of
+    depth d continue, so level 0 has a state of zeros for each new stack. A row is a position.
 
     Args:
         beneath: The position whose state each position continues, as [members, positions].
@@ -114,10 +120,11 @@ def stack_levels(beneath: Ints, depth: Ints, device: torch.device) -> Levels:
         device: Where the links between the levels go.
     """
     beneath, depth = np.ascontiguousarray(beneath), np.ascontiguousarray(depth)
-    counts = np.zeros((len(depth), depth.max() + 1), np.int64)
-    slot = np.full(depth.shape, -1, np.int32)
+    counts = np.zeros((len(depth), depth.max() + 1), np.int64)  # of slots, as [members, levels]
+    slot = np.full(depth.shape, -1, np.int32)  # where each row's state is kept, or -1 for nowhere
     _number_slots(beneath, depth, counts, slot)
     sizes = counts.max(0)
+    # The rows that continue a slot form a linked list, which ends with -1.
     first_row = np.full((len(depth), sizes.sum()), -1, np.int32)
     next_row = np.empty_like(slot)
     _link_rows(beneath, depth, np.cumsum(sizes), slot, first_row, next_row)
@@ -128,8 +135,8 @@ def stack_levels(beneath: Ints, depth: Ints, device: torch.device) -> Levels:
 def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
     """Group the nodes by height, and list the items that their composition reads.
 
-    Each direction reads a node's label and then its children. Within a tier, nodes with more
-    children come first, so the nodes that are still being read at any step are the first ones.
+    Within a tier, nodes with more children come first, so the nodes that are still being read at
+    any step are the first ones.
     """
     nodes = _sorted_nodes(trace.height, trace.arity)
     # All members have the same heights and arities, so the first stands for them all.
@@ -141,10 +148,12 @@ def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
     tier_arities = np.split(arities, np.cumsum(counts[:-1]))
     for start, arity in zip(offsets_of(counts), tier_arities, strict=False):
         # A node takes a step for its label and one for each child. The first node has the most.
-        step, node = np.nonzero(np.arange(arity[0] + 1)[:, None] <= arity)
+        is_read = np.arange(arity[0] + 1)[:, None] <= arity  # [steps, nodes]
+        step, node = np.nonzero(is_read)  # of each row
         steps.append(step)
         read_nodes.append(start + node)
         sizes.append(np.bincount(step))
+        # Node i ends at the step numbered as its arity, and has row i of that step.
         last_rows.append(offsets_of(sizes[-1])[arity] + np.arange(len(arity)))
     items = np.empty((len(nodes), directions, sum(map(len, steps))), np.int32)
     _fill_items(trace, nodes, np.concatenate(read_nodes), np.concatenate(steps), items)
@@ -189,11 +198,7 @@ def _fill_items(trace: Trace, nodes: Ints, read_nodes: Ints, steps: Ints, items:
 
 @in_place
 def _number_slots(beneath: Ints, depth: Ints, counts: Ints, slot: Ints) -> None:
-    """Number the slots within each level, and count them.
-
-    A state gets a slot if some position continues it. Each empty stack continues a state of zeros,
-    which has its own slot in the first level.
-    """
+    """Number the slots within each level, and count them."""
     for member in range(len(depth)):
         for row in range(depth.shape[1]):
             level, parent = depth[member, row], beneath[member, row]
@@ -208,7 +213,10 @@ def _number_slots(beneath: Ints, depth: Ints, counts: Ints, slot: Ints) -> None:
 def _link_rows(
     beneath: Ints, depth: Ints, ends: Ints, slot: Ints, first_row: Ints, next_row: Ints
 ) -> None:
-    """Renumber the slots through all levels, and make a linked list of each slot's rows."""
+    """Renumber the slots through all levels, and make a linked list of each slot's rows.
+
+    A state of depth d has its slot in level d + 1, which begins at the slot `ends[d]`.
+    """
     for member in range(len(depth)):
         empty_stacks = 0
         for row in range(depth.shape[1]):
@@ -237,7 +245,9 @@ def _trace(
     # left-corner order the node begins earlier than its NT, at its first child.
     stack, open_at, open_from = work[0], work[1], work[2]
     size = opened = used = 0
-    constituent_from = 1  # where on the stack the last word or finished node begins
+    # This is where on the stack the last word or finished node begins. Just after `</s>` or an NT
+    # there is none, and it is the next free place.
+    constituent_from = 1
     for position in range(len(tokens)):
         token = tokens[position]
         if token == END or not position:
