@@ -34,7 +34,7 @@ def limited_scores(
     """Score each word in a text of its own: the start token, a few words, and the word itself.
 
     Each word keeps the space that it has in its sentence or story. A sentence's end is scored
-    after the same number of words, where the model would otherwise score it.
+    after the same number of words, but at least one, where the model would otherwise score it.
 
     Args:
         model: A model that can read any run of words, and not only whole sentences.
@@ -51,6 +51,8 @@ def limited_scores(
         raise InputError(
             f"--context-words is for models that read any run of words, and {model.name} does not"
         )
+    # How a word is split, as `didn't` into `did n't`, depends on its neighbours. So these forms
+    # are fixed before the sentences are cut into windows.
     preparation = model.preparation(method)
     sentences = [sentence.with_forms(preparation) for sentence in texts.sentences]
     reads_stories = texts.stories is not None and "context" in model.abilities
@@ -67,7 +69,8 @@ def _windows(sentences: list[Text], separator: str | None, context_words: int) -
     """Give a window for each word and each end of one story's sentences."""
     story = Text.of_sentences(sentences, separator)
     first_word = 0
-    for sentence, (sentence_start, _) in zip(sentences, story.cells, strict=True):
+    sentence_spans = story.cells
+    for sentence, (sentence_start, _) in zip(sentences, sentence_spans, strict=True):
         end = first_word + len(sentence.words)
         for place in range(first_word, end):
             yield _window(story, place, context_words, sentence_start)
@@ -90,18 +93,29 @@ def _window(story: Text, place: int, context_words: int, sentence_start: int) ->
     spans = [(begin - start, end - start) for begin, end in story.spans[first:stop]]
     string = story.string[start : story.spans[stop - 1][1]]
     forms = story.forms and story.forms[first:stop]
-    text = Text(string, story.words[first:stop], spans, [(0, len(string))], forms)
+    text = Text(string, story.words[first:stop], spans, cells=[(0, len(string))], forms=forms)
     return _Window(text, place - first, start - sentence_start)
 
 
 def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts: Texts) -> Scores:
-    """Put the costs of each window's one scored word or end together, as the texts' scores."""
+    """Put the costs of each window's one scored word or end together, as the texts' scores.
+
+    Costs are laid out as each text's tokens and then its end. `ended_offsets` gives the offsets of
+    such a layout. The `windows` are laid out likewise, with words in place of tokens.
+
+    Args:
+        scores: The scores of the `window_texts`.
+        window_texts: The texts of those windows that have one.
+        windows: A window for each word and each end of the `texts`.
+        texts: The user's sentences.
+    """
     has_text = np.array([window.text is not None for window in windows])
     # A window without a text borrows the one before, and its cost is blanked below.
     text_of = np.cumsum(has_text) - 1
     ends = ended_offsets(texts.words.offsets)[1:] - 1  # the windows that score an end
 
-    # Where each window's wanted costs start among all the windows' costs, and how many they are.
+    # The words and ends of all the window texts are numbered in one run. A window's wanted costs
+    # are those of its scored word. They start at `firsts`, and `counts` says how many they are.
     word_of_token = scores.tokens.places_among(window_texts.words)
     words_before = [window.words_before for window in windows]
     wanted = ended_offsets(window_texts.words.offsets)[text_of] + words_before
@@ -120,9 +134,11 @@ def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts
     shifts = np.delete(np.repeat([window.shift for window in windows], counts), offsets[ends])
     text_offsets = np.append(0, offsets[ends + 1])
     found = scores.tokens
+    # A sentence's first token may start with the space before it, which is outside the sentence.
     starts = np.maximum(found.spans.starts[tokens] + shifts, 0)
     stops = np.maximum(found.spans.ends[tokens] + shifts, 0)
-    spans = Spans(starts, stops, text_offsets - np.arange(len(text_offsets)))
+    token_offsets = text_offsets - np.arange(len(text_offsets))  # without the ends
+    spans = Spans(starts, stops, token_offsets)
 
     def names() -> list[str]:
         return np.array(found.names(), object)[tokens].tolist()
@@ -135,5 +151,6 @@ def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts
         text_offsets,
         Tokens(spans, found.unknown[tokens], names),
         measures={name: gathered(values) for name, values in scores.measures.items()},
+        # These are the tokens that had nothing before them, not even a start token.
         unpredicted=np.flatnonzero(np.isin(places, scores.unpredicted) & is_scored),
     )

@@ -58,10 +58,11 @@ class MistakeLog:
 
     def __init__(self, source: str) -> None:
         self._source = source
+        # For each kind of mistake, this has its first example and all its lines.
         self._found: dict[str, tuple[str, list[int | None]]] = {}
 
     def add(self, line: int | None, example: str, kind: str) -> None:
-        """Record a mistake on a `line`.
+        """Record a mistake on a `line`, which is None if it is not known.
 
         Its warning will be `example` followed by `kind`, as in "a rule for S" "has the weight 0".
         """
@@ -82,6 +83,7 @@ class MistakeLog:
         """Return the `rules` whose weight is not 0, and record the others as mistakes.
 
         A switch on a rule with only one child is recorded as a mistake too, but that rule is kept.
+        It is no mistake if the child has a role, such as S or V, by which the switch orders it.
         """
         kept = []
         for rule in rules:
@@ -127,7 +129,7 @@ class BareWords:
         text, later = right[place], right[place + 1 :]
         if text.casefold() in _EMPTY_STRING_NAMES and len(right) == 1:
             return "the empty string, which is not supported"
-        if text.isalpha() and text.islower():
+        if text.isalpha() and text.islower():  # a plain word
             return None
         notation = notation_like(text, alone=len(right) == 1)
         if notation:
@@ -141,7 +143,7 @@ class BareWords:
             return "a child with a role, which needs a switch whose values list roles"
         if text.strip(_PUNCTUATION) in self._nonterminals:
             return "a nonterminal with punctuation on it"
-        if left in self._phrases and text[0].isupper() and text != "I":
+        if left in self._phrases and text[0].isupper() and text != "I":  # the English pronoun
             spelt_like_one = text.isupper() or "_" in text or text.casefold() in self._folded
             if spelt_like_one or self._has_nonterminal(right):
                 return "a nonterminal that is misspelt or has no rules"

@@ -42,7 +42,8 @@ def perron_root(block: sparse.csr_array) -> float:
         low, high = ratios.min(), ratios.max()
         if high - low <= _TOLERANCE * high:
             return float(high)
-        vector = product + high / 4 * vector  # the shift damps the oscillation of a periodic matrix
+        # Keeping some of the old vector damps the oscillation that a periodic matrix causes.
+        vector = product + high / 4 * vector
         vector /= vector.max()
     return _bisected_root(block, low, high)
 
@@ -51,24 +52,26 @@ def _bisected_root(block: sparse.csr_array, low: float, high: float) -> float:
     """Find a spectral radius that lies between `low` and `high`.
 
     The radius is under a guess just when the identity minus `block` / guess has positive pivots.
-    Solving that system also gives a better scaling, and with it tighter bounds.
+    Solving that system for a vector of ones then gives a better vector for the bounds of
+    `perron_root`. Its ratios are guess * (1 - 1 / solution).
     """
     size = block.shape[0]
     entries = block.tocoo()
-    # Scales along a cycle can pass the range of floats, so they are kept as logarithms.
-    scales = np.zeros(size)
+    # Entry (i, j) is multiplied by vector[j] / vector[i], which leaves the radius as it is. Along a
+    # cycle that vector can pass the range of floats, so it is kept as logarithms.
+    logs = np.zeros(size)
     guess = (low + high) / 2
     for _ in range(_MAX_FACTORISATIONS):
-        scaled = np.exp(np.log(entries.data) + scales[entries.col] - scales[entries.row]) / guess
+        scaled = np.exp(np.log(entries.data) + logs[entries.col] - logs[entries.row]) / guess
         factors = _lu_factors(matrix_of(entries.row, entries.col, scaled, size))
         if factors is None or (factors.U.diagonal() <= 0).any():
             low = guess
         else:
-            vector = factors.solve(np.ones(size))
-            if np.isfinite(vector).all():
-                scales += np.log(vector)
-                low = max(low, guess * (1 - 1 / vector.min()))
-                high = guess * (1 - 1 / vector.max())
+            solution = factors.solve(np.ones(size))
+            if np.isfinite(solution).all():
+                logs += np.log(solution)
+                low = max(low, guess * (1 - 1 / solution.min()))
+                high = guess * (1 - 1 / solution.max())
             elif guess < high:  # the solution overflowed, which a larger guess prevents
                 guess = (guess + high) / 2
                 continue
@@ -96,7 +99,8 @@ def expected_visits(matrix: sparse.csr_array) -> Floats:
         if (step <= np.finfo(float).eps * visits).all():
             return visits
     difference = sparse.csc_array(sparse.eye_array(len(step)) - backward)
-    return linalg.spsolve(difference, np.arange(len(step)) == 0)
+    is_start = np.arange(len(step)) == 0
+    return linalg.spsolve(difference, is_start)
 
 
 def closure(rows: Ints, columns: Ints, values: Floats, size: int) -> sparse.csr_array:
@@ -131,6 +135,7 @@ def _lu_factors(matrix: sparse.csr_array) -> linalg.SuperLU | None:
     """
     difference = sparse.csc_array(sparse.eye_array(matrix.shape[0]) - matrix)
     try:
+        # Rows and columns are reordered alike, by minimum degree, to keep the factors sparse.
         return linalg.splu(
             difference, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
         )

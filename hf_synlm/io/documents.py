@@ -74,6 +74,7 @@ def parse_value(text: str) -> Any:
 class Schema(pydantic.BaseModel):
     """A frozen record that refuses unknown keys, so that a misspelt setting is never ignored."""
 
+    # Without `protected_namespaces`, pydantic may warn of a field whose name starts with `model_`.
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
     )
@@ -92,7 +93,10 @@ class Schema(pydantic.BaseModel):
 
 
 def _require_unambiguous(name: str, given: Any, annotation: str) -> None:
-    """Refuse `yes` and 20.000 where pydantic would silently take them for 1 and 20."""
+    """Refuse `yes` and 20.000 where pydantic would silently take them for 1 and 20.
+
+    The field's `annotation` comes as text, so that a search finds `float` or `bool` at any depth.
+    """
     for value in given if isinstance(given, list) else [given]:
         if isinstance(value, _AmbiguousNumber) and "float" not in annotation:
             meanings = f"{value:.0f} or {1000 * value:.0f}"

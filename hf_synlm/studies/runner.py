@@ -89,10 +89,11 @@ class Runner:
             difference = f"study was {folder.description['study']}, is now {kind.name}"
             cause = f"made with other settings ({difference})"
             raise error_at(folder.path, None, f"{cause}; choose another --out")
-        config = folder.resolve(self._given)
+        config = folder.resolve(self._given)  # the folder fills in what the command left out
         study = kind(config, folder)
         folder.require_same(kind.schema, study.fixed_settings)
         if config.scheduler:
+            # This tells a user who gave --jobs that it has no effect.
             study.ignores(["jobs"], "the scheduler's workers run the jobs")
         return study
 
@@ -115,7 +116,7 @@ class Runner:
                 if failures:
                     self._stop_after(failures)
                 return write_outputs(self._kind, self.folder)
-            except REFUSALS:
+            except REFUSALS:  # `locked` undoes the changes after these
                 self._keep_long_work(changes)
                 raise
             except BaseException:
@@ -124,7 +125,7 @@ class Runner:
                 raise
 
     def _compute_missing(self) -> list[str]:
-        """Run the missing jobs and store their results. Return what could not be computed."""
+        """Run the missing jobs and store their results. Return what ran out of memory."""
         self._describe_run()
         missing = self._missing()
         self._announce(missing)
@@ -137,7 +138,7 @@ class Runner:
                 self._new_results += len(outcome.results)
                 self._seconds_to_last_result = perf_counter() - start
                 advance(len(outcome.results))
-        self.folder.tidy()
+        self.folder.tidy()  # sorts results.jsonl, which is in the order in which the jobs ended
         # Under `corrections`, `upgrade.py` warns of old results that are wrong. Those have now been
         # computed again or left out, so the warnings go.
         self.folder.describe(corrections=[])
@@ -174,7 +175,7 @@ class Runner:
         self._announce(missing)
         for jobs in missing:
             if self.study.config.scheduler:
-                devices = devices_named("auto")[:1]
+                devices = devices_named("auto")[:1]  # one local worker stands in for the cluster
             else:
                 devices = self._devices(jobs[0])
             workers = min(len(devices), len(jobs))
@@ -184,6 +185,7 @@ class Runner:
             for kind, similar in alike.items():
                 first = similar[0]
                 models = sum(len(job.keys) for job in similar)
+                # The time grows with the number of results, or of jobs if these give no results.
                 repeats = models / len(first.keys) if first.keys else len(similar)
                 seconds = self._seconds(first, devices[0]) * repeats
                 yield Estimate(kind, len(similar), models, seconds / workers)
@@ -259,7 +261,7 @@ class Runner:
 
     def _is_current(self, key: Key) -> bool:
         """Return whether a result is stored, from this version of its model and its corpus."""
-        model = key[0]
+        model = key[0]  # a result's key starts with its model's name
         entry = self.folder.entries.get(key)
         if entry is None or model not in self.study.model_settings:
             return False
@@ -278,7 +280,7 @@ class Runner:
     def _devices(self, job: Job) -> list[str]:
         """Return the device of each worker process that runs jobs like this one."""
         devices = devices_named(job.device)
-        most = self.study.config.jobs
+        most = self.study.config.jobs  # None if the user has set no limit
         if devices != ["cpu"]:
             return devices[:most]
         if job.placement == "whole":
@@ -296,6 +298,7 @@ class Runner:
 
     def _store(self, outcome: Outcome) -> None:
         """Store a job's notes, files and results. The results go last, as they mark it done."""
+        # run.json lists the notes by their origin, and those of all jobs are under "jobs".
         for text in outcome.notes:
             notes = self.folder.description["notes"]
             of_jobs = notes.get("jobs", [])

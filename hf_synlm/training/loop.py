@@ -40,16 +40,18 @@ class Training:
         corpora: Each member's training sentences.
         recipe: The paper's recipe, or a `ConvergingRecipe`.
         seed: What draws the batches and the dropout masks.
-        member_seeds: With these, each member shuffles its blocks differently. Whole sentences
-            always stay in step.
+        member_seeds: With these, each member shuffles its blocks differently. Batches of whole
+            sentences are always the same for all members.
         validation: Each member's validation sentences. Without them no loss is checked.
-        in_blocks: Whether a model that can read blocks that cross sentences trains on those.
+        in_blocks: Whether to train on blocks, if the model can. A block is a run of a fixed number
+            of tokens, which may cross sentences.
 
     Attributes:
         total: The number of planned updates.
         checked_rows: The validation sentences that each check reads.
         curve: The validation loss at each check so far. The checks are evenly spaced.
-        supervisor: What acts on the checks, or None under the paper's recipe.
+        supervisor: What averages the weights and stops each member, or None under the paper's
+            recipe.
     """
 
     def __init__(
@@ -80,6 +82,7 @@ class Training:
         if isinstance(recipe, ConvergingRecipe):
             self._optimiser = Muon(group.model, group.weights, recipe, group.size)
             self.supervisor = Supervisor(self._optimiser, recipe)
+            # As further noise, a sentence may start at a random position, up to this one.
             self._dropout.position_shift = recipe.position_shift
         else:
             self._optimiser = torch.optim.AdamW(
@@ -88,10 +91,12 @@ class Training:
                 weight_decay=recipe.weight_decay,
                 fused=True,
             )
+        # Only Muon's rates are used. The paper's recipe computes its rate anew at each update.
         self._highest_rates = [part["lr"] for part in self._optimiser.param_groups]
 
         # Each sentence also has a token for its end. The checks read more in a longer training.
         trained_tokens = recipe.epochs * (len(corpora[0].tokens) + len(corpora[0]))
+        # The supervisor compares the loss on some training sentences with the validation loss.
         training_rows = checked_rows(corpora[0], trained_tokens)
         self._training_sample = [corpus.take(training_rows) for corpus in corpora]
         self.checked_rows: Ints = np.zeros(0, np.int64)
@@ -118,7 +123,7 @@ class Training:
 
             done = step + 1
             if supervisor:
-                supervisor.record_update(done)
+                supervisor.record_update(done)  # adds the new weights to their moving average
             if done in checks:
                 self._check(done)
             if done == self.total or (supervisor and supervisor.has_stopped.all()):
@@ -160,6 +165,7 @@ class Training:
 
     def _check(self, done: int) -> None:
         """Measure the losses after `done` updates, for the curve and for the supervisor."""
+        # Both arrays of costs are [members, tokens and ends].
         with self.as_scored():
             validation = self.group.scored_nats(self._validation_sample, self._block_size)
             if self.supervisor:

@@ -1,7 +1,8 @@
 """How studies build, train and search a recurrent neural network grammar (RNNG).
 
-The sizes and the recipe are those of Kuribayashi et al. (2024), "the paper". `Neural` describes the
-methods.
+The sizes and the recipe are those of Kuribayashi et al. (2024), "the paper". `Neural` and its
+base describe the attributes and methods. A derivation is a sentence's subwords and parser actions,
+as token ids. The subwords have the ids below `config.num_subwords`.
 """
 
 from typing import TYPE_CHECKING, Any, cast
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
     from hf_synlm.search.stepper import Stepper
 
 # These are rnng-pytorch's limits on a batch, which give the paper's 43 or so updates an epoch.
-_PADDED_SUBWORDS = 15_000  # its subwords, counting the padding
-_LENGTH_SPREAD = 20  # the difference between its sentences' lengths
-_SHUFFLED_TOGETHER = 1_024  # the sentences that it is drawn from
+_PADDED_SUBWORDS = 15_000  # a batch has at most this many subwords, counting the padding
+_LENGTH_SPREAD = 20  # the lengths of its sentences differ by less than this
+_SHUFFLED_TOGETHER = 1_024  # it is drawn from a pool of at most this many sentences
 
 
 class RNNG(Neural):
@@ -39,8 +40,8 @@ class RNNG(Neural):
         "Recurrent Neural Network Grammars. NAACL."
     )
     actions = ("td", "lc")  # top-down and left-corner
-    whole_sentences = True
-    searches = True
+    whole_sentences = True  # it reads each sentence alone
+    searches = True  # its main result comes from a beam search over plain text
     recipe = Recipe(
         batch_size=512,
         learning_rate=1e-3,
@@ -49,8 +50,9 @@ class RNNG(Neural):
         weight_decay=0,
         max_grad_norm=5,
     )
-    recipe_setting = "rnng_recipe"
-    averages_over = "sentences"
+    recipe_setting = "rnng_recipe"  # the study's setting that changes this recipe
+    averages_over = "sentences"  # the training loss is a mean over these
+    # The perplexity of words and tree together is for each such unit. `joint_units` counts them.
     joint_unit = "subword or parser action of the gold derivation, with a SHIFT for each subword"
 
     def strategy(self, actions: str | None) -> Strategy:
@@ -77,7 +79,8 @@ class RNNG(Neural):
         output = model(
             input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True
         )
-        return output.loss * attention_mask[:, 1:].sum()  # the loss is the mean over these tokens
+        # The loss is the mean over the predicted tokens, which are all but each row's first.
+        return output.loss * attention_mask[:, 1:].sum()
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.rnng.stepper import RNNGStepper
@@ -101,16 +104,16 @@ class RNNG(Neural):
         from hf_synlm.models.rnng.plan import make_plan
 
         config = model.config
-        tokens = ids_beside(weights, inputs)
-        plan = make_plan(config, inputs, tokens.device)
+        tokens = ids_beside(weights, inputs)  # [members, tokens], on the weights' device
+        plan = make_plan(config, inputs, tokens.device)  # where each token lies on the stack
         tops = network.stack_tops(config, weights, tokens, plan, dropout)
         # All models of the group have equally many subwords, so the first is counted.
         subwords = int(network.is_subword(config, targets[0]).sum())
-        wanted = ids_beside(weights, targets)
-        return network.target_nats(config, weights, tops, wanted, plan, subwords)
+        target_ids = ids_beside(weights, targets)
+        return network.target_nats(config, weights, tops, target_ids, plan, subwords)
 
     def largest_batch(self, recipe: Recipe) -> int:
-        return 2 * _PADDED_SUBWORDS  # the actions are tokens too
+        return 2 * _PADDED_SUBWORDS  # this allows about one action for each subword
 
     def sentence_batches(
         self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
@@ -121,11 +124,12 @@ class RNNG(Neural):
         by_length = np.argsort(lengths, kind="stable")
         batches = []
         while len(by_length):
-            shortest = lengths[by_length[:_SHUFFLED_TOGETHER]]
-            near = np.searchsorted(shortest, shortest[0] + _LENGTH_SPREAD)
-            group, by_length = by_length[:near], by_length[near:]
-            most = max(1, min(recipe.batch_size, _PADDED_SUBWORDS // int(lengths[group[-1]])))
-            batches += [group[rows] for rows in shuffled_batches(len(group), most, random)]
+            next_lengths = lengths[by_length[:_SHUFFLED_TOGETHER]]
+            pool_size = np.searchsorted(next_lengths, next_lengths[0] + _LENGTH_SPREAD)
+            pool, by_length = by_length[:pool_size], by_length[pool_size:]
+            longest = int(lengths[pool[-1]])
+            batch_size = max(1, min(recipe.batch_size, _PADDED_SUBWORDS // longest))
+            batches += [pool[rows] for rows in shuffled_batches(len(pool), batch_size, random)]
         return [batches[index] for index in random.permutation(len(batches))]
 
     def joint_units(self, config: Any, derivations: Sequences) -> int:

@@ -22,6 +22,8 @@ RandomCount = Annotated[int, Field(ge=1, le=1_000)]
 class LanguagesSettings(ComparisonSettings):
     """The flags and config keys of `synlm languages`."""
 
+    # A run folder has one value of each FIXED setting, and keeps a REMEMBERED one until a command
+    # changes it. FILES are the settings that hold paths.
     FIXED: ClassVar[tuple[str, ...]] = (
         *ComparisonSettings.FIXED,
         "words_each",
@@ -70,7 +72,8 @@ class LanguagesSettings(ComparisonSettings):
     models: Annotated[
         CommaList[str], Option("The models to train, with commas between them.", "NAMES")
     ] = ["3gram"]
-    # These inherited settings are for a grammar's samples. Declaring them again drops their flags.
+    # These inherited settings are for a grammar's samples, and do not apply to treebanks. They are
+    # declared again without an `Option`, so that they have no flags.
     sentences: Sentences = 20_000
     pairs: PairCount = 0
     parses: ParseCount = 100
@@ -91,7 +94,7 @@ def _treebank_beside(folder: Path, argument: str) -> str:
 
 
 def _ordering_beside(folder: Path, name: str) -> str:
-    """Return the path of a grammar's file in `folder`, or else the name, which may be built in."""
+    """Put `folder` before a file's `name`. A name that is no file there, like random-1, stays."""
     return str(folder / name) if (folder / name).exists() else name
 
 
