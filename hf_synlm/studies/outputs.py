@@ -43,7 +43,7 @@ def write_outputs(
         notes_of(kind, folder),
         for_paper=for_paper,
         figure_width=figure_width,
-        known=folder.description.get("files"),
+        known=folder.description.get("files"),  # only folders of the oldest format have this
     )
     return results, text
 
@@ -54,6 +54,7 @@ def notes_of(kind: type[Study[Any]], folder: RunFolder) -> list[str]:
     They say which results are outdated, and repeat what was noted while the results were made.
     """
     notes = list(kind.outdated(folder))
+    # The description is run.json. It groups the notes by what was being done when they arose.
     for texts in folder.description.get("notes", {}).values():
         notes += texts
     return notes

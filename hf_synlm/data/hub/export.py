@@ -50,8 +50,8 @@ class ExportFolder(OutputFolder):
         self.description = description
 
     def read_manifest(self) -> Digests:
-        """Return the files that export.json lists. One with no digest may have any content."""
-        stored = parse_json(self.manifest, None, read_text(self.manifest), "files")
+        """Return a list of digests for each file in export.json, or None to allow any content."""
+        stored = parse_json(self.manifest, None, read_text(self.manifest), required="files")
         version, files = stored.get("format_version"), stored["files"]
         digests = stored.get("digests", {})
         if isinstance(version, int) and version > EXPORT_FORMAT:
@@ -65,7 +65,8 @@ class ExportFolder(OutputFolder):
     def manifest_text(self, digests: Digests) -> str:
         """Return export.json, which lists every file in `digests`.
 
-        A file that may hold either its old or its new content is listed without a digest.
+        While a file is being replaced, it has the digests of both its old and its new content. The
+        format has room for only one, so such a file is listed with none.
         """
         certain = {
             name: found[0] for name, found in digests.items() if found and len(set(found)) == 1
@@ -75,7 +76,7 @@ class ExportFolder(OutputFolder):
         return json.dumps(manifest, indent=1, ensure_ascii=False) + "\n"
 
     def name_instead_of(self, name: str) -> NoReturn:
-        """Refuse, where a run folder would write under another name than the user's file has."""
+        """Refuse to write `name`, which a user's file has. The base class would pick another."""
         cause = f"holds a {name} that no export wrote, or that was changed since"
         raise error_at(self.path, None, f"{cause}; {_CURE}")
 
@@ -168,6 +169,7 @@ def export_dataset(
     }
     folder = ExportFolder(out, description)
     folder.require_free(_CARD)
+    # The earlier export's files will be replaced, so none of them may be this command's input.
     require_not_read(out / name for name in folder.digests if folder.is_ours(name))
     configs = []
     pair_counts: dict[str, list[int]] = defaultdict(list)
@@ -219,7 +221,7 @@ def _config_names(orders: Sequence[str]) -> dict[str, str]:
 
 
 def _check_options(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
-    """Refuse options that the format `kind` cannot use."""
+    """Refuse options that the format `kind` cannot use. `mem` asks for memory tokens."""
     if kind == "text" and rows.actions and rows.mem:
         raise InputError("a text export holds one column: give --actions or --mem, not both")
     if kind != "blimp":
@@ -251,7 +253,11 @@ def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[s
 
 
 def _paradigms(pairs: MinimalPairs, order: str) -> Iterator[tuple[str, bytes]]:
-    """Return the name and the content of a file for each condition of the minimal pairs."""
+    """Return the name and the content of a file for each condition, which BLiMP calls a paradigm.
+
+    A condition is a kind of pair, such as `switch VP`, or `agreement 9+` for a verb that is nine or
+    more words from its subject.
+    """
     # All the good sentences come first, and then the bad ones in the same order.
     texts = pairs.sentences.texts() if pairs.conditions else []
     count = len(pairs.conditions)

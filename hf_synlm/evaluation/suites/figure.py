@@ -47,16 +47,19 @@ def suites_figure(results: Sequence[Sequence[Outcome]]) -> Figure:
     """Draw a panel for each suite of pairs, and one for each other suite and model.
 
     Args:
-        results: For each model, its outcome on each suite, with the regions.
+        results: For each model, its outcome on each suite. These must have kept their `regions`,
+            which hold the bits of each region of each sentence.
     """
     of_suites = list(zip(*results, strict=True))
     of_pairs = [outcomes for outcomes in of_suites if outcomes[0].suite.is_pairs]
     of_regions = [each for outcomes in of_suites for each in outcomes if not each.suite.is_pairs]
-    columns = len(results) if of_regions and len(results) > 1 else 3
-    height = 0.9 + 0.5 * len(results)
+    model_count = len(results)
+    # With several models, a row has one suite's panels of regions side by side.
+    columns = model_count if of_regions and model_count > 1 else 3
+    height = 0.9 + 0.5 * model_count  # in inches; a panel of pairs has a row of dots for each model
     if of_regions:
         height = max(height, 2.7 if is_narrow() else 3.4)
-    figure, all_axes = panels(len(of_regions) + len(of_pairs), columns, 5.2, height)
+    figure, all_axes = panels(len(of_regions) + len(of_pairs), columns, width=5.2, height=height)
     for outcome, axes in zip(of_regions, all_axes, strict=False):
         _draw_regions(axes, outcome)
     for outcomes, axes in zip(of_pairs, all_axes[len(of_regions) :], strict=True):
@@ -83,8 +86,8 @@ def _draw_pairs(axes: Any, outcomes: Sequence[Outcome]) -> None:
     """Draw a row of dots for each model. A pair is at the same height in each row."""
     suite = outcomes[0].suite
     count = len(suite.items)
-    heights = np.random.default_rng(0).uniform(-0.27, 0.27, count)
-    opacity = float(np.clip(15 / math.sqrt(count + 400), 0.15, 0.7))
+    jitter = np.random.default_rng(0).uniform(-0.27, 0.27, count)
+    opacity = float(np.clip(15 / math.sqrt(count + 400), 0.15, 0.7))  # many dots are fainter
     names = short_model_names([outcome.model for outcome in outcomes])
     labels = []
     for row, (outcome, name) in enumerate(zip(outcomes, names, strict=True)):
@@ -92,7 +95,7 @@ def _draw_pairs(axes: Any, outcomes: Sequence[Outcome]) -> None:
         is_finite = np.isfinite(differences)
         colours = np.where(outcome.correct[0], BLUE, VERMILION)[is_finite]
         size = 14 if count < 100 else 5
-        places = (differences[is_finite], row + heights[is_finite])
+        places = (differences[is_finite], row + jitter[is_finite])
         axes.scatter(*places, size, colours, alpha=opacity, lw=0, rasterized=count > 2_000)
         if is_finite.any():
             mean = student_mean(differences[is_finite])
@@ -118,7 +121,8 @@ def _draw_regions(axes: Any, outcome: Outcome) -> None:
     region_texts = [
         suite.items[row.item].conditions[row.condition][row.region] for row in outcome.regions
     ]
-    frame = frame[np.isfinite(frame.bits) & np.array(region_texts, bool)]
+    has_text = np.array(region_texts, bool)
+    frame = frame[np.isfinite(frame.bits) & has_text]
 
     lines = []
     styles = zip(cycle(_COLOURS), cycle(_MARKERS))
@@ -153,7 +157,7 @@ def _regions_title(outcome: Outcome, infinite: int) -> str:
         details.append("no start token")
     if infinite:
         details.append(f"{infinite} infinite left out")
-    if outcome.masking:
+    if outcome.masking:  # only a masked model has this, and it says what was hidden
         details.append(f"{outcome.masking} masking")
     score = f"{outcome.correct[0].sum()} of {len(suite.items)} right"
     return f"{shortened([suite.name])[0]}: {score}\n{', '.join(details)}"

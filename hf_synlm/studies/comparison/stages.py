@@ -10,7 +10,7 @@ from hf_synlm.io.errors import some
 
 
 def is_neural(model_settings: Mapping[str, Any]) -> bool:
-    """Return whether some model settings are those of a neural model."""
+    """Return whether these are the settings of a neural model. No other kind has epochs."""
     return "epochs" in model_settings
 
 
@@ -21,6 +21,7 @@ def what_a_stage_is(settings: Mapping[str, Mapping[str, Any]], models: Collectio
         settings: The settings of each model, by its name.
         models: The names of the models that have a curve.
     """
+    # A neural model is scored as it trains, unless `--curve-over data` has it trained anew.
     over_updates = [
         name
         for name in models

@@ -35,7 +35,11 @@ class UserSuites:
         }
 
     def are_in(self, result: list[dict[str, Any]]) -> bool:
-        """Return whether a stored result has all these suites. If not, its model trains again."""
+        """Return whether a stored result has all these suites. If not, its model trains again.
+
+        Args:
+            result: One model's lines of the table. Each includes what `results` returned for it.
+        """
         stored = {digest for line in result for digest in line.get("suites", ())}
         return stored.issuperset(self.digests.values())
 
@@ -43,13 +47,13 @@ class UserSuites:
         """Test a model on the suites, once its training is over.
 
         Args:
-            scored: The model.
+            scored: The model, which is one member of a group that trained together.
             gives_notes: Whether to pass on the notes about unknown words and ties, which every
                 fold would repeat with other counts.
 
         Returns:
-            Under `suites`, the number of items that are right and the number of all, by digest.
-            A model that cannot be tested has None.
+            `{"suites": {digest: [right items, all items]}}`, with None for the counts if the model
+            cannot be tested. It is empty if there are no suites, or if the training is not over.
         """
         if not self._suites or scored.stage < 1:
             return {}
@@ -74,9 +78,10 @@ def _obstacle(scored: Scored) -> str | None:
     design = next(
         learner.design for learner in scored.work.learners if scored.line.name in learner.lines
     )
-    is_neural = scored.work.learners[0].placement == "accelerators"
+    is_parser = design.strategy != "words"  # it predicts parser actions as well as words
+    is_neural = scored.work.learners[0].placement == "accelerators"  # no others train on GPUs
     # The study scores a count-based parser on given trees, and suites have none.
-    if design.strategy != "words" and not is_neural:
+    if is_parser and not is_neural:
         return "it is given trees here; keep it with --save-models, and use `synlm suite`"
     if not scored.scores.by_word:
         return "it gives one cost for a whole sentence, and none for its words"

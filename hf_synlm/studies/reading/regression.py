@@ -20,7 +20,7 @@ from hf_synlm.studies.reading.selection import Selection
 from hf_synlm.studies.reading.terms import Term
 from hf_synlm.studies.reading.words import BLOCK_WORDS, FOLDS, Trials
 
-MOST_COLUMNS = 5_000
+MOST_COLUMNS = 5_000  # a fit needs a dense matrix of [columns, columns]
 INTERCEPT = "intercept"
 # Every training set must have at least this many observations for each coefficient.
 _ROWS_A_COEFFICIENT = 5
@@ -63,13 +63,15 @@ class _Design(NamedTuple):
 
 
 class Regression:
-    """One response and one spillover, on the rows for which every predictor has a value.
+    """Fits one response, such as gaze duration, on the rows where every predictor has a value.
 
     An observation is a word with the mean of its readers' rows. If the baseline differs between
-    those rows (`Trials.has_single_rows`), each row is an observation.
+    those rows, `trials.has_single_rows` is set, and each row is an observation by itself.
 
     Args:
-        trials: The table.
+        trials: The table of reading times. Its `terms` are those that the user adds to the
+            baseline. A term is one column of numbers, or has a column for each level of a factor.
+            It stores only each row's column, in `codes`, and the entry there, in `values`.
         response: The name of one of its responses.
         spillover: How many earlier words count too.
         predictors: Each predictor's value for each word.
@@ -110,6 +112,7 @@ class Regression:
             self.times = np.bincount(codes, self.times) / np.bincount(codes)
             rows = rows[firsts]
         blocks = trials.words.blocks[self.word_of]
+        # [observations] The blocks are dealt to the folds of the cross-validation in turn.
         self._folds = (blocks % FOLDS).astype(np.int8)
         _, self.clusters = np.unique(blocks, return_inverse=True)
         self._terms = [_without_unused_levels(term.take(rows)) for term in trials.terms]
@@ -145,29 +148,31 @@ class Regression:
             if fit.fits_exactly:
                 raise InputError(f"the predictor {name} is the response {self.response} itself")
 
-    def fit(self, name: str, term: str) -> Fit:
+    def fit(self, name: str, prefix: str) -> Fit:
         """Fit the baseline and one predictor, at every lag.
 
         Args:
             name: The predictor.
-            term: What its coefficients are called, before their lags.
+            prefix: How the names of its coefficients begin, as in `surprisal_lag1`.
         """
-        design, fit = self._with_predictor(name, term)
-        errors = fit.clustered(self.clusters)
-        coefficients = {INTERCEPT: errors.intercept(design.centres + fit.column_means)}
+        design, fit = self._with_predictor(name, prefix)
+        estimator = fit.clustered(self.clusters)
+        coefficients = {INTERCEPT: estimator.intercept(_uncentred_means(design, fit))}
         for column in np.flatnonzero(fit.is_kept).tolist():
             # A user's column may have a name that is taken, such as `length`. It becomes `length'`.
             label = design.names[column]
             while label in coefficients:
                 label += "'"
-            coefficients[label] = errors.sum_of([column])
-        own_columns = range(len(self._baseline.names), len(design.names))
+            coefficients[label] = estimator.sum_of([column])
+        lag_columns = range(len(self._baseline.names), len(design.names))
+        # With normal errors, n observations have a log-likelihood of -n/2 log(mean squared error),
+        # plus a constant.
         error_ratio = np.mean(self._baseline_fit.residuals**2) / np.mean(fit.residuals**2)
         return Fit(
             gains=fit.held_out_densities(self._folds) - self._baseline_densities,
             in_sample=float(len(self.times) / 2 * np.log(error_ratio)),
-            lags=[errors.sum_of([column]) for column in own_columns],
-            slope=errors.sum_of(own_columns),
+            lags=[estimator.sum_of([column]) for column in lag_columns],
+            slope=estimator.sum_of(lag_columns),
             coefficients=coefficients,
         )
 
@@ -186,7 +191,7 @@ class Regression:
         """Predict the times of another table, from one fit to all observations.
 
         Args:
-            stimuli: That table. If it lacks a factor of the baseline, it gets its mean effect.
+            stimuli: That table. A factor that it lacks adds its mean effect in the fitted table.
             name: The predictor, or None for the baseline alone.
             values: [words] The predictor's value for each word of the stimuli.
 
@@ -200,8 +205,8 @@ class Regression:
         words = stimuli.words
         of_words = list(words.baseline_columns(self.spillover).values())
         columns = [column[stimuli.word_of_row] for column in of_words]
-        own_terms = {term.name: term for term in stimuli.terms}
-        columns += [own_terms[term.name].values for term in self._terms if not term.has_factor]
+        stimulus_terms = {term.name: term for term in stimuli.terms}
+        columns += [stimulus_terms[term.name].values for term in self._terms if not term.has_factor]
         lags = []
         if name is not None and values is not None:
             design, fit = self._with_predictor(name, name)
@@ -210,15 +215,15 @@ class Regression:
                 lags.append(lagged[stimuli.word_of_row])
 
         # The coefficients are in the design's order: numbers, factors, and the predictor's lags.
-        means = design.centres + fit.column_means
+        means = _uncentred_means(design, fit)
         intercept = fit.mean - means @ fit.coefficients
         times = np.full(len(stimuli.rows), intercept)
         times += np.column_stack(columns) @ fit.coefficients[: len(columns)]
         start = len(columns)
         for term in filter(lambda term: term.has_factor, self._terms):
             own = slice(start, start + len(term.levels))
-            if term.name in own_terms:
-                times += _effects(own_terms[term.name], term.levels, fit.coefficients[own])
+            if term.name in stimulus_terms:
+                times += _effects(stimulus_terms[term.name], term.levels, fit.coefficients[own])
             else:
                 times += means[own] @ fit.coefficients[own]
             start = own.stop
@@ -272,8 +277,8 @@ class Regression:
     def _baseline_densities(self) -> Floats:
         return self._baseline_fit.held_out_densities(self._folds)
 
-    def _with_predictor(self, name: str, term: str) -> tuple[_Design, LeastSquares]:
-        lags = self.trials.words.with_lags(term, self.predictors[name], self.spillover)
+    def _with_predictor(self, name: str, prefix: str) -> tuple[_Design, LeastSquares]:
+        lags = self.trials.words.with_lags(prefix, self.predictors[name], self.spillover)
         design = self._baseline.beside(_dense_design(lags, self.word_of))
         return design, LeastSquares(design.parts, self.times)
 
@@ -288,16 +293,26 @@ def _dense_design(columns: Mapping[str, Floats], rows: Ints) -> _Design:
     return _Design(list(columns), [matrix], centres)
 
 
+def _uncentred_means(design: _Design, fit: LeastSquares) -> Floats:
+    """Return each column's mean before any centring. The `fit` saw only the centred columns."""
+    return design.centres + fit.column_means
+
+
 def _without_unused_levels(term: Term) -> Term:
     is_used: Bools = np.bincount(term.codes, minlength=len(term.levels)) > 0
-    if is_used.all() or not is_used.any():
+    if is_used.all() or not is_used.any():  # a term without rows keeps its levels
         return term
     levels = [level for level, used in zip(term.levels, is_used, strict=True) if used]
-    return Term(term.name, term.values, (np.cumsum(is_used) - 1)[term.codes], levels)
+    new_code_of = np.cumsum(is_used) - 1
+    return Term(term.name, term.values, new_code_of[term.codes], levels)
 
 
 def _effects(term: Term, fitted_levels: list[str], coefficients: Floats) -> Floats:
-    """Return what a factor adds to each row of the stimuli."""
+    """Return what a factor adds to each row of the stimuli.
+
+    That is the coefficient of the row's level times the row's value. The value is 1 for a plain
+    factor, the length for a term such as `pos:length`, and NaN if the row has an empty cell.
+    """
     by_level = dict(zip(fitted_levels, coefficients, strict=True))
     occurring = [term.levels[code] for code in np.unique(term.codes[~np.isnan(term.values)])]
     unknown = [level for level in occurring if level not in by_level]

@@ -1,4 +1,9 @@
-"""Scoring tables of perplexities or run folders against typology, for `score` and `compare`."""
+"""Scoring tables of perplexities or run folders against typology, for `score` and `compare`.
+
+A table of `runs` has a row for each trained model, with its order, its fold and its cost. A single
+`run` is a whole study, read from its folders. The `votes` say how common each order is among the
+world's languages.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -48,12 +53,12 @@ class ScoringOptions:
 
 @dataclass(frozen=True)
 class Scoring:
-    """An input that has been scored, with the notes on which of its runs count.
+    """An input that has been scored, with the notes on it.
 
     Attributes:
         name: What messages call the input.
         assessment: Its scores.
-        data_notes: Warnings about the input itself, such as runs that are not scored.
+        data_notes: Warnings about the input itself, such as results that are outdated.
         is_pooled: Whether some model has replicates from several tables or folders. A replicate
             is one fold of one table or folder.
         spread: A function that says how much the scores vary between replicates. It takes the
@@ -116,7 +121,8 @@ def assess(
     scoring = _of_folders(name, named, options) if has_folders else _of_tables(name, named, options)
     if models:
         scoring = replace(scoring, assessment=_only(scoring.assessment, models, name))
-    if models or not has_folders or not scoring.assessment.profiles:
+    can_score_any = bool(scoring.assessment.profiles)  # each model that can be scored has one
+    if models or not has_folders or not can_score_any:
         scoring.assessment.require_scores(name)
     return scoring
 
@@ -166,12 +172,14 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
     runs = pd.concat(parts, ignore_index=True)
     # Tables of different models share their folds, so that the models can be compared.
     is_pooled = bool((runs.groupby("model")["run"].nunique() > 1).any())
+    # `by_replicate` keeps the tables' folds apart, by names such as `0 of a.csv`.
     pooled = by_replicate(runs) if is_pooled else runs.drop(columns="run")
     votes = votes_for(orders, options.frequencies, options.weighting or "language")
     assessment = Assessment(pooled, orders, votes, bool(options.keep_diverged))
 
     def table_spread(link: str) -> pd.DataFrame:
         replicates = set(zip(pooled["fold"], runs["fold"], runs["run"], strict=True))
+        # A replicate's design says where its randomness comes from.
         designs: dict[object, Design] = {}
         for label, fold, table in replicates:
             designs[label] = {"fold": fold, "table": table if is_pooled else None}
@@ -181,7 +189,10 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
 
 
 def _cost_column(tables: list[Table], unit: str | None) -> str:
-    """Return the column to score. Without a `unit`, it is bits per sentence if all have that."""
+    """Return the column to score, for the `unit` bits or paper. The paper's unit is perplexity.
+
+    Without a `unit`, it is bits per sentence if all the tables have that.
+    """
     if unit is None:
         unit = "bits" if all(BITS_PER_SENTENCE in table.names for table in tables) else "paper"
     return BITS_PER_SENTENCE if unit == "bits" else "perplexity"
@@ -201,9 +212,11 @@ def _orders_of(tables: list[Table]) -> Orders:
         for text in outdated(run):
             note(text)
         return run.orders
-    treebank = read_relations().orders
-    fits = [folded(order).upper() in treebank.values for order in tables[0].columns["order"]]
-    return treebank if 2 * sum(fits) > len(fits) else load_grammar().orders
+    treebank_orders = read_relations().orders  # from the built-in table of dependency relations
+    # `folded` evens out case and spacing, and `values` has the names of the orders as its keys.
+    names = [folded(order).upper() for order in tables[0].columns["order"]]
+    fitting = sum(name in treebank_orders.values for name in names)
+    return treebank_orders if 2 * fitting > len(names) else load_grammar().orders
 
 
 def outdated(run: WordOrderRun) -> list[str]:
@@ -242,8 +255,9 @@ def _open_run(folders: list[Path], options: ScoringOptions) -> WordOrderRun:
             f"its switches ({_switch_names(orders)}) or their values are not those of "
             f"{folders[0]} ({_switch_names(run.orders)}); leave out --grammar",
         )
-    votes = None
-    # A switch's `database` links its values to the features of a typological database.
+    votes = None  # this keeps the run's own
+    # The `named` switches make up an order's name. A switch's `database` links its values to the
+    # features of a typological database.
     features = [switch.database for switch in orders.named]
     if frequencies or weighting or features != [switch.database for switch in run.orders.named]:
         stored = run.description["config"].get("frequencies")
