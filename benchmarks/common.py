@@ -79,7 +79,7 @@ def started_training(name, **settings):
     study, job = planned_study(name, **settings)
     work = study.workload(job.task, job.task.languages, job.device)
     torch.manual_seed(work.seeds[0])
-    return start_training(work.learners[0], work, 1.0)
+    return start_training(work.learners[0].choices, work, 1.0)
 
 
 def compare(what, ours, peer_name, peer):

@@ -290,7 +290,7 @@ def test_a_faulty_arpa_file_is_refused(synlm, write, old, new, message):
 def test_only_its_name_sets_the_order_of_a_studys_ngram(tmp_path, name, fields):
     """A folder would give a changed 3gram the stored results of the real one."""
     small = {"sentences": 60, "folds": 0, "orders": "LLLLLL", "comp": "L", "jobs": 1}
-    with pytest.raises(InputError, match="choose the order by the name"):
+    with pytest.raises(InputError, match="whose name sets its order"):
         run_study("wordorder", tmp_path, models=name, architectures={name: fields}, **small)
 
 

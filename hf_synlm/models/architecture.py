@@ -110,7 +110,14 @@ class Architecture:
         """
         from hf_synlm.models.neural.language_model import CheckpointModel
 
-        return CheckpointModel(name, model, encoding, self)
+        return CheckpointModel(
+            name,
+            model,
+            encoding,
+            self.stepper,
+            is_parser=self.searches,
+            reads_sentences_alone=self.reads_sentences_alone(model.config),
+        )
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         """Prepare a model to be run one token at a time, as search and generation need.

@@ -267,13 +267,12 @@ class Learner:
     def check(self) -> None:
         """Refuse wrong settings before any work is done."""
 
-    def require_no_fields(self) -> None:
-        """Refuse config fields, for a model that has no config and so would ignore them."""
+    def require_no_fields(self, cause: str = "has no config fields") -> None:
+        """Refuse config fields that the user gave. The message has the model's name and `cause`."""
         stem = self.design.stem  # the model's name without its suffixes
         # The name alone implies some fields. Any others were given by the user.
         if self.design.architecture.preset(stem) != (stem, self.design.fields):
-            cure = "take it out of the setting architectures"
-            raise InputError(f"{stem} has no config fields; {cure}")
+            raise InputError(f"{stem} {cause}; take it out of the setting architectures")
 
     def fitting(self) -> Hashable:
         """Return a key such that learners with equal keys can be fitted in one workload."""

@@ -1,6 +1,7 @@
 """Scoring with a Hugging Face model that has a tokenizer of this package."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,6 @@ from hf_synlm.models.neural.prefixes import shared_costs
 from hf_synlm.models.scores import Scores
 from hf_synlm.search.stepper import Stepper
 
-if TYPE_CHECKING:
-    from hf_synlm.models.architecture import Architecture
-
 
 class CheckpointModel(EncodedModel):
     """A saved model, which is scored through its own forward pass.
@@ -28,19 +26,28 @@ class CheckpointModel(EncodedModel):
         name: What messages and tables call the model.
         model: The Hugging Face model.
         encoding: What turns words and trees into the model's ids.
-        architecture: The model's family.
+        make_stepper: Prepares the model to be run one token at a time.
+        is_parser: Whether the model is made to search for the trees of plain text.
+        reads_sentences_alone: Whether it was trained on single sentences.
     """
 
     def __init__(
-        self, name: str, model: Any, encoding: Encoding, architecture: "Architecture"
+        self,
+        name: str,
+        model: Any,
+        encoding: Encoding,
+        make_stepper: Callable[[Any], Stepper],
+        *,
+        is_parser: bool,
+        reads_sentences_alone: bool,
     ) -> None:
         # The config's field `synlm` records how the training text was split into words.
         super().__init__(name, encoding, getattr(model.config, "synlm", {}).get("preparation"))
         self._model = model
-        self._architecture = architecture
-        self.is_parser = architecture.searches
+        self._make_stepper = make_stepper
+        self.is_parser = is_parser
         self.unary_chain = getattr(model.config, "unary_chain", None)
-        if encoding.strategy == "words" and not architecture.reads_sentences_alone(model.config):
+        if encoding.strategy == "words" and not reads_sentences_alone:
             self.abilities = {*self.abilities, "context"}  # it can read earlier sentences too
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
@@ -53,7 +60,7 @@ class CheckpointModel(EncodedModel):
         return forward_scores(self._model, sequences, stories, method)
 
     def stepper(self) -> Stepper:
-        return self._architecture.stepper(self._model)
+        return self._make_stepper(self._model)
 
 
 def forward_scores(

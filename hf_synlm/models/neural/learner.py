@@ -20,6 +20,7 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.models.configs import position_limit
 from hf_synlm.models.learner import Learner, Stages, Workload
+from hf_synlm.models.neural.choices import TrainingChoices
 from hf_synlm.models.recipe import CONVERGING, Recipe
 from hf_synlm.models.registry import JOINT
 from hf_synlm.search.beam import Beam
@@ -56,20 +57,9 @@ class NeuralLearner(Learner):
         return [self.name]
 
     @property
-    def converges(self) -> bool:
-        """Whether the model gets the converging recipe, and not the paper's."""
-        return bool(self.settings["training"] == CONVERGING)
-
-    @property
-    def chosen_recipe(self) -> Fields:
-        """The parts of the recipe that the settings fix. The corpus decides the others."""
-        parts = {name: self.settings[name] for name in Recipe.model_fields}
-        return {name: value for name, value in parts.items() if value is not None}
-
-    @property
-    def in_blocks(self) -> bool:
-        """Whether the model trains on blocks that cross sentences."""
-        return not (self.architecture.whole_sentences or self.settings["whole_sentences"])
+    def choices(self) -> TrainingChoices:
+        """What the settings say about the model's training."""
+        return TrainingChoices(self.design, self.settings)
 
     @property
     def _plain_settings(self) -> list[str]:
@@ -130,7 +120,7 @@ class NeuralLearner(Learner):
     def check(self) -> None:
         positions = position_limit(self._config())
         block = self.settings["block_size"] or self.architecture.recipe.block_size
-        if self.in_blocks and positions and positions < block:
+        if self.choices.in_blocks and positions and positions < block:
             raise InputError(
                 f"{self.name} has {positions} positions, fewer than the {block} tokens of a "
                 "training block; lower the recipe's block_size, or give the model more positions"
@@ -163,7 +153,7 @@ class NeuralLearner(Learner):
         if device == "cpu" or self.group_size(config) == 1:
             return self.group_size(config)
         model_config = self._config()
-        recipe = self.architecture.recipe.model_copy(update=self.chosen_recipe)
+        recipe = self.architecture.recipe.model_copy(update=self.choices.fixed_recipe)
         tokens = self.architecture.largest_batch(recipe)
         units = tokens * model_config.hidden_size * model_config.num_hidden_layers
         torch.cuda.empty_cache()
@@ -194,7 +184,7 @@ class NeuralLearner(Learner):
         from hf_synlm.models.neural.starting import start_training
 
         with seeded_torch(0, work.device):
-            trained = start_training(self, work, 1.0)
+            trained = start_training(self.choices, work, 1.0)
             updates = trained.training.updates()
             next(updates)  # the first update is slow, since it compiles the kernels
             start = _time_when_done(work.device)
@@ -220,7 +210,7 @@ class NeuralLearner(Learner):
         from hf_synlm.models.neural.starting import start_training
 
         with seeded_torch(work.seeds[0], work.device):
-            trained = start_training(self, work, share)
+            trained = start_training(self.choices, work, share)
             training = trained.training
             if training.total <= training.recipe.warmup_steps:
                 note(

@@ -4,7 +4,7 @@ A workload is one job of a study: some languages of one fold, whose models train
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hf_synlm.arrays import Sequences
 from hf_synlm.data.subwords import END
@@ -14,6 +14,7 @@ from hf_synlm.models.base import label_model
 from hf_synlm.models.causality import require_causal
 from hf_synlm.models.converging import CorpusFacts
 from hf_synlm.models.learner import Workload, training_share
+from hf_synlm.models.neural.choices import TrainingChoices
 from hf_synlm.models.neural.group_model import GroupModel
 from hf_synlm.models.neural.lines import TrainedGroup
 from hf_synlm.models.recipe import Recipe, suitable_batch, suitable_warm_up
@@ -21,20 +22,17 @@ from hf_synlm.training.group import Group
 from hf_synlm.training.loop import Training
 from hf_synlm.training.sizing import sized_fields
 
-if TYPE_CHECKING:
-    from hf_synlm.models.neural.learner import NeuralLearner
 
-
-def start_training(learner: "NeuralLearner", work: Workload, share: float) -> TrainedGroup:
+def start_training(choices: TrainingChoices, work: Workload, share: float) -> TrainedGroup:
     """Build a model for each corpus, and plan their training. No update is done yet.
 
     Args:
-        learner: The model and its settings.
+        choices: The model and its settings.
         work: The corpora, the seeds and the device. Torch must be seeded with the first seed.
         share: The share of each training set to learn from.
     """
-    name, architecture = learner.design.trained_as, learner.architecture
-    encoding = work.corpora[0].fold.encoding(learner.design.strategy)
+    name, architecture = choices.design.trained_as, choices.architecture
+    encoding = work.corpora[0].fold.encoding(choices.design.strategy)
     streams = [
         encoding.encode(training_share(corpus.trees("train"), share)) for corpus in work.corpora
     ]
@@ -43,16 +41,16 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
     sentences, words = streams[0], training_share(trees, share).sentences
     facts = CorpusFacts.of(len(sentences), sentences.ended_by(END).tokens, words)
 
-    fields = learner.design.fields
-    if learner.converges:  # it gets the default recipe, and not the paper's
+    fields = choices.design.fields
+    if choices.converges:  # it gets the default recipe, and not the paper's
         fields = architecture.converging_fields(fields, facts.rare_share)
-    if learner.settings["parameters"]:  # the model is resized to this number of parameters
-        wanted = learner.settings["parameters"]
+    if choices.settings["parameters"]:  # the model is resized to this number of parameters
+        wanted = choices.settings["parameters"]
         fields = sized_fields(architecture, fields, encoding, trees, wanted, name)
 
     def new_model() -> Any:
         model = architecture.build(fields, encoding, trees)
-        if learner.converges:
+        if choices.converges:
             architecture.initialise_to_converge(model)
         return model
 
@@ -62,10 +60,10 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
         model,
         len(work.corpora),
         work.device,
-        learner.settings["precision"],
+        choices.settings["precision"],
         # Some wide models are faster in their own (stock) `forward`, but only where nothing is
         # padded. None lets the group choose.
-        stock=None if learner.in_blocks else False,
+        stock=None if choices.in_blocks else False,
         architecture=architecture,
     )
     # All members start with the same weights, unless each language has its own seed.
@@ -74,11 +72,11 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
             with seeded_torch(seed, work.device):
                 group.replace_member(member, new_model())
 
-    if learner.converges:
-        recipe: Recipe = architecture.converging_recipe(model, facts, learner.chosen_recipe)
+    if choices.converges:
+        recipe: Recipe = architecture.converging_recipe(model, facts, choices.fixed_recipe)
     else:
-        recipe = _papers_recipe(learner, sentences)
-    block_size = recipe.block_size if learner.in_blocks else None
+        recipe = _papers_recipe(choices, sentences)
+    block_size = recipe.block_size if choices.in_blocks else None
     label_model(model, encoding, block_size)
     shares_seed = work.shared_seed in work.seeds
     training = Training(
@@ -88,19 +86,19 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
         work.shared_seed,
         member_seeds=None if shares_seed else work.seeds,
         validation=[encoding.encode(corpus.trees("validation")) for corpus in work.corpora],
-        in_blocks=learner.in_blocks,
+        in_blocks=choices.in_blocks,
     )
     return TrainedGroup(work, GroupModel(name, group, encoding, block_size), training)
 
 
-def _papers_recipe(learner: "NeuralLearner", sentences: Sequences) -> Recipe:
+def _papers_recipe(choices: TrainingChoices, sentences: Sequences) -> Recipe:
     """Return the recipe of Kuribayashi et al. (2024), with its batch and warm-up cut to size."""
-    chosen: Fields = learner.chosen_recipe
-    recipe = learner.architecture.recipe.model_copy(update=chosen)
-    examples = learner.architecture.examples(sentences, recipe)
+    chosen: Fields = choices.fixed_recipe
+    recipe = choices.architecture.recipe.model_copy(update=chosen)
+    examples = choices.architecture.examples(sentences, recipe)
     batch_size = chosen.get("batch_size") or suitable_batch(recipe.batch_size, examples)
     warm_up = chosen.get("warmup_steps")
     if warm_up is None:
         updates = recipe.epochs * math.ceil(examples / batch_size)
-        warm_up = suitable_warm_up(recipe.warmup_steps, updates, learner.design.trained_as)
+        warm_up = suitable_warm_up(recipe.warmup_steps, updates, choices.design.trained_as)
     return recipe.model_copy(update={"batch_size": batch_size, "warmup_steps": warm_up})

@@ -8,7 +8,6 @@ from functools import cache, cached_property, partial
 from hf_synlm.arrays import Floats, Ints, Sequences, perplexity
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END
-from hf_synlm.io.errors import InputError
 from hf_synlm.models.counts.trie import BackoffModel, walk
 from hf_synlm.models.encoded import EncodedModel, encoded_tokens
 from hf_synlm.models.language_model import Method
@@ -21,7 +20,6 @@ from hf_synlm.models.learner import (
     Workload,
     training_share,
 )
-from hf_synlm.models.ngram.architecture import Ngram
 from hf_synlm.models.ngram.held_out import HeldOut, fits_a_key, held_out
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.models.scores import Scores, ended_offsets
@@ -37,12 +35,7 @@ class NgramLearner(Learner):
 
     def check(self) -> None:
         # A run folder knows an n-gram model only by its name, so other fields could mix results.
-        stem = self.design.stem
-        if Ngram().preset(stem) != (stem, self.design.fields):
-            raise InputError(
-                f"the setting architectures cannot define or change the n-gram model {stem}; take "
-                "it out there, and choose the order by the name, as in --models 4gram"
-            )
+        self.require_no_fields("is an n-gram model, whose name sets its order, as in 4gram")
 
     def fitting(self) -> Hashable:
         # The name is not in this key, so n-grams of every order can be fitted in one job.
