@@ -76,9 +76,9 @@ def test_report(tmp_path, quick_pdfs):
 
 
 def test_each_file_of_a_comma_list_is_found_beside_the_config(write, tmp_path):
-    config = write("c.yaml", "treebank: a.conllu, b.conllu\nfrequencies: x,y.csv")
+    config = write("c.yaml", "treebank: a.conllu, ~/b.conllu\nfrequencies: x,y.csv")
     settings = WordOrderSettings(**given_values(WordOrderSettings, config, {}))
-    assert settings.treebank == [str(tmp_path / "a.conllu"), str(tmp_path / "b.conllu")]
+    assert settings.treebank == [str(tmp_path / "a.conllu"), str(Path.home() / "b.conllu")]
     assert settings.frequencies == str(tmp_path / "x,y.csv")  # this setting takes only one file
 
 

@@ -318,11 +318,13 @@ def test_without_a_column_sentences_end_at_punctuation(run):
         ["Mr.", "Li", "left."],
         ['"Why?"', "he", "asked", "!", "”"],
         ["猫", "。"],
-        ["Yes."],
+        ["(", "Yes.", ")"],
+        ["No."],
     ]
     table = TIMES.copy()
-    table.loc[:10, "word"] = [word for sentence in sentences for word in sentence]
-    assert run(table)["words"].sentence_id[:11].tolist() == [1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4]
+    table.loc[:13, "word"] = [word for sentence in sentences for word in sentence]
+    expected = [number for number, sentence in enumerate(sentences, 1) for _ in sentence]
+    assert run(table)["words"].sentence_id[:14].tolist() == expected
 
 
 def test_a_time_that_dwarfs_all_others_is_refused_with_its_cure(tmp_path, no_figures):

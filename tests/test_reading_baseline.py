@@ -226,3 +226,17 @@ def test_a_predictor_called_frequency_does_not_hide_the_gaps_in_frequency(run):
     table = TIMES.assign(freq=TIMES.freq.mask(GAPS), frequency=TIMES.signal)
     with pytest.warns(InputWarning, match="left out for lack of frequency"):
         run(table, predictor="frequency")
+
+
+def test_a_reader_may_have_the_initials_na(run):
+    initials = READERS.assign(reader=READERS.reader.map({1: "NA", 2: "b", 3: "c", 4: "d"}))
+    fits = run(initials, reader="reader", baseline="C(reader)", predictor="signal")["fits"]
+    numbered = run(READERS, reader="reader", baseline="C(reader)", predictor="signal")["fits"]
+    assert fits.rows.tolist() == numbered.rows.tolist()
+    assert fits.delta_loglik.tolist() == pytest.approx(numbered.delta_loglik.tolist())
+
+
+def test_tiny_values_that_differ_between_a_words_rows_are_refused(run):
+    probabilities = READERS.assign(signal=READERS.signal * READERS.reader * 1e-12)
+    with pytest.raises(InputError, match="differs from that of an earlier row"):
+        run(probabilities, reader="reader", predictor="signal")

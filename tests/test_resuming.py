@@ -142,3 +142,15 @@ def test_a_wrong_keyword_is_named(keywords, cause):
 def test_a_value_with_a_comma_reaches_the_model_as_it_was_given():
     options = {"licence": "CC BY 4.0, see: [here]", "grammar": Path("a,b=c.gr")}
     assert read_keywords(None, {"dataset_options": options}).settings["dataset_options"] == options
+
+
+def test_brackets_nest_in_an_override():
+    typed = ["--config_overrides", "a=[[1,2],[3,4]],b={c: [5,6], d: {e: 7, f: 8}},g=9"]
+    expected = {"a": [[1, 2], [3, 4]], "b": {"c": [5, 6], "d": {"e": 7, "f": 8}}, "g": 9}
+    assert read_command_line(typed).settings["config_overrides"] == expected
+
+
+def test_null_on_the_command_line_takes_back_a_setting_of_the_file(write):
+    file = write("a.yaml", "block_size: 8\nseed: 3\n")
+    assert read_command_line([str(file), "--block_size", "null"]).settings == {"seed": 3}
+    assert read_keywords(file, {"block_size": None}).settings == {"block_size": 8, "seed": 3}

@@ -428,3 +428,10 @@ def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_t
     easiest = runs.nsmallest(1, "bits_per_word").iloc[0]
     cell = f"{easiest.bits_per_sentence:.3f} ({easiest.order} {easiest.comp})"
     assert cell in (first / "report.html").read_text()
+
+
+def test_a_document_starts_even_if_its_first_sentence_has_no_words():
+    text = OWL + "# newdoc\n" + conllu("_ NOUN 0 root") + OWL + OWL
+    with pytest.warns(InputWarning, match="were removed"):
+        sentences = list(parse_conllu(text.splitlines(), "bank"))
+    assert [sentence.starts_document for sentence in sentences] == [False, True, False]

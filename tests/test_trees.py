@@ -230,3 +230,9 @@ def test_a_tree_after_markup_and_a_stray_word_is_not_lost():
     lines = [TREE, "<s> 2 (S (NP a) (VP c))", TREE]
     with pytest.raises(InputError, match="line 2: '2' stands outside any tree"):
         parse_trees(lines, "t.txt")
+
+
+def test_a_tree_between_two_comment_marks_is_not_lost():
+    with pytest.raises(InputError, match="line 1: '#' stands outside any tree"):
+        parse_trees([f"{TREE} # {TREE} # a remark"], "t.txt")
+    assert len(parse_trees(["(S (# #) (NP (N a))) # a remark"], "t.txt")) == 1

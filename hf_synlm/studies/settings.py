@@ -157,6 +157,8 @@ def _path_beside(folder: Path, path: str) -> str:
     """Put the folder in front of a path, unless it names a built-in grammar, as in `NAME:ORDER`."""
     from hf_synlm.grammar.loading import is_builtin, split_order
 
+    if path.startswith("~/"):  # no shell has read the file
+        return str(Path(path).expanduser())
     without_order, _ = split_order(path, folder)
     return path if is_builtin(without_order, folder) else str(folder / path)
 

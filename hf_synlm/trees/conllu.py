@@ -166,14 +166,17 @@ def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
     """
     kept = 0
     removed = []
+    starts_document = False  # a sentence that is left out passes this on to the next
     for sentence in _sentences(lines, source):
+        starts_document |= sentence.starts_document
         is_blank = sentence.forms.count(EMPTY) == len(sentence.forms)
         # A sentence of punctuation may really consist of underscores.
         if is_blank and not {"PUNCT", "SYM"}.issuperset(sentence.tags):
             removed.append(sentence.lines[0])
         else:
             kept += 1
-            yield sentence
+            yield sentence._replace(starts_document=True) if starts_document else sentence
+            starts_document = False
     cause = (
         f"the words of {len(removed):,} of {len(removed) + kept:,} sentences were removed "
         "(every form is _)"

@@ -180,7 +180,8 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
             ):
                 skipped_lines.append(number)
                 continue
-        for token in _TOKEN.findall(line):
+        tokens = iter(_TOKEN.findall(line))
+        for token in tokens:
             if expects_label:
                 expects_label = False
                 if token == ")":
@@ -209,7 +210,8 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                     raise error_at(source, first_line, f"the tree is unbalanced, or {limit}")
                 expects_label = True
             elif not open_nodes:
-                _require_trailing_comment(token, line, source, number)
+                rest_of_line = " ".join(tokens).replace("( ", "(")
+                _require_trailing_comment(token, rest_of_line, source, number)
                 break
             elif token == ")":
                 if len(open_nodes) == metadata_depth:
@@ -269,9 +271,8 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     )
 
 
-def _require_trailing_comment(token: str, line: str, source: object, number: int) -> None:
-    """Refuse a token outside any tree, unless it starts a comment that hides no further tree."""
-    _, _, rest = line.rpartition(token)
+def _require_trailing_comment(token: str, rest: str, source: object, number: int) -> None:
+    """Refuse a token outside any tree, unless it starts a comment whose `rest` hides no tree."""
     if annotations.COMMENT.match(token) and not annotations.NESTED.search(rest):
         return
     cause = "a ) closes nothing" if token == ")" else f"{token[:40]!r} stands outside any tree"

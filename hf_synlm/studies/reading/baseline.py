@@ -124,7 +124,8 @@ class TableVariables:
         """Return the table's column number `place` as a factor, with levels in natural order."""
         codes, typed = pd.factorize(np.array(self._table.texts(place), object))
         cells = [composed(cell) for cell in typed]
-        levels = [cell for cell in set(cells) if cell not in _NO_LABEL]
+        no_label = ("",) if place == self._reader else _NO_LABEL  # NA may be a reader's initials
+        levels = [cell for cell in set(cells) if cell not in no_label]
         levels.sort(key=lambda level: natural_order((level,)))
         note_look_alikes(self._table.path, [(level,) for level in levels])
         numbers = {level: float(number) for number, level in enumerate(levels)}

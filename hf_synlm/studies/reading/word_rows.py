@@ -26,6 +26,7 @@ _LAST_POSITION = 10**9
 # A word's value may be printed with fewer digits in one reader's file than in another's.
 _SAME_NUMBER = 1e-4  # a relative tolerance
 _QUOTES = "\"'”’“»«()[]」』）"
+_OPENING_BRACKETS = "([{「『（"
 _STOPS = ".?!。？！।؟"
 
 
@@ -146,7 +147,7 @@ class WordRows:
         first = self.of_words(values)[self.word_of_row]
         # Whole numbers, such as the numbers of readers, are never rounded.
         tolerance = np.where((values == values.round()) & (first == first.round()), 0, _SAME_NUMBER)
-        return ~np.isnan(values) & ~np.isclose(values, first, rtol=tolerance)
+        return ~np.isnan(values) & ~np.isclose(values, first, rtol=tolerance, atol=0)
 
     def shared_numbers(self, name: str, *, may_be_infinite: bool = False) -> Floats:
         """Return each word's number in a column, and refuse a word whose rows disagree.
@@ -250,7 +251,8 @@ def _sentence_ends(forms: list[str]) -> Bools:
     """Say for each word but the last whether a sentence ends after it.
 
     It ends at a stop such as `.` or `?`, unless that is an abbreviation's or the next word starts
-    in lower case. A closing quote in a row of its own stays with the sentence before it.
+    in lower case. A closing quote in a row of its own stays with the sentence before it, and an
+    opening bracket goes with the sentence after it.
     """
     is_only_quotes = of_each_form(forms, lambda form: not form.rstrip(_QUOTES))
     # For each form, this is the index of the latest one so far that is more than quotes.
@@ -261,7 +263,11 @@ def _sentence_ends(forms: list[str]) -> Bools:
     def can_start(form: str) -> bool:
         return any(map(str.isalnum, form)) and not (has_capitals and form[0].islower())
 
-    return follows_stop[:-1] & of_each_form(forms, can_start)[1:]
+    is_opening = of_each_form(forms, lambda form: not form.strip(_OPENING_BRACKETS))
+    others = np.flatnonzero(~is_opening)
+    ends = np.zeros(len(forms), bool)
+    ends[others[:-1]] = follows_stop[others[:-1]] & of_each_form(forms, can_start)[others[1:]]
+    return ends[:-1]
 
 
 def _has_stop(form: str) -> bool:

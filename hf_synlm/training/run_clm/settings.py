@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, get_args, get_origin, get_type_hints
 
 import pydantic
+import regex
 from transformers import TrainingArguments
 
 from hf_synlm.io.documents import (
@@ -34,8 +35,11 @@ Settings = dict[str, Any]
 _FILE_SUFFIXES = (".json", ".yaml", ".yml")
 # These settings are lists of NAME=VALUE.
 _ASSIGNMENT_LISTS = ("dataset_options", "config_overrides")
-# One NAME=VALUE. A comma inside quotes, or inside one level of brackets, does not end it.
-_BETWEEN_COMMAS = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|(?<==)"[^"]*"|(?<==)'[^']*'|[^,])+""")
+# One NAME=VALUE. A comma inside quotes or brackets does not end it. `(?&inner)` repeats the group
+# of that name, so that brackets can nest.
+_BETWEEN_COMMAS = regex.compile(
+    r"""(?:(?<inner>[\[{](?:[^\[\]{}]++|(?&inner))*+[\]}])|(?<==)"[^"]*"|(?<==)'[^']*'|[^,])+"""
+)
 # YAML's spellings of null. A setting with such a value counts as not given.
 _LEFT_OUT = ("", "null", "Null", "NULL", "~")
 _CONVERSION = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
@@ -85,7 +89,8 @@ def read_keywords(file: str | Path | None, keywords: Mapping[str, Any]) -> Reque
 
     Args:
         file: A JSON or YAML file.
-        keywords: Settings by name. One that is None is left out.
+        keywords: Settings by name. One that is None is left out. One that is `null`, as text, also
+            takes back the file's value.
 
     Raises:
         InputError: A setting is unknown, or its value is of the wrong kind.
@@ -94,6 +99,9 @@ def read_keywords(file: str | Path | None, keywords: Mapping[str, Any]) -> Reque
     if not file:
         return Request(settings, None)
     in_file = _converted(_read_file(Path(file)), source=file)
+    for name, value in keywords.items():
+        if value is not None and name not in settings:
+            in_file.pop(name, None)
     if in_file.get("trust_remote_code") and "trust_remote_code" not in settings:
         refuse_code_in_file(file, "trust_remote_code", "--trust_remote_code")
     if in_file.get("plugins") and "plugins" not in settings:
@@ -258,7 +266,8 @@ def _assignments(given: Any, place: str) -> Settings:
         return dict(given)
     text = ",".join(map(str, given)) if isinstance(given, list) else str(given)
     pairs = []
-    for part in filter(str.strip, _BETWEEN_COMMAS.findall(text)):
+    parts = [match[0] for match in _BETWEEN_COMMAS.finditer(text)]
+    for part in filter(str.strip, parts):
         name, equals, value = map(str.strip, part.partition("="))
         if not (name and equals and value):
             raise InputError(f"{place}: expected NAME=VALUE between the commas, not {part!r}")
