@@ -197,6 +197,7 @@ def test_a_planted_effect_and_interaction_are_recovered(synlm, write):
     found = [effects.pop("PP=R"), effects.pop("S=R × Case=R")]
     assert found == pytest.approx([0.8, -0.6], abs=0.01)
     assert effects.abs().max() < 0.01
+    assert "A row with ×" in " ".join(synlm("score", path, "--effects").split())
 
 
 def test_scores_that_make_no_sense_are_left_out_with_the_reason(synlm, write):

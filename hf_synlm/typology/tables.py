@@ -1,4 +1,9 @@
-"""Tables of text that show the typology scores, their tests, and the effects of the switches."""
+"""Tables of text that show the typology scores, their tests, and the effects of the switches.
+
+A score says how well a model's costs of the word orders match a target, such as their frequencies.
+Its test relabels the switches: it renames the orders by swapping switches and their values, and
+scores them again. A run has diverged if its training ended in a far higher cost than is usual.
+"""
 
 import math
 from itertools import zip_longest
@@ -28,7 +33,7 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
     diverged = set(assessment.diverged["model"])
     labels = [f"{name} †" if name in diverged else name for name in names]
     columns = [[kind, *labels, *references]]
-    for metric in assessment.targets.values:
+    for metric in assessment.targets.values:  # a dictionary by metric
         rows = scores[scores["metric"] == metric].set_index("model").reindex(names)
         deviations = rows["std"].map(lambda std: "" if math.isnan(std) else f" ± {std:.1f}")
         means = rows["mean"].map(lambda mean: number(mean, ".1f")) + deviations
@@ -36,6 +41,7 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
         columns.append([metric, *means, *of_references])
         if rows["testable"].any():
             columns.append(["p", *map(_starred, rows["p_corrected"])])
+    # Only the models that could be scored are in `profiles`.
     easiest = [assessment.easiest(name) if name in assessment.profiles else [] for name in names]
     easiest += [orders for _, orders in references.values()]
     heading = "easiest orders" if kind == "model" else "lowest orders"
@@ -119,10 +125,15 @@ def spread_table(spread: pd.DataFrame) -> TextTable:
 
 
 def effect_table(effects: pd.DataFrame, column: str = "perplexity") -> TextTable:
-    """Lay out the switches' `effects` on the cost that `column` names, with a column per model."""
+    """Lay out the switches' `effects` on the cost that `column` names, with a column per model.
+
+    A row is a term of a linear model: a value of a switch, or the interaction of two, as `A × B`.
+    """
     grid = model_grid(effects, "term", "effect").T.rename_axis("term")
     caption = (
         f"The change in {cost_name(column)} when a switch moves from its first value to this one, "
         "averaged over the other switches."
     )
+    if any(" × " in term for term in grid.index):
+        caption += " A row with × shows how much one switch's effect changes with the other switch."
     return TextTable.of(grid, ".4f", caption)
