@@ -3,6 +3,9 @@
 This is filtered-corpus training (Misra and Mahowald 2024; Patil et al. 2024). A model is trained
 twice: `without` the construction, and as a `control` that loses as many sentences at random. A
 difference between the two is then due to the construction, and not to the amount of text.
+
+A fold's `all_derivations` are the trees of all its three parts, with their part-of-speech tags. A
+row is an index into them.
 """
 
 import math
@@ -65,13 +68,13 @@ class Construction:
         """Return whether each tree matches.
 
         Args:
-            trees: The trees as a pattern should see them.
+            trees: The trees, with the labels and the order of children that the patterns refer to.
             may_be_absent: Whether to accept a pattern that matches none of them.
         """
         from hf_synlm.data.patterns import NO_MATCH, Pattern, first_matches
 
         patterns = [Pattern(text) for text in self.patterns]
-        found = first_matches(patterns, trees) != NO_MATCH
+        found = first_matches(patterns, trees) != NO_MATCH  # [patterns, trees]
         if not may_be_absent:
             for pattern, its_matches in zip(patterns, found, strict=True):
                 pattern.check_against(trees, int(its_matches.sum()))  # refuses 0 matches
@@ -80,6 +83,7 @@ class Construction:
     def matches_in(self, fold: Fold) -> Bools:
         """Return whether each tree of a `fold` matches, in the order of its `all_derivations`."""
         trees = fold.all_derivations
+        # The source may rewrite its trees for a search, and `pattern_digest` changes if those do.
         key = digest_of(fold.source.pattern_digest, trees.symbols, trees.sizes)
         if key not in self._found:
             self._found[key] = self.matches(fold.source.pattern_trees(trees))
@@ -99,12 +103,12 @@ class Construction:
             raise InputError(f"{found}, which leaves too little to learn from; narrow the pattern")
 
 
-@dataclass(unsafe_hash=True, init=False)
+@dataclass(unsafe_hash=True, init=False)  # folds with equal arguments are equal, also as keys
 class WithheldFold(Fold):
     """A fold whose training and validation parts have lost a construction, or as much other text.
 
-    The test part stays whole, and `tested` says which of its sentences count. The tokenizer is
-    that of the whole fold, so both trainings read the same tokens.
+    The test part stays whole, and `tested` says which of its sentences count. The trees, the
+    tokenizer and the token ids are those of the whole fold, so both trainings read the same tokens.
 
     Args:
         whole: The fold before anything is taken out.
@@ -140,6 +144,7 @@ class WithheldFold(Fold):
         return self.construction.matches_in(self.whole)
 
     def rows(self, split: Split) -> Ints:
+        """Return the rows that are left of one part, from which `Fold` takes that part's trees."""
         if split == "test":
             return self.whole.rows(split)
         return self.kept[self.training, split]
@@ -218,6 +223,7 @@ class WithheldFold(Fold):
             )
 
     def _arranged(self, rows: Ints, order: str, comp: str) -> Forest:
+        """Return the trees of these `rows`, in a word `order` and its variant `comp`."""
         return self.source.arranged_rows(self.all_derivations.take(rows), rows, order, comp)
 
 
@@ -243,6 +249,7 @@ def lost_by_control(lengths: Ints, is_match: Bools, random: np.random.Generator)
         is_lost[random.choice(np.flatnonzero(lengths == length), count, replace=False)] = True
 
     matching = int(is_match.sum())
+    # A blind choice draws `matching` sentences, and each matches with the chance matching / all.
     lost_by_blind_choice = math.ceil(matching * matching / len(lengths))
     allowed = max(matching // 2, lost_by_blind_choice)
     put_back = random.permutation(np.flatnonzero(is_lost & is_match))[allowed:]

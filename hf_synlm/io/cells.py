@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from hf_synlm.io.notes import note_at
 
-# The first alternative is the empty cell. MySQL writes \N, and a German Excel #NV.
+# This is matched after `folded`, so the first alternative is the empty cell and also a lone dot.
+# MySQL writes \N, and a German Excel #NV.
 _MISSING = re.compile(
     r"|n[/.]?a|<na>|nan|null|none|nil|missing|unknown|failed|\\n|-{1,3}|[–—]|\?\??|#n/?a|#nv"
 )
@@ -52,7 +53,7 @@ def note_look_alikes(source: object, groups: Iterable[tuple[str, ...]]) -> None:
         if first != cells:
             names = f"{', '.join(first)!r} and {', '.join(cells)!r}"
             advice = "if they are one group, spell them alike"
-            note_at(source, None, f"{names} were kept apart; {advice}")
+            note_at(source, line=None, text=f"{names} were kept apart; {advice}")
             return
 
 

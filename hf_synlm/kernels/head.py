@@ -2,8 +2,9 @@
 
 A target's cost is its surprisal in nats. A member is one of the models that run as a group.
 
-The logits of a batch are far larger than a CPU's cache. So there, a few dozen tokens at a time go
-from their hidden states to their costs and gradients, and the logits are never stored.
+The logits of a batch are far larger than a CPU's cache. So there, `COLUMNS` tokens at a time go
+from their hidden states to their costs and gradients, and the logits are never stored. That kernel
+needs a narrow model in float32, on one thread of an x86 CPU. Anything else is left to torch.
 """
 
 from typing import Any
@@ -59,7 +60,7 @@ class _Head(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_nats: Tensor) -> tuple[Tensor | None, ...]:
         hidden, table, bias, targets, grad_hidden, grad_table, grad_bias = ctx.saved_tensors
-        scale = grad_nats[:, :1]
+        scale = grad_nats[:, :1]  # [members, 1] the weight of each member's first token
         if scale.numel() and (grad_nats == scale).all():
             of_matrices = scale[..., None]
             return grad_hidden * of_matrices, grad_table * of_matrices, grad_bias * scale, None
@@ -92,6 +93,7 @@ def _run(
     width, vocabulary = hidden.shape[2], table.shape[1]
     work = scratch(width, COLUMNS), scratch(COLUMNS, width), scratch(vocabulary + 3, COLUMNS)
     for member in range(len(hidden)):
+        # The results are contiguous, so their arrays share their memory and the kernel fills them.
         _costs(*(packed(tensor[member]) for tensor in arguments + results), learns_bias, *work)
     return results
 
@@ -133,6 +135,7 @@ def _costs(
         for token in range(count):
             target = targets[start + token]
             nats[start + token] = exps[target, token] if target >= 0 else 0
+        # Each token gets its `largest` logit, exp(logit - largest) in `exps`, and their total.
         exponentiate(exps, largest, totals)
         for token in range(count):
             if targets[start + token] >= 0:

@@ -38,15 +38,14 @@ class Adapter(NamedTuple):
         """Return the base `model` with the adapter's changes made to its weights."""
         from peft import PeftModel
 
-        access = {
-            name: self.place.keywords.get(name) for name in ("revision", "cache_dir", "token")
-        }
+        access = _hub_access(self.place)
+        # `loading` turns a failure, here of any type, into an InputError that names the adapter.
         with loading(f"the adapter {self.name}", Exception), warnings.catch_warnings():
             # PEFT only warns of missing weights, and would leave the base model unchanged.
             warnings.filterwarnings("error", ".*missing adapter keys")
             adapted = PeftModel.from_pretrained(model, self.place.path, **access)
             merged = adapted.merge_and_unload()
-        return merged.requires_grad_()
+        return merged.requires_grad_()  # PEFT froze the weights, and the caller may train them
 
 
 def adapter_at(name: str, place: ModelPlace, **hub: Any) -> Adapter | None:
@@ -75,7 +74,7 @@ def adapter_at(name: str, place: ModelPlace, **hub: Any) -> Adapter | None:
     base_name = config.get("base_model_name_or_path")
     if not isinstance(base_name, str) or not base_name:
         raise InputError(f"{file}: it names no base model; fill in base_model_name_or_path")
-    require_model_not_output(base_name)
+    require_model_not_output(base_name)  # the command must not write over the base's files
     # A message then says "cannot load the base of NAME, BASE_NAME".
     base = locate(base_name, f"base of {name},", **hub | {"revision": config.get("revision")})
     if _file_of(base, "adapter_config.json"):
@@ -89,7 +88,16 @@ def require_no_virtual_tokens(name: str, model: Any) -> None:
         raise InputError(f"{name} {_VIRTUAL_TOKENS}")
 
 
+def _hub_access(place: ModelPlace) -> dict[str, Any]:
+    """Return the keywords that a download from this place needs."""
+    return {key: place.keywords.get(key) for key in ("revision", "cache_dir", "token")}
+
+
 def _has_own_weights(place: ModelPlace) -> bool:
+    """Say whether a folder holds a whole model's weights.
+
+    On the Hub the answer is no, since transformers then always loads the base that is named.
+    """
     folder = Path(place.path)
     return any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin"))
 
@@ -101,8 +109,7 @@ def _file_of(place: ModelPlace, name: str) -> Path | None:
         return path if path.is_file() else None
     from transformers.utils import cached_file
 
-    access = {key: place.keywords.get(key) for key in ("revision", "cache_dir", "token")}
     try:
-        return Path(cached_file(place.path, name, **access))
+        return Path(cached_file(place.path, name, **_hub_access(place)))
     except OSError:
         return None

@@ -49,13 +49,13 @@ class Forest:
         sizes: [nodes] The number of nodes in each node's subtree, which is 1 for a word.
         switches: [nodes] The switch that reorders each node's children, or -1. It is an index into
             `patterns` if there are any, and otherwise into the grammar's switches. In a dependency
-            tree it is the node's role, as `dependencies` explains.
+            tree it is the node's role, which stands for its relation to its head.
         offsets: [trees + 1] Tree i has the nodes from `offsets[i]` up to `offsets[i + 1]`.
         labels: The names of the nonterminals.
         words: The spellings of the words.
         patterns: The ways in which the rules use switches, in the grammar that gave the trees.
-        draws: [nodes] If that grammar has mixtures of orders, a random number from 0 to 1 for each
-            node. The same number chooses the node's order in every language.
+        draws: [nodes] If a switch of that grammar can choose among orders at random, a number from
+            0 to 1 for each node. The same number chooses the node's order in every language.
     """
 
     symbols: Ints
@@ -102,6 +102,7 @@ class Forest:
     def rows_with_switch(self, switch: int) -> Ints:
         """Return the indices of the trees that use the grammar's switch number `switch`."""
         codes = [code for code, pattern in enumerate(self.patterns) if pattern.switch == switch]
+        # Without patterns, a node holds the switch's own number.
         nodes = np.flatnonzero(np.isin(self.switches, codes or [switch]))
         return np.unique(np.searchsorted(self.offsets, nodes, "right") - 1)
 
@@ -132,8 +133,9 @@ class Forest:
         if len(self.symbols) < WORTH_A_KERNEL:  # loading the kernel would take longer than NumPy
             is_word = self.symbols < 0
             tokens = (~self.symbols[is_word]).astype(np.int32)
-            return Sequences(tokens, offsets_of(is_word)[self.offsets])
-        words = np.empty(len(self.symbols) + 1, np.int32)
+            words_before = offsets_of(is_word)
+            return Sequences(tokens, words_before[self.offsets])
+        words = np.empty(len(self.symbols) + 1, np.int32)  # more than enough; it is cut below
         offsets = np.zeros(len(self.offsets), np.int64)
         _leaves(self.symbols, self.offsets, words, offsets)
         return Sequences(words[: offsets[-1]].copy(), offsets)
@@ -164,9 +166,11 @@ class Forest:
             setting: The language's value of each switch, by name.
         """
         patterns = self.patterns or [RolePattern(index) for index in range(len(switches))]
+        # Each node gets an entry of this table, which says how its children move and which drop.
         table = arrangements(switches, setting, patterns, self.switches, self.draws)
-        if not table.modes.any():
+        if not table.modes.any():  # every entry leaves the children as they are written
             return self
+        # These get the new place of each node, and the node in each new place.
         places, nodes = np.empty((2, len(self.sizes)), np.int64)
         places[self.offsets[:-1]] = self.offsets[:-1]  # the roots stay where they are
         children = np.empty(len(table.orders.tokens) + 1, np.int64)
@@ -251,8 +255,9 @@ def _reorder(
     """Fill `source` with the old node that lands in each place.
 
     `place` comes with the new places of the roots, and each node then places its own children.
-    Each node has an entry of `Arrangements`, whose mode says if its children stay, are reversed, or
-    are permuted as that entry's row of `orders` says. `children` is room to work in.
+    `modes[entries[node]]` says if those stay, are reversed, or are permuted. For a permuted entry,
+    `orders` lists their old positions in the new order, from `order_offsets[entry]` on. `children`
+    is room to work in.
     """
     for node in range(len(sizes)):
         source[place[node]] = node
@@ -265,6 +270,7 @@ def _reorder(
                 children[count] = child
                 count += 1
             elif mode == REVERSED:
+                # It comes after its parent and after the subtrees that used to follow it.
                 place[child] = place[node] + 1 + end - child - sizes[child]
             else:
                 place[child] = place[node] + child - node

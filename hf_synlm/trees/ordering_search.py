@@ -1,9 +1,9 @@
 """Find the ordering grammar that fits a treebank best, and the one with the shortest dependencies.
 
 An ordering grammar (`orderings.Ordering`) gives each dependency relation a side of the head and a
-distance from it. Both costs are sums over pairs of relations. So the trees are counted once, and
-the search never looks at them again. It is a local search from many starts, and need not find the
-true optimum.
+distance from it. Its misfit and its dependency length are both sums over pairs of relations. So the
+trees are counted once, and the search never looks at them again. It is a local search from many
+starts, and need not find the true optimum.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,8 @@ class RelationCounts:
     def of(cls, trees: Forest, roles: Sequence[str]) -> "RelationCounts":
         """Count dependency `trees` that are in their attested order.
 
-        `roles` gives the relation that each role of their nodes stands for. Subtypes are merged.
+        Such trees keep each dependent's role in `switches`, as an index into `roles`, which names
+        its relation. Subtypes are merged, so `nmod:poss` counts as `nmod`.
         """
         main_types = [main_type(name) for name in roles]
         names, relation_of_role = np.unique(main_types, return_inverse=True)
@@ -85,7 +86,7 @@ class _Cost:
 
     def improve(self, orders: Ints, is_after: Bools) -> None:
         """Change the grammars in place, one relation at a time, until that gains nothing more."""
-        apart = self.apart + self.apart.T
+        apart = self.apart + self.apart.T  # a pair on opposite sides pays as [a, b] and as [b, a]
         before = np.inf
         total = self.of(orders, is_after).sum()
         while total < before:
@@ -127,6 +128,7 @@ def fitted_ordering(counts: RelationCounts) -> Ordering:
     wrong_side = np.where(counts.is_after[:, None] == [False, True], 0, 2.0 * nearer.sum() + 2)
     cost = _Cost(nearer.T, np.zeros(nearer.shape), wrong_side)
     # Where the trees leave a choice, a relation that is usually nearer than its siblings is first.
+    # `nearer.sum(0)` counts the pairs in which it is farther. With no pairs, its share is a half.
     share_outside = (nearer.sum(0) + 0.5) / (nearer.sum(0) + nearer.sum(1) + 1)
     return _search(counts, cost, share_outside.argsort(kind="stable"), counts.is_after)
 
@@ -135,7 +137,8 @@ def shortest_ordering(counts: RelationCounts, fitted: Ordering) -> Ordering:
     """Search for the grammar that gives some trees the least total dependency length.
 
     The arc to a dependent passes over the nearer siblings on its side, and over those of its own
-    dependents that face the head. So that length is a sum over pairs of relations.
+    dependents that face the head. So that length is a sum over pairs of relations. A dependent's
+    own dependent faces the head if their two relations take opposite sides.
 
     Args:
         counts: The counts of the trees.
@@ -143,6 +146,7 @@ def shortest_ordering(counts: RelationCounts, fitted: Ordering) -> Ordering:
     """
     positions = np.array([fitted.position(relation) for relation in counts.relations])
     cost = _Cost(counts.sibling_words, counts.inner_words, np.zeros(counts.sides.shape))
+    # A position's size is its distance from the head, and a negative one is before the head.
     return _search(counts, cost, np.abs(positions).argsort(), positions >= 0)
 
 
@@ -181,7 +185,7 @@ def _search(counts: RelationCounts, cost: _Cost, usual_order: Ints, usual_sides:
 
     distances = (orders[best].argsort() + 1) / (count + 1)
     positions = np.where(is_after[best], distances, -distances).round(4).tolist()
-    # A relation that the trees lack stands outermost, on the side of most dependents.
+    # `OTHERS` is any relation that the trees lack. It is outermost, on the side of most dependents.
     unseen = 1.0 if 2 * counts.sides[is_after[best]].sum() >= counts.sides.sum() else -1.0
     return Ordering({OTHERS: unseen} | dict(zip(counts.relations, positions, strict=True)))
 

@@ -1,4 +1,4 @@
-"""The architecture of n-gram models of any order."""
+"""The architecture of n-gram models. Here a model's order is its n, and not a word order."""
 
 import re
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Ngram(Architecture):
     """The family of Kneser-Ney models, which have names such as `3gram` or `5-gram`."""
 
-    learner = "hf_synlm.models.ngram.learner:NgramLearner"
+    learner = "hf_synlm.models.ngram.learner:NgramLearner"  # imported only when a study needs it
     model_type = MODEL_TYPE
 
     def preset(self, name: str) -> tuple[str, Fields] | None:
@@ -39,21 +39,23 @@ class Ngram(Architecture):
         Args:
             fields: The config fields, which give the order.
             encoding: The encoding that made the sentences' ids.
-            sentences: The training sentences, without their ends.
+            sentences: The token ids of the training sentences, without an end-of-sentence token.
         """
         from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
         from hf_synlm.models.ngram.modeling import NgramForCausalLM
 
-        [counted] = fit_kneser_ney(sentences, [make_config(fields).order])
-        return NgramForCausalLM._of(counted, encoding)
+        [estimates] = fit_kneser_ney(sentences, orders=[make_config(fields).order])
+        return NgramForCausalLM._of(estimates, encoding)
 
     def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
+        """Return a scorer that reads the `model` as plain arrays of n-grams, without torch."""
         from hf_synlm.models.ngram.language_model import NgramModel
 
         recorded = getattr(model.config, "synlm", {})  # what hf_synlm noted about the training
-        return NgramModel(name, encoding, model.table(), recorded, lambda: model)
+        return NgramModel(name, encoding, model.table(), recorded, open_model=lambda: model)
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
+        """Prepare the `model` to run token by token. Only groups have `weights`, not n-grams."""
         from hf_synlm.models.ngram.stepper import NgramStepper
 
         return NgramStepper.of(model)
