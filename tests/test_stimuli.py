@@ -97,6 +97,12 @@ def test_a_data_frame_with_a_region_a_column(grammar):
         hf_synlm.surprisal(items, grammar=grammar)
 
 
+@pytest.mark.parametrize("given", [{"d": ["a b e"]}, [{"d": "a b e"}]], ids=["columns", "rows"])
+def test_the_keys_of_a_dictionary_are_not_scored_as_words(grammar, given):
+    with pytest.raises(InputError, match="is a dictionary"):
+        hf_synlm.surprisal(given, grammar=grammar)
+
+
 def test_python_gives_the_commands_table(synlm, write, grammar):
     path = write("s.txt", "a b e\n\nd\n")
     printed = frame(synlm("surprisal", path, "--grammar", grammar))

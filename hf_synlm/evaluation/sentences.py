@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -17,6 +17,7 @@ from hf_synlm.trees.treebank import trees_if_any
 Sentences = str | PathLike[str] | Iterable[str | Sequence[str]]
 # `-` for standard input, a name with a suffix, or a path that starts with `.`, `/` or `~`.
 _FILE_NAME = re.compile(r"-|\S*\.[a-z][a-z0-9]{1,5}|[./~]\S*/\S+", re.IGNORECASE)
+_INSTEAD_OF_KEYS = "give only the sentences, as in data['sentence'], or a data frame and its column"
 
 
 def path_of(sentences: object) -> str | None:
@@ -36,8 +37,9 @@ def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | lis
     """Read a file, a string or a list of sentences.
 
     Returns:
-        Trees, or CoNLL-U's sentences, or else a list of strings for each sentence. That list holds
-        the whole line, or the separate words if the user listed them.
+        A `Forest` for bracketed trees, a `SurfaceSentence` for each sentence of CoNLL-U, or else a
+        list of strings for each sentence. That list holds the whole line, or the separate words if
+        the user listed them.
 
     Raises:
         InputError: If the input is a table, or in another format.
@@ -51,24 +53,28 @@ def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | lis
         trees = trees_if_any(lines, path)
         if trees is not None:
             return trees
-        require_prose(path, text)
+        require_prose(path, text)  # refuses a table, or another format
         return [[line] for line in lines]
     if hasattr(sentences, "columns"):  # a data frame, recognised without importing pandas
         raise InputError("these sentences are a table: name their column")
+    if isinstance(sentences, Mapping):
+        raise InputError(f"the input is a dictionary: {_INSTEAD_OF_KEYS}")
     if isinstance(sentences, str):
-        cells = [[line] for line in sentences.split("\n")]
+        strings = [[line] for line in sentences.split("\n")]
     else:
         numbered = enumerate(sentences, 1)  # type: ignore[arg-type]
-        cells = [_cells(number, sentence) for number, sentence in numbered]
-    trees = trees_if_any([" ".join(line) for line in cells], "the sentences")
-    return cells if trees is None else trees
+        strings = [_strings_of(number, sentence) for number, sentence in numbered]
+    trees = trees_if_any([" ".join(parts) for parts in strings], "the sentences")
+    return strings if trees is None else trees
 
 
-def _cells(number: int, sentence: object) -> list[str]:
+def _strings_of(number: int, sentence: object) -> list[str]:
     """Return a list of words as it is, and a string as a list of one. Refuse anything else."""
+    if isinstance(sentence, Mapping):  # such as a row of a Hugging Face dataset
+        raise InputError(f"sentence {number} is a dictionary: {_INSTEAD_OF_KEYS}")
     is_list = isinstance(sentence, Iterable) and not isinstance(sentence, str)
-    cells: list[Any] = list(sentence) if is_list else [sentence]  # type: ignore[call-overload]
-    if not all(isinstance(cell, str) for cell in cells) or not "".join(cells).strip():
+    parts: list[Any] = list(sentence) if is_list else [sentence]  # type: ignore[call-overload]
+    if not all(isinstance(part, str) for part in parts) or not "".join(parts).strip():
         cause = "expected a string or a list of words, and not an empty one"
         raise InputError(f"sentence {number} is {sentence!r}: {cause}")
-    return cells
+    return parts
