@@ -119,10 +119,11 @@ def export(
 
     if format not in ("parquet", "text", "blimp"):
         raise InputError(f"the format is parquet, text or blimp, not {format!r}")
-    if (text or plugins) and not dataset.lower().endswith("impossible"):
+    is_impossible = dataset.lower().endswith("impossible")  # it may be `hf_synlm/impossible`
+    if (text or plugins) and not is_impossible:
         raise InputError("--text and --plugins apply only to `export impossible`")
     options.load_plugins(plugins)
-    rows = open_dataset(
+    opened = open_dataset(
         dataset,
         data_files=file_names(text) or None,
         treebank=file_names(treebank) or None,
@@ -143,10 +144,11 @@ def export(
         keep_splits=keep_splits,
         licence=licence,
     )
-    names = list(dict.fromkeys(map(rows.language, listed(orders or ())))) or rows.languages
+    exact_names = [opened.language(typed) for typed in listed(orders or ())]
+    names = list(dict.fromkeys(exact_names)) or opened.languages
     with progress("Orders", len(names)) as advance:
         # This writes the files as it is iterated, and yields after each language.
-        for _ in export_dataset(rows, names, Path(out), format, pairs):
+        for _ in export_dataset(opened, names, Path(out), format, pairs):
             advance()
     written = names[0] if len(names) == 1 else f"{len(names)} languages"
-    return Result(lambda: Path(out), lambda style: f"Wrote {written} to the folder {out}.")
+    return Result(value=lambda: Path(out), text=lambda _: f"Wrote {written} to the folder {out}.")

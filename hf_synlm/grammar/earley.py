@@ -2,7 +2,8 @@
 
 An item is a rule that has been begun at some position, its origin. Its inner probability is that of
 deriving the words since then from its children so far. Its forward probability also counts the ways
-in which the start symbol leads to it, over the words before its origin.
+in which the start symbol leads to it, over the words before its origin. A state is a rule's
+left side with its first few children, so rules that begin alike share their items.
 
 `oracle.Oracle` is the caller. It sums the chains of left corners (first children) and of unary
 rules beforehand. Inner probabilities are divided by the probabilities of their words, so that they
@@ -16,7 +17,7 @@ from hf_synlm.arrays import Floats, Ints, compiled, inlined
 from hf_synlm.grammar.right_recursion import MAX_ITEMS, Neighbours, mark_endings, shorten_chains
 from hf_synlm.grammar.rule_states import EarleyTables, plus, times
 
-# How a parse ended.
+# How a parse ended. After `CHART_FULL`, the caller tries again with a larger chart.
 DONE, CHART_FULL, OUT_OF_RANGE = range(3)
 # These stand in place of a word's index.
 NO_WORD, ANY_WORD = -1, -2
@@ -56,8 +57,8 @@ def parse_words(
     """Compute the probability of each word of a sentence or prefix, given the words before it.
 
     Column j of the chart stands before word j, and holds the items that wait there for their next
-    symbol. Symbols and states are numbered as in `rule_states`, and the start symbol is 0. The
-    function is one piece because it is the inner loop of every exact score.
+    symbol. The nonterminals are numbered first, with the start symbol as 0, and the words after
+    them. The function is one piece because it is the inner loop of every exact score.
 
     Args:
         tables: The grammar, in logarithms if `in_logs` is set.
@@ -76,7 +77,15 @@ def parse_words(
         4. [nonterminals] The forward probability with which each nonterminal is predicted there.
         5. The number of spans visited, which measures the work done.
     """
-    # `EarleyTables` and `RuleStates`, in rule_states.py, explain these.
+    # The first five are sparse matrices. Row i has the `columns` and `values` from `offsets[i]` on.
+    #   corners: a nonterminal -> itself and its left corners, at any depth
+    #   above_word: a word -> the nonterminals that can begin with it
+    #   unary_parents: a nonterminal -> itself and those that derive it by unary rules
+    #   starts: a symbol -> the states that have it as their only child so far
+    #   edges: a state -> the states with one more child
+    # A value is the total probability of those chains, or of the rules that pass through the state.
+    # The rest give each state's last child, its left side, and the probability of its whole rule,
+    # which is zero if no rule ends there.
     corners, above_word, unary_parents, starts, edges, last_symbol, left, finish = tables
     zero, one = (-np.inf, 0.0) if in_logs else (0.0, 1.0)
     length = len(words)
@@ -86,16 +95,16 @@ def parse_words(
     nats = np.full(length + 1, np.inf)
     # Row i has the forward probability with which each nonterminal is predicted in column i.
     predicted = np.full((length + 1, nonterminals), zero)
-    # Row i has the inner probability of each nonterminal from column i to the current column.
+    # Row i has the inner probability of each nonterminal from column i to the latest word.
     # Its last entry is for the word.
     inside = np.full((length + 1, nonterminals + 1), zero)
-    inside_list = np.empty(nonterminals, np.int64)
+    inside_list = np.empty(nonterminals, np.int64)  # the nonterminals found in the current row
     # Three sparse vectors for `_accumulate`: the symbols that the column's items wait for, the
-    # states that span the current origin and column, and the left sides that those finish.
+    # states that span from one origin to the word, and the left sides that those finish.
     awaited, awaited_list = np.full(symbols, zero), np.empty(symbols, np.int64)
     reached, reached_list = np.full(states, zero), np.empty(states, np.int64)
     finished, finished_list = np.full(nonterminals, zero), np.empty(nonterminals, np.int64)
-    # A symbol can begin with the next word if its entry here is the current column.
+    # A symbol can begin with the word after word j if its entry here is j. So none needs clearing.
     can_begin_at = np.full(symbols, -1, np.int64)
     # Column i has the items from `first_item[i]` on, in descending order of origin. An item has the
     # symbol that it waits for (`nonterminals` for a word), and the state that it will reach.
@@ -108,12 +117,14 @@ def parse_words(
     cursor = np.empty(length + 1, np.int64)
     next_column = np.empty(length + 1, np.int64)
     columns_at = np.full(length + 1, -1, np.int64)
-    spans = np.empty(length + 1, np.int64)  # the rows of `inside` that are in use
+    origins_used = np.empty(length + 1, np.int64)  # the rows of `inside` that must be cleared
     if neighbours is not None:
+        # A nonterminal is worth finishing with word j only if its entry here is j.
         can_end_at = np.full(nonterminals, -1, np.int64)
-        # A block of origins has a list in `columns_at` only if its entry is the current column.
+        # `_BLOCK` origins in a row share an entry, which is j if word j queued a column at any.
         queued_at = np.full(length // _BLOCK + 1, -1, np.int64)
-    items = span_count = work = 0
+    items = used_count = work = 0
+    # At first, only the start symbol is awaited.
     awaited_count = _accumulate(awaited, awaited_list, 0, 0, one, in_logs)
 
     for column in range(length + 1):
@@ -126,6 +137,7 @@ def parse_words(
                     mass = times(awaited[symbol], corners.values[entry], in_logs)
                     expected[corner] = plus(expected[corner], mass, in_logs)
         if column == length:
+            # Divided by the words' probability, that of the whole sentence is that of its end.
             nats[length] = -inside[0, 0] if in_logs else -np.log(inside[0, 0])
             break
         if words[column] == NO_WORD:
@@ -143,21 +155,22 @@ def parse_words(
 
         for symbol in awaited_list[:awaited_count]:
             awaited[symbol] = zero
-        for origin in spans[:span_count]:
+        for origin in origins_used[:used_count]:
             for symbol in range(nonterminals + 1):
                 inside[origin, symbol] = zero
-        awaited_count = span_count = 0
+        awaited_count = used_count = 0
 
         # Look one word ahead, so as to make only the items that it can continue.
         following = words[column + 1] if column + 1 < length else after
+        is_word_next = following >= 0
         if following == ANY_WORD:
             for symbol in range(symbols):
                 can_begin_at[symbol] = column
-        elif following != NO_WORD:
+        elif is_word_next:
             can_begin_at[nonterminals + following] = column
             for entry in range(above_word.offsets[following], above_word.offsets[following + 1]):
                 can_begin_at[above_word.columns[entry]] = column
-        if neighbours is not None and following >= 0:
+        if neighbours is not None and is_word_next:
             mark_endings(neighbours, can_begin_at, nonterminals + following, can_end_at, column)
 
         # Visit the spans that end with the word, from the shortest to the longest.
@@ -166,10 +179,10 @@ def parse_words(
             origin -= 1
             if origin < column and columns_at[origin] < 0:
                 if neighbours is not None and queued_at[origin // _BLOCK] != column:
-                    origin -= origin % _BLOCK
+                    origin -= origin % _BLOCK  # the rest of this block is empty too
                 continue
             work += 1
-            here = predicted[origin]
+            at_origin = predicted[origin]
             spanned = inside[origin]
             reached_count = finished_count = inside_count = 0
 
@@ -178,7 +191,7 @@ def parse_words(
                 inner = -probability if in_logs else 1 / probability
                 spanned[nonterminals] = inner
                 for state in starts.columns[starts.offsets[word] : starts.offsets[word + 1]]:
-                    if here[left[state]] != zero:
+                    if at_origin[left[state]] != zero:
                         reached_count = _accumulate(
                             reached, reached_list, reached_count, state, inner, in_logs
                         )
@@ -206,7 +219,7 @@ def parse_words(
 
             # Finish the rules that can end here, and then the unary chains above them.
             for state in reached_list[:reached_count]:
-                if neighbours is not None and following >= 0 and can_end_at[left[state]] != column:
+                if neighbours is not None and is_word_next and can_end_at[left[state]] != column:
                     continue
                 if finish[state] != zero:
                     inner = times(reached[state], finish[state], in_logs)
@@ -217,7 +230,7 @@ def parse_words(
                 first, stop = unary_parents.offsets[symbol], unary_parents.offsets[symbol + 1]
                 for entry in range(first, stop):
                     parent = unary_parents.columns[entry]
-                    if here[parent] != zero:
+                    if at_origin[parent] != zero:
                         inner = times(finished[symbol], unary_parents.values[entry], in_logs)
                         inside_count = _accumulate(
                             spanned, inside_list, inside_count, parent, inner, in_logs
@@ -229,7 +242,7 @@ def parse_words(
                 if not in_logs and not _SMALLEST < spanned[symbol] < _LARGEST:
                     return OUT_OF_RANGE, nats, awaited, expected, work
                 for state in starts.columns[starts.offsets[symbol] : starts.offsets[symbol + 1]]:
-                    if here[left[state]] != zero:
+                    if at_origin[left[state]] != zero:
                         reached_count = _accumulate(
                             reached, reached_list, reached_count, state, spanned[symbol], in_logs
                         )
@@ -242,7 +255,7 @@ def parse_words(
                     symbol = last_symbol[edges.columns[entry]]
                     if can_begin_at[symbol] != column:
                         continue
-                    forward = times(here[left[state]], inner, in_logs)
+                    forward = times(at_origin[left[state]], inner, in_logs)
                     forward = times(forward, edges.values[entry], in_logs)
                     if not in_logs and not (forward > _SMALLEST and _SMALLEST < inner < _LARGEST):
                         return OUT_OF_RANGE, nats, awaited, expected, work
@@ -259,8 +272,8 @@ def parse_words(
 
             # If the span holds a phrase or the word, queue the items that wait at its origin.
             if inside_count or origin == column:
-                spans[span_count] = origin
-                span_count += 1
+                origins_used[used_count] = origin
+                used_count += 1
                 item = first_item[origin]
                 if item < first_item[origin + 1]:
                     cursor[origin] = item
@@ -270,7 +283,8 @@ def parse_words(
                         queued_at[item_origin[item] // _BLOCK] = column
         first_item[column + 2] = items
 
-        if neighbours is not None and following >= 0 and items + MAX_ITEMS <= capacity:
+        # Let the next column finish each chain of open phrases in one step.
+        if neighbours is not None and is_word_next and items + MAX_ITEMS <= capacity:
             items = shorten_chains(
                 tables, all_items, item_inner, first_item, predicted, column + 1, in_logs
             )

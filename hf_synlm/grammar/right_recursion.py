@@ -86,8 +86,9 @@ def shorten_chains(
 ) -> int:
     """Replace each item of the last column that can only finish its rule by the items above it.
 
-    This is Leo's (1991) shortcut, with sums where there is more than one way up. The column is left
-    as it is if it has, or would get, more than `MAX_ITEMS` items.
+    Those are the items that its finished phrase would begin or continue. They now wait for its
+    symbol instead. This is Leo's (1991) shortcut, with sums where there is more than one way up.
+    The column is left as it is if it has, or would get, more than `MAX_ITEMS` items.
 
     Args:
         tables: The grammar.
@@ -102,15 +103,19 @@ def shorten_chains(
     Returns:
         The index after the column's last item.
     """
-    # A state is a rule's left side and its first few symbols; `RuleStates` explains these tables.
+    # A state is a rule's `left` side and its first few symbols. `starts` leads from a symbol to the
+    # states that it begins, and `edges` from a state to longer ones. `finish` is the probability of
+    # the rule that ends in a state. `parents` has each nonterminal and those above it by unary
+    # rules.
     _, _, parents, starts, edges, _, left, finish = tables
     start, end = first_item[column], first_item[column + 1]
     if end - start > MAX_ITEMS:
         return end
-    # The new items are gathered in a sparse vector, so that equal ones are summed.
+    # The new items are gathered in a sparse vector, so that equal ones are summed. Its one spare
+    # place shows when there are too many.
     keys = np.empty(MAX_ITEMS + 1, np.int64)
     values = np.empty(MAX_ITEMS + 1)
-    count = int64(0)
+    count = int64(0)  # to Numba, a plain 0 is a type of its own
     symbols = predicted.shape[1] + 1  # the nonterminals, and one number for any word
     states = len(left)
     zero = -np.inf if in_logs else 0.0
@@ -124,6 +129,7 @@ def shorten_chains(
         first, stop = first_item[origin], first_item[origin + 1]
         goes_on = edges.offsets[state] < edges.offsets[state + 1]
         awaits_word = symbol == symbols - 1
+        # An item from column 0 stays too, since its phrase may be the whole sentence.
         if goes_on or origin == 0 or awaits_word or stop - first > MAX_ITEMS:
             count = _add(keys, values, count, key(origin, symbol, state), inners[item], in_logs)
             continue

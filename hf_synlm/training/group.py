@@ -23,7 +23,7 @@ from hf_synlm.models.configs import context_size
 from hf_synlm.models.recipe import Precision
 from hf_synlm.models.registry import architecture_of
 
-_TOKENS_AT_ONCE = 4_096
+_TOKENS_AT_ONCE = 4_096  # for each member, in one batch of scoring
 
 
 class Group:
@@ -34,8 +34,9 @@ class Group:
         size: The number of members.
         device: Where they run.
         precision: That of the training. Scoring always uses the weights' own type.
-        stock: Whether a lone model runs through its own Hugging Face `forward`, and not through
-            its architecture's `grouped_nats`. With None, the faster way is chosen.
+        stock: Whether a group of one runs through the model's own Hugging Face `forward`, and not
+            through its family's code for stacked weights. With None, the faster way is chosen. A
+            family without such code is always `stock`.
         architecture: The model's family, if its config's model type does not tell it.
 
     Attributes:
@@ -113,14 +114,16 @@ class Group:
             return self.architecture.grouped_nats(
                 self.model, weights, inputs, targets, lengths, dropout
             )
-        is_real = np.arange(lengths.max()) < lengths[:, None]
-        # No real token sees the padding after it. With `<pad>`, transformers would ask for a mask.
+        is_real = np.arange(lengths.max()) < lengths[:, None]  # [sequences, time]
+        # No real token sees the padding after it, so the end token will do. With `<pad>`,
+        # transformers would ask for a mask.
         padded_inputs = np.full(is_real.shape, END)
         padded_inputs[is_real] = inputs[0]
         padded_targets = np.full(is_real.shape, IGNORED)
         padded_targets[is_real] = targets[0]
         is_reduced = self.in_bfloat16 and dropout.training
         with torch.autocast(self.device.type, torch.bfloat16, enabled=is_reduced):
+            # `ids_beside` makes a tensor on the weights' device.
             nats = self.architecture.forward_nats(
                 self.model.train(dropout.training),
                 ids_beside(self.weights, padded_inputs),
@@ -130,7 +133,7 @@ class Group:
         return nats.flatten().index_select(0, real_places)[None]
 
     def block_nats(self, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
-        """Compute the cost of each target, for blocks that are each read alone.
+        """Compute the cost of each target, for blocks of text of one length, each read alone.
 
         Args:
             inputs: [members, blocks, time] token ids.
@@ -173,8 +176,8 @@ class Group:
         """
         no_dropout = Dropout(training=False)
         if block_size:
-            cut = [blocks(member, block_size) for member in sentences]
-            inputs, targets = (np.stack(side) for side in zip(*cut, strict=True))
+            pairs = [blocks(member, block_size) for member in sentences]
+            inputs, targets = map(np.stack, zip(*pairs, strict=True))  # [members, blocks, time]
             step = max(1, _TOKENS_AT_ONCE // block_size)
             batches = [slice(start, start + step) for start in range(0, inputs.shape[1], step)]
             parts = [
@@ -192,8 +195,9 @@ class Group:
             for rows in in_even_parts(by_length, tokens, count)
         ]
         nats = np.empty((self.size, tokens.sum()))
+        # `places` says where each token of the sorted sentences stood before the sorting.
         places, _ = select_rows(offsets_of(tokens), by_length)
-        nats[:, places] = torch.cat(parts, 1).cpu().numpy()  # back in the sentences' own order
+        nats[:, places] = torch.cat(parts, 1).cpu().numpy()
         return nats
 
     def _within_context(self, lengths: Ints) -> Ints:
@@ -208,7 +212,7 @@ class Group:
     def clip_gradients(self, max_norm: float) -> None:
         """Scale down each member's gradient separately, so that its norm is at most `max_norm`."""
         gradients = [
-            weight.grad.view(self.size, -1)
+            weight.grad.view(self.size, -1)  # a row for each member, also if `stock`
             for weight in self.weights.values()
             if weight.grad is not None
         ]

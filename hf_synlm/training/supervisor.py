@@ -4,7 +4,7 @@ A `Supervisor` keeps a moving average of the weights, which scores better than t
 At each of ten checks, the training loop measures the losses of that average. The supervisor then
 acts for each of the models that train together, which are called members:
 
-- it raises the weight decay in proportion to the gap between the validation and the training loss;
+- it sets the weight decay in proportion to the gap between the validation and the training loss;
 - it keeps the average if its validation loss is the best so far;
 - it stops the member if the last few checks were all worse than the best.
 """
@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences
 from hf_synlm.models.converging import ConvergingRecipe
 from hf_synlm.training.muon import Muon
 
@@ -79,7 +79,7 @@ class Supervisor:
         self._weights = [weight for group in optimiser.param_groups for weight in group["params"]]
         self._average = [weight.detach().clone() for weight in self._weights]
         self._best = [weight.detach().clone() for weight in self._weights]
-        members = len(optimiser.weight_decay)
+        members = len(optimiser.weight_decay)  # each member has its own
         self._lowest = Losses(np.full(members, np.inf), np.full(members, np.inf))
         self._checks_since_best = np.zeros(members, np.int64)
         self.checks = np.zeros(members, np.int64)
@@ -89,6 +89,7 @@ class Supervisor:
     @torch.no_grad()
     def record_update(self, done: int) -> None:
         """Add the latest weights to the average. `done` is the number of updates so far."""
+        # An average that gives the latest value a share of 1/n covers about the last n values.
         share_of_latest = min(1, 1 / (_AVERAGED_SHARE * done))
         torch._foreach_lerp_(self._average, self._weights, share_of_latest)
 
@@ -119,10 +120,10 @@ class Supervisor:
         self.has_stopped |= has_just_diverged | (self._checks_since_best >= _PATIENCE)
 
         if self._recipe.decay_for_gap is not None:  # None if the user has set the weight decay
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):  # a diverged member's losses may be infinite or NaN
                 gap = np.nan_to_num(1 - losses.training / losses.validation)
-            limits = self._recipe.weight_decay, self._recipe.most_weight_decay
-            decay = np.clip(self._recipe.decay_for_gap * gap, *limits)
+            initial, most = self._recipe.weight_decay, self._recipe.most_weight_decay
+            decay = np.clip(self._recipe.decay_for_gap * gap, initial, most)
             self._optimiser.weight_decay.copy_(torch.from_numpy(decay))
 
     def finish(self) -> None:
@@ -156,11 +157,11 @@ class Supervisor:
 
     @torch.no_grad()
     def _copy(
-        self, sources: Sequence[Tensor], targets: Sequence[Tensor], members: Any = None
+        self, sources: Sequence[Tensor], targets: Sequence[Tensor], mask: Bools | None = None
     ) -> None:
-        """Copy weights: those of all members, or of the members for which a mask is true."""
+        """Copy weights: those of all members, or of the members for which `mask` is true."""
         count = len(self.has_stopped)
-        chosen = range(count) if members is None else np.flatnonzero(members).tolist()
+        chosen = range(count) if mask is None else np.flatnonzero(mask).tolist()
         for source, target in zip(sources, targets, strict=True):
             if len(chosen) == count:
                 target.copy_(source)

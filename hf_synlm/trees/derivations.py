@@ -15,23 +15,24 @@ def derivation_nats(grammar: Grammar, derivations: Forest) -> Floats:
 
     Args:
         grammar: The grammar of their language.
-        derivations: Trees that the grammar can derive, with all their nodes and full labels.
+        derivations: Trees just as the grammar derives them, with their part-of-speech tags.
 
     Returns:
         [trees] The cost of each, in nats.
     """
     labels = {name: index for index, name in enumerate(grammar.nonterminals)}
     words = {word: index for index, word in enumerate(grammar.words, len(labels))}
-    # Word i is the symbol ~i, which as an index counts from the end. So the words are reversed.
+    # Give each node the grammar's number for its symbol. The trees write their word i as ~i, which
+    # as an index counts from the end, so their words are listed in reverse.
     renumbered = [labels[label] for label in derivations.labels]
     renumbered += [words[word] for word in reversed(derivations.words)]
     symbols = np.array(renumbered)[derivations.symbols]
-    sizes = derivations.sizes
-    count = len(labels) + len(words)
-    states = rule_states(*reachable_rules(grammar), count)
+    sizes = derivations.sizes  # the number of nodes in each node's subtree
+    symbol_count = len(labels) + len(words)
+    states = rule_states(*reachable_rules(grammar), symbol_count)
     # The rules form a trie, whose states are a left side with the first few children of its rules.
     # A state is looked up by the state before it and its last symbol, as one number.
-    keys = states.before * count + states.last_symbol
+    keys = states.before * symbol_count + states.last_symbol
     by_key = np.argsort(keys)
 
     # All the nodes walk down the trie of rules together, by one child at each step.
@@ -40,10 +41,10 @@ def derivation_nats(grammar: Grammar, derivations: Forest) -> Floats:
     state = ~symbols[nodes]  # the trie's root for the left side A is ~A
     child = nodes + 1
     while len(nodes):
-        state = by_key[keys[by_key].searchsorted(state * count + symbols[child])]
+        state = by_key[keys[by_key].searchsorted(state * symbol_count + symbols[child])]
         child = child + sizes[child]  # nodes are in preorder, so this skips to the next sibling
         goes_on = child < nodes + sizes[nodes]
         # `finish` is the probability of the rule that ends in a state.
         nats[nodes[~goes_on]] = -np.log(states.finish[state[~goes_on]])
         nodes, state, child = nodes[goes_on], state[goes_on], child[goes_on]
-    return np.add.reduceat(nats, derivations.offsets[:-1])
+    return np.add.reduceat(nats, derivations.offsets[:-1])  # the sum over each tree

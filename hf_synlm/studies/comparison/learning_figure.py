@@ -22,10 +22,13 @@ def learning_curves(curves: pd.DataFrame) -> Figure:
     """Draw a panel for each model, with a line for each of its trainings.
 
     Args:
-        curves: The rows of `Learning.curves`. The first level of the index tells folders apart.
+        curves: A row for each point, with its `epochs` and `bits_per_word`, and the bits of the
+            `trigram` and the `oracle`. `model`, `fold` and the language (`order` and `comp`) name
+            its training. The first level of the index says which run folder it is from.
     """
     models = list(curves["model"].unique())
-    figure, all_axes = panels(len(models), 4, 2.2 if len(models) > 1 else 3.4, 2.0)
+    inches = 2.2 if len(models) > 1 else 3.4
+    figure, all_axes = panels(len(models), columns=4, width=inches, height=2.0)
     for axes, model, title in zip(all_axes, models, shortened(models), strict=True):
         _draw_model(axes, curves[curves["model"] == model])
         axes.set(title=title, xlabel="epochs")
@@ -50,7 +53,7 @@ def _draw_model(axes: Any, points: pd.DataFrame) -> None:
         axes.axhline(level, **_REFERENCES[str(name)])
 
     # The axis is fitted to the final losses. The first can be far above them, and would flatten
-    # all that matters.
+    # all that matters. So would a diverged training, and so the highest tenth is left out.
     finals = trainings["bits_per_word"].last()
     shown = np.array([*levels, *finals.quantile([0, 0.9]), points["bits_per_word"].min()])
     low, high = shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()

@@ -5,7 +5,8 @@ only ranks and z-scores are joined across them.
 
 A grammar here is a way to order a treebank's words. `written` is the text itself, and `attested` is
 that text with its crossing arcs undone. `fitted` is the fixed order that comes nearest to it, and
-is tested against the random grammars, its rivals. It beats those that cost more.
+is tested against the random grammars, its rivals. It beats those that cost more. `reversed` is its
+mirror image, and `shortest` comes from a search for the least dependency length.
 """
 
 from functools import cached_property
@@ -24,9 +25,9 @@ from hf_synlm.trees.orderings import Ordering
 from hf_synlm.trees.relations import ATTESTED_ORDER
 from hf_synlm.typology.divergence import has_diverged
 
-LENGTH = "dependency_length"
-NAMED_GRAMMARS = (WRITTEN, ATTESTED_ORDER, *FROM_THE_TREES)
-# These are ranked among the random grammars too, but not tested. `reversed` mirrors `fitted`.
+LENGTH = "dependency_length"  # stored as a total over the test set, and compared per word
+NAMED_GRAMMARS = (WRITTEN, ATTESTED_ORDER, *FROM_THE_TREES)  # with fitted, reversed and shortest
+# Like `fitted`, these are ranked among the random grammars, but they get no p-value.
 BESIDE_FITTED = (WRITTEN, ATTESTED_ORDER, REVERSED)
 COMMON_SHARE = 0.01  # of the dependents, from which a relation counts as common
 FEWEST_GRAMMARS = 4  # for a correlation over the random ones
@@ -54,15 +55,18 @@ class LanguagesRun:
         folder: The run folder.
 
     Attributes:
+        description: The content of run.json.
+        learning: The neural models' validation losses, and whether each has learnt a language,
+            which it has if it does no worse than a trigram.
         rows: A row for each model, language, grammar, fold and stage of training.
-        perplexities: The rows at the end of training.
+        perplexities: The rows at the end of training, with all their measures.
         models: The models' names.
         languages: What run.json says of each language that has results.
     """
 
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
-        # A result's key has the language where the word-order study has its `comp`.
+        # `Learning` calls the last part of a result's key `comp`. Here that is the language.
         self.learning = Learning(folder, by_comp=True)
         self.rows = self.learning.added_to(_stored_rows(folder), comp="language")
         final = self.rows[self.rows["stage"] == 1]
@@ -78,6 +82,7 @@ class LanguagesRun:
         """Whether each of the `perplexities` has diverged, and does not count."""
         runs = self.perplexities
         # `has_diverged` compares a model's runs, so each model and language poses as one model.
+        # Its name for a grammar is `order`.
         model_on_language = runs.groupby(["model", "language"]).ngroup()
         posing = runs[["fold", "perplexity"]].assign(model=model_on_language, order=runs["grammar"])
         is_high = has_diverged(posing) & (not self.description["config"]["keep_diverged"])
@@ -95,6 +100,7 @@ class LanguagesRun:
         by_measure = {}
         for model, rows in runs[~self.is_left_out].groupby("model", sort=False):
             by_measure[model] = rows.assign(value=rows["bits_per_word"])
+        # Dependency length is the same for all models, so one row of each corpus is enough.
         corpora = runs.drop_duplicates(["language", "grammar", "fold"])
         by_measure[LENGTH] = corpora.assign(value=corpora[LENGTH] / corpora["words"])
         means = {}
@@ -200,7 +206,8 @@ class LanguagesRun:
         """Return [languages, relations] counts of the dependents before (0) or after (1) a head."""
         counts = {}
         for name, facts in self.languages.items():
-            counts[name] = {relation: both[side] for relation, both in facts["sides"].items()}
+            sides = facts["sides"]  # each relation's pair of counts
+            counts[name] = {relation: pair[side] for relation, pair in sides.items()}
         return pd.DataFrame(counts).T
 
     @cached_property
@@ -208,6 +215,7 @@ class LanguagesRun:
         """For each two common relations, how much harder it is to have both on one side.
 
         The comparison is between the random grammars that put both on one side, and the others.
+        `difference` is that between their mean z-scores, which are averaged over the languages.
         """
         frames = [frame for frame in map(self._sides, self.means) if len(frame)]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
@@ -219,6 +227,7 @@ class LanguagesRun:
         if len(hardness) < FEWEST_GRAMMARS or not pairs:
             return pd.DataFrame()
         numbers = [random_number(name) or 0 for name in hardness.index]  # none of them is None
+        # A random grammar is made again from its number. A negative position is before the head.
         grammars = [Ordering.random(number, usual.columns).positions for number in numbers]
         is_after = {
             relation: np.array([grammar[relation] >= 0 for grammar in grammars])
@@ -243,8 +252,10 @@ class LanguagesRun:
     def frames(self) -> dict[str, pd.DataFrame]:
         """The tables that have rows, by the names of their CSV files."""
         languages = pd.DataFrame(self.languages.values(), self.languages).rename_axis("language")
+        # `crossing` is the share of the sentences that have crossing arcs.
         shown = ["sentences", "words", "folds", "licence", "crossing"]
-        # The learning curves come with the column names of the word-order study.
+        # `learning_curves` has validation losses, and comes with the column names of the word-order
+        # study. `curves` has the test results at each stage of training.
         own_names = {"order": "grammar", "comp": "language"}
         frames = {
             "perplexities": self.perplexities,
@@ -260,7 +271,7 @@ class LanguagesRun:
 
 
 def _stored_rows(folder: RunFolder) -> pd.DataFrame:
-    """Return every stored line, sorted by model, language, grammar and fold."""
+    """Return a row for each stored score, sorted by model, language, grammar and fold."""
     models = list(folder.description["model_settings"])
 
     def place(key: Key) -> tuple[Any, ...]:
@@ -272,6 +283,7 @@ def _stored_rows(folder: RunFolder) -> pd.DataFrame:
         _, fold, grammar, language = key
         corpus = {"language": language, "grammar": grammar, "fold": fold}
         rows += [corpus | line for line in folder.results[key]]
+    # Under `row`, a stored line names its model with the way in which that was scored.
     frame = pd.DataFrame(rows).rename(columns={"row": "model"})
     frame = frame[[*_COLUMNS, *frame.columns.drop(_COLUMNS)]]
     return frame.astype({"bits_per_word": float, "perplexity": float})
@@ -329,6 +341,7 @@ def _differences(values: Floats, is_member: Bools) -> tuple[Floats, Floats, Floa
     steps = (np.maximum.accumulate(strengths, axis=1) >= observed).mean(0)
     # A weaker group never gets a smaller corrected p-value than a stronger one.
     p_corrected[weakest_first[::-1]] = np.maximum.accumulate(steps[::-1])
+    # The slope of a regression on membership, which is 0 or 1, is the difference of the means.
     return covariances[0] / variances, p_values, p_corrected
 
 
