@@ -75,6 +75,12 @@ def test_report(tmp_path, quick_pdfs):
     assert (tmp_path / "table.tex").exists()
 
 
+@pytest.mark.parametrize("out", [None, ""])
+def test_pooled_runs_need_a_folder_for_their_report(tmp_path, out):
+    with pytest.raises(hf_synlm.InputError, match="give --out"):
+        hf_synlm.report([tmp_path / "a", tmp_path / "b"], out=out)
+
+
 def test_each_file_of_a_comma_list_is_found_beside_the_config(write, tmp_path):
     config = write("c.yaml", "treebank: a.conllu, ~/b.conllu\nfrequencies: x,y.csv")
     settings = WordOrderSettings(**given_values(WordOrderSettings, config, {}))

@@ -33,7 +33,8 @@ def report(
     >>> report("results")["scores"]
 
     Args:
-        folder: A run folder, or several. Several are pooled, each fold of each as one replicate.
+        folder: A run folder, or several of the word-order study. Those are pooled, and each fold of
+            each run counts as one replicate.
         out: The folder for the report of pooled runs.
         figure_width: The width of the PDF figures, in inches.
         unit: For a word-order run, what is scored in place of the folder's own unit: `bits` per
@@ -45,17 +46,18 @@ def report(
     folders = file_names(folder)
     if not folders:
         raise InputError("name at least one run folder")
-    if len(folders) > 1 and out is None:
+    if len(folders) > 1 and not out:
         raise InputError("pooled runs get a report of their own: give --out")
     if out:
-        results, table = _pooled_report(folders, Path(out), figure_width, unit)
+        results, printed = _pooled_report(folders, Path(out), figure_width, unit)
     else:
-        results, table = _report(Path(folders[0]), figure_width, unit)
+        results, printed = _report(Path(folders[0]), figure_width, unit)
     written = f"Wrote report.html, table.tex, table.md and the PDF figures to {out or folders[0]}."
-    return Result(results.frames, lambda style: f"{table.rstrip()}\n\n{written}")
+    return Result(results.frames, lambda _format: f"{printed.rstrip()}\n\n{written}")
 
 
 def _report(path: Path, figure_width: float | None, unit: str | None) -> "tuple[Results, str]":
+    """Write a run's report and its files for a paper. Return the results and the text to print."""
     from hf_synlm.studies.folder import RunFolder
     from hf_synlm.studies.outputs import write_outputs
     from hf_synlm.studies.registry import study_named
@@ -70,6 +72,7 @@ def _report(path: Path, figure_width: float | None, unit: str | None) -> "tuple[
 def _pooled_report(
     folders: list[str], out: Path, figure_width: float | None, unit: str | None
 ) -> "tuple[Results, str]":
+    """Do as `_report` does, but write to `out`. Runs of any study but word order are refused."""
     from hf_synlm.studies.folder import RunFolder
     from hf_synlm.studies.outputs import notes_of, publish
     from hf_synlm.studies.wordorder.study import WordOrderStudy
@@ -93,4 +96,6 @@ def _use_unit(folder: "RunFolder", unit: str | None) -> None:
         return
     if folder.description["study"] != "wordorder":
         raise error_at(folder.path, None, "--unit is only for runs of the word-order study")
-    folder.description["config"]["unit"] = checked_unit(unit)
+    unit = checked_unit(unit)
+    folder.description["config"]["unit"] = unit
+    folder.description["report_unit"] = unit  # for the page's commands that repeat the report

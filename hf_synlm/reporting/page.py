@@ -20,8 +20,7 @@ class Section:
         title: Its heading.
         text: The paragraph under the heading.
         tables: Its tables, which come after its figures.
-        figures: Figures, or functions that draw one each, by the names of their PDF files. A figure
-            that is drawn already keeps its width.
+        figures: A function that draws each figure, by the name of the figure's PDF file.
         files_only: The names of figures that are written as files, but are not in the page.
     """
 
@@ -35,7 +34,10 @@ class Section:
     )
 
     def figure(self, name: str, width: float | None = None) -> "Figure":
-        """Return the figure `name`, `width` inches wide. It is drawn when it is first asked for."""
+        """Return the figure `name`, which is drawn when it is first asked for.
+
+        It is `width` inches wide. With None, the function that draws it chooses the width.
+        """
         from hf_synlm.reporting.figure_files import drawn
 
         if (name, width) not in self._drawn:
@@ -68,18 +70,23 @@ class Page:
         """Return the report as one HTML file, with its figures inside it."""
         from hf_synlm.reporting.figure_files import data_address
 
+        # The template calls `data_address` to turn a figure into the `src` of an image.
         values = {"commands": self._commands(), "data_address": data_address}
         return template("report.html").render(vars(self), **values) + "\n"
 
     def _commands(self) -> list[str]:
-        """Return the commands that repeat the run, or each of the pooled runs."""
-        # A pooled report has `runs`, each run's commands by its name. A lone run is `results`.
+        """Return the commands that repeat the run, or all the runs that the report pools."""
+        # Only a report of several runs has `runs`, which holds each one's commands by its folder's
+        # name. The commands of a lone run write to a folder called `results`.
         runs = self.description.get("runs") or {"results": self.description["commands"]}
         commands = []
         for name, of_run in runs.items():
             commands += [f"{command} --out {shlex.quote(name)}" for command in of_run]
-        if len(runs) > 1:
-            commands.append(f"synlm report {shlex.join(runs)} --out pooled")
+        flags = ["--out", "pooled"] if len(runs) > 1 else []
+        if "report_unit" in self.description:  # `synlm report` was given --unit
+            flags += ["--unit", self.description["report_unit"]]
+        if flags:
+            commands.append(f"synlm report {shlex.join([*runs, *flags])}")
         return commands
 
     def text(self) -> str:
