@@ -38,7 +38,8 @@ def _parts(x: np.float32) -> tuple[np.float32, np.float32]:
     series = _ZERO
     for coefficient in _TAYLOR:
         series = (series + coefficient) * r
-    # A float32 stores its exponent plus 127, above the 23 bits of its fraction.
+    # A float32 stores its exponent plus 127, above the 23 bits of its fraction. The shift drops
+    # the bits of `_ROUNDER`, and leaves only k + 127.
     return np.int32((rounded.view(np.int32) + 127) << 23).view(np.float32), series
 
 
@@ -76,9 +77,10 @@ def tanh(x: np.float32) -> np.float32:
 def gelu(x: np.float32) -> tuple[np.float32, np.float32]:
     """Return GELU's value and derivative at x. GELU is x times the normal probability below x."""
     density = _NORMAL_PEAK * exp_of_negative(-x * x / _TWO)
-    step, series = _ONE / (_ONE + _TAIL_RATE * abs(x)), _ZERO
+    base, series = _ONE / (_ONE + _TAIL_RATE * abs(x)), _ZERO
     for coefficient in _TAIL:
-        series = (series + coefficient) * step
+        series = (series + coefficient) * base
+    # `density * series` is the normal probability above |x|.
     below = density * series if x < _ZERO else _ONE - density * series
     return x * below, below + x * density
 
@@ -94,6 +96,7 @@ def exponentiate(logits: Array, largest: Array, totals: Array) -> None:
     """
     for column in range(len(totals)):
         largest[column], totals[column] = -np.inf, 0
+    # The inner loops run along a row, whose values are adjacent, so that they are vectorised.
     for row in range(len(logits)):
         for column in range(logits.shape[1]):
             logit = logits[row, column]

@@ -22,8 +22,8 @@ from hf_synlm.trees.actions import linearise
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import escaped, looks_tagged, parse_trees, read_treebank
 
-# A guide is a grammar, the name or file of one (perhaps with :ORDER), a file of trees, or trees in
-# brackets.
+# A guide is a grammar, the name or file of one, a file of trees, or trees in brackets. A name such
+# as `wordorder:LRRRRL` chooses one of the grammar's word orders.
 Guide = Grammar | str | Path | Sequence[str]
 
 
@@ -35,8 +35,8 @@ def guide_derivations(guide: Guide, encoding: Encoding, sentences: Forest) -> De
 
     Args:
         guide: A grammar that parses the sentences, or trees that are matched with them by words.
-        encoding: The model's encoding.
-        sentences: The sentences, as the model reads them.
+        encoding: The model's token ids. Its `strategy` says which parser actions build a tree.
+        sentences: The sentences, as the model reads them. Only their words are used.
 
     Returns:
         The derivations, grouped by sentence.
@@ -45,6 +45,7 @@ def guide_derivations(guide: Guide, encoding: Encoding, sentences: Forest) -> De
     if isinstance(source, Grammar):
         trees, offsets = _parses(source, sentences)
     else:
+        # Models read no part-of-speech tags. Their phrase labels help to tell tags from phrases.
         untagged = source.simplified() if looks_tagged(source, encoding.labels) else source
         trees, offsets = _matching(untagged, sentences)
     derivations, usable = Derivations.of(encoding, trees, offsets)
@@ -60,7 +61,8 @@ def guide_derivations(guide: Guide, encoding: Encoding, sentences: Forest) -> De
         if isinstance(source, Grammar):
             cause = "it is outside the guide's grammar"
             if source.switches:
-                cause += f"; to choose a word order, write {source.source}:ORDER"
+                grammar_name = source.source
+                cause += f"; to choose a word order, write {grammar_name}:ORDER"
         note(
             f"{len(unguided):,} of {len(sentences):,} sentences have no guide, as sentence "
             f"{unguided[0] + 1}: {cause}"
@@ -78,7 +80,8 @@ def _opened(guide: Guide) -> Grammar | Forest:
                 "a guide must be a grammar, the name of one, a file of trees, or a list of "
                 "bracketed trees"
             )
-        return parse_trees("\n".join(guide).split("\n"), "the guide")
+        lines = "\n".join(guide).split("\n")  # a tree may take several lines
+        return parse_trees(lines, "the guide")
     if isinstance(guide, str) and guide.lstrip().startswith("(") and guide.rstrip().endswith(")"):
         return parse_trees(guide.split("\n"), "the guide")
     if Path(guide).is_file():
@@ -118,9 +121,10 @@ def _matching(trees: Forest, sentences: Forest) -> tuple[Forest, Ints]:
     counts = [len(rows) for rows in found]
     taken = trees.take(np.array([row for rows in found for row in rows], np.int64))
     sentence_of_tree = np.repeat(np.arange(len(found)), counts)
-    # A leaf's symbol is the bitwise complement of its word's id.
+    word_ids = sentences.sentences.take(sentence_of_tree).tokens  # indices into `sentences.words`
+    # Leaves have the negative symbols, and each is the bitwise complement of its word's id.
     symbols = taken.symbols.copy()
-    symbols[symbols < 0] = ~sentences.sentences.take(sentence_of_tree).tokens
+    symbols[symbols < 0] = ~word_ids
     respelt = Forest(
         symbols, taken.sizes, taken.switches, taken.offsets, taken.labels, sentences.words
     )

@@ -19,8 +19,10 @@ class Words(NamedTuple):
     """The words of some texts, as a model reads them.
 
     Attributes:
-        forest: One tree for each text, whose leaves are the words.
-        spans: A function that returns where each word stands in its text.
+        forest: One tree for each text, whose leaves are the words. Its `words` are the word types,
+            and its `sentences.tokens` give the type of each running word.
+        spans: A function that returns where each word stands in its text. For a large corpus that
+            is worked out only on demand.
     """
 
     forest: Forest
@@ -28,7 +30,7 @@ class Words(NamedTuple):
 
     @property
     def offsets(self) -> Ints:
-        """The offsets of the texts in an array with an entry for each word and each end."""
+        """Where each text begins, in an array with an entry for each word and each text's end."""
         return ended_offsets(self.forest.sentences.offsets)
 
 
@@ -44,6 +46,7 @@ class WordModel(LanguageModel):
         raise NotImplementedError
 
     def preparation(self, method: Method) -> Preparation:
+        """Return the steps that the `method` asks for, such as lowercasing, and no others."""
         return Preparation().overridden_by(method.preparation)
 
     def normalised(self, word: str) -> str:
@@ -61,7 +64,8 @@ class WordModel(LanguageModel):
         if isinstance(texts, CorpusTexts):  # a study's own corpus is spelt as its training text is
             return Words(forest, spans)
         # Quotation marks are respelt only in text that is split as in a treebank.
-        quotes = bool(preparation.tokenize) or texts.trees is not None
+        came_as_trees = texts.trees is not None
+        quotes = bool(preparation.tokenize) or came_as_trees
         words = [self._best_spelling(self.normalised(word), quotes) for word in forest.words]
         return Words(replace(forest, words=tuple(words)), spans)
 
@@ -74,8 +78,9 @@ class WordModel(LanguageModel):
         return choices[int(needed.argmin())] if needed.min() < np.inf else word
 
     def unknown_among(self, words: Sequence[str], method: Method) -> set[str]:
+        """Return those of the `words` that are still unknown once the `method` prepares them."""
         forest = self.words_of(Texts([Text.of_cells([word]) for word in words]), method).forest
-        # Preparation may split a word, so the pieces of its parts are added up.
+        # Preparation may split a word, and one unknown part makes the word's total infinite.
         needed_by_type = self.pieces_needed(forest.words)
         needed = forest.sentences.totals(needed_by_type[forest.sentences.tokens])
         return {word for word, pieces in zip(words, needed, strict=True) if pieces == np.inf}
@@ -84,4 +89,4 @@ class WordModel(LanguageModel):
         """Return the tokens of a model that reads each of the `words` as one token."""
         ids, types = words.forest.sentences.tokens, words.forest.words
         is_unknown = np.isinf(self.pieces_needed(types))[ids]
-        return Tokens(words.spans(), is_unknown, lambda: [types[index] for index in ids])
+        return Tokens(words.spans(), is_unknown, names=lambda: [types[index] for index in ids])

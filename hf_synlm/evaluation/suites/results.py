@@ -1,4 +1,9 @@
-"""Suites under several models, and their tables of accuracies and of regions."""
+"""Suites under several models, and their tables of accuracies and of regions.
+
+A suite has items, each of which is a sentence in several conditions. A prediction is a formula over
+the surprisals of an item's regions. A suite may have several, and its accuracy is the share of its
+items of which the first one holds.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,8 +21,9 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import Method
 from hf_synlm.reporting.tables import TextTable
 
-OVERALL = "overall"  # the row in which every item weighs the same
-MEAN = "mean of suites"  # the row in which every suite does, if their sizes differ
+# The names of the two rows that sum up all suites.
+OVERALL = "overall"  # every item weighs the same
+MEAN = "mean of suites"  # every suite weighs the same; left out if all have the same size
 _START_TOKEN = {
     "yes": "after the start token",
     "no": "with no start token",
@@ -41,6 +47,7 @@ def normalised(suites: Sequence[Suite], by: str | None) -> list[Suite]:
         raise InputError(f"--normalise is for minimal pairs; {own_metric}")
     if not all(suite.is_pairs for suite in suites):
         note(f"--normalise changes only the minimal pairs, since {own_metric}")
+    # A suite's metric says how the bits of a region's tokens are combined.
     return [replace(suite, metric="mean") if suite.is_pairs else suite for suite in suites]
 
 
@@ -70,8 +77,10 @@ def accuracies(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
     """Make the table of accuracies from the `results` of `run_suites`.
 
     Returns:
-        For each model, a row for each suite, then its totals, and then any further predictions. The
-        columns `quantity`, `masking`, `normalise` and `commit` are there only if they apply.
+        For each model, a row for each suite, then `OVERALL` and `MEAN`, and then a row for each
+        prediction after a suite's first. Some columns are there only if they apply: `quantity`
+        (surprisal or pseudo-surprisal) and `masking` for a masked model, `normalise` for bits per
+        token, and `commit` for a model from the Hub.
     """
     frame = pd.DataFrame([row for outcomes in results for row in _accuracy_rows(outcomes)])
     # Only a masked model's rows have a quantity so far. Without such a model, there is no column.
@@ -86,6 +95,7 @@ def accuracy_table(frame: pd.DataFrame) -> TextTable:
         columns[str(model)] = [
             f"{row.accuracy:.3f} [{row.low:.2f}, {row.high:.2f}]" for row in rows.itertuples()
         ]
+        # Take the last such row, since a user's suite may have the same name.
         methods.append(_method(rows[rows.suite == OVERALL].iloc[-1]))
     suites = frame[frame.model == frame.model.iloc[0]]
     cells = zip(suites.suite, map(str, suites["items"]), *columns.values(), strict=True)
@@ -110,10 +120,11 @@ def _accuracy_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
     yield _accuracy_row(OVERALL, outcomes)
     items = np.array([len(outcome.suite.items) for outcome in outcomes])
     if len(set(items)) > 1:
+        # An outcome's `correct` is [predictions, items].
         correct = np.array([outcome.correct[0].sum() for outcome in outcomes])
         low, high = mean_interval(correct, items)
         mean = {"accuracy": (correct / items).mean(), "low": float(low), "high": float(high)}
-        yield _accuracy_row(MEAN, outcomes) | mean
+        yield _accuracy_row(MEAN, outcomes) | mean  # its counts stay those of `OVERALL`
     for outcome in outcomes:
         for prediction in range(2, len(outcome.correct) + 1):
             name = f"{outcome.suite.name}, prediction {prediction}"
@@ -134,7 +145,7 @@ def _accuracy_row(name: str, outcomes: Sequence[Outcome], prediction: int = 1) -
         "high": float(high),
         "prediction": prediction,
         "start_token": _start_token(outcomes),
-        "text": outcomes[0].preparation.description,
+        "text": outcomes[0].preparation.description,  # how it was prepared, such as lowercased
     }
     if outcomes[0].masking:
         row["quantity"] = outcomes[0].quantity
@@ -142,7 +153,7 @@ def _accuracy_row(name: str, outcomes: Sequence[Outcome], prediction: int = 1) -
 
 
 def _unusual_columns(outcomes: Sequence[Outcome]) -> dict[str, str]:
-    """Return the columns about one model's method that most runs do not need."""
+    """Return the columns about one model's method that most runs do not need, if they apply."""
     columns = {"masking": outcomes[0].masking, "commit": outcomes[0].commit}
     if any(outcome.suite.is_normalised for outcome in outcomes):
         columns["normalise"] = "tokens"
@@ -178,8 +189,8 @@ def _region_rows(outcome: Outcome) -> Iterator[dict[str, Any]]:
             "region": score.region,
             "region_name": suite.region_names.get(score.region, ""),
             "content": item.conditions[score.condition][score.region],
-            outcome.quantity: score.bits,
-            "unknown": score.unknown,
+            outcome.quantity: score.bits,  # the column is `surprisal` or `pseudo_surprisal`
+            "unknown": score.unknown,  # the number of unknown words
             "correct": int(outcome.correct[0, score.item]),
         }
         yield row | method

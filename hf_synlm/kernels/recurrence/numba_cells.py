@@ -1,7 +1,11 @@
 """The cells of `plain_cells` for float32 on a CPU, which finish a row while it is in the cache.
 
-`levels` explains rows, slots, levels and links. A memory is an LSTM's cell state, and a member is
-one of the models that run as a group.
+A row is one input to the layer, a slot is a stored state, and a level is the slots of one time step
+or one depth of a stack. A row continues a slot of one level, and may fill a slot of the next. Links
+say which slots those are. Without links, row i continues slot i (see levels.py).
+
+A memory is an LSTM's cell state. A layer without memories is a simple RNN, whose one gate is a
+tanh. A member is one of the models that run as a group.
 """
 
 import numpy as np
@@ -143,14 +147,15 @@ def _lstm_gradients(
     cell_gate, output_gate = gates[2 * size : 3 * size], gates[3 * size :]
     grad_input_gate, grad_forget_gate = grad_gates[:size], grad_gates[size : 2 * size]
     grad_cell_gate, grad_output_gate = grad_gates[2 * size : 3 * size], grad_gates[3 * size :]
-    # A loop over too many arrays is not vectorised, since each pair must be checked for overlap.
+    # There are three loops, since one over so many arrays would not be vectorised. A sigmoid s has
+    # the derivative s (1 - s), and each `grad_` that is multiplied by (1 - s) already has the s.
     for unit in range(size):
         squashed = tanh(forget_gate[unit] * memory[unit] + input_gate[unit] * cell_gate[unit])
         grad_squashed = grad_hidden[unit] * output_gate[unit]
         grad_output_gate[unit] = grad_squashed * squashed * (_ONE - output_gate[unit])
         grad_cell[unit] += grad_squashed * (_ONE - squashed * squashed)
     for unit in range(size):
-        grad_candidate = grad_cell[unit] * input_gate[unit]
+        grad_candidate = grad_cell[unit] * input_gate[unit]  # of the activated cell gate
         grad_input_gate[unit] = grad_candidate * cell_gate[unit] * (_ONE - input_gate[unit])
         grad_cell_gate[unit] = grad_candidate * (_ONE - cell_gate[unit] * cell_gate[unit])
     for unit in range(size):
@@ -160,10 +165,14 @@ def _lstm_gradients(
 
 @inlined
 def _slot_filled_by(slots: Array, member: int, row: int, size: int, is_continued: bool) -> int:
-    """Return the slot that gets a row's new state, or -1 if no later row needs that state."""
+    """Return the slot that gets a row's new state, or -1 if no later row needs that state.
+
+    `slots` is [members, rows], or empty without links. In that case the other two arguments
+    decide: the `size` of the row's level, and whether its sequence goes on into the next.
+    """
     if len(slots):
         return slots[member, row]
-    # Without links, a sequence has the same place in every level that it reaches.
+    # A sequence has the same place in every level that it reaches, so its next slot is `size` on.
     return row + size if is_continued else -1
 
 
@@ -185,9 +194,22 @@ def forward_level(
 ) -> None:
     """Do the work of `forward` on arrays, of which an empty one stands for None.
 
-    `gates`, `bias`, `carried`, `output`, `hiddens` and `memories` are as in `plain_cells.forward`.
-    `first_row`, `next_row` and `slots` are the `Links`, and `start`, `size` and `following` the
-    `Level`. `spare` takes the memory of a row that fills no slot.
+    Args:
+        gates: [members, rows, gates]: the inputs times their weights. They are activated in place.
+        bias: [members, gates].
+        carried: [members, size, gates]: the level's hidden states times their weights. It is empty
+            for the first level, whose states are 0.
+        output: [members, rows, hidden], which gets the rows' hidden states.
+        hiddens: [members, slots, hidden]: the hidden states of all slots.
+        memories: [members, slots, hidden]: their memories.
+        first_row: [members, slots]: a row that continues each slot, or -1.
+        next_row: [members, rows]: the next row that continues the same slot, or -1.
+        slots: [members, rows]: the slot that each row fills, or -1.
+        start: The level's first slot.
+        size: The number of its slots.
+        following: The number of the next level's slots. Without links the longest sequences come
+            first, so the first `following` of them go on.
+        spare: [2, hidden], which takes the memory of a row that fills no slot.
     """
     is_linked, width = len(slots) > 0, output.shape[2]
     for member in range(len(gates)):
@@ -237,10 +259,13 @@ def backward_level(
 ) -> None:
     """Do the work of `backward` on arrays, of which an empty one stands for None.
 
-    `gates`, `memories`, `grad_output`, `grad_next_hidden`, `grad_next_memory`, `grad_gates` and
-    `grad_carried` are as in `plain_cells.backward`, and `grad_memory` gets its result. `first_row`,
-    `next_row` and `slots` are the `Links`, and `start`, `size` and `following` the `Level`. `spare`
-    is working memory.
+    `gates`, `memories`, `first_row`, `next_row`, `slots`, `start`, `size` and `following` are as
+    `forward_level` left them. `grad_output` is the gradient of its `output`, `grad_next_hidden` and
+    `grad_next_memory` are those of the next level's slots, and `spare` is working memory.
+
+    `grad_gates` gets the gradient of each row's gates before their activation, and `grad_carried`
+    gets its sum over each slot's rows. Without links a slot has one row, and the two are the same
+    array. `grad_memory`, which is [members, size, hidden], gets that of this level's memories.
     """
     # The next level's slots begin at `stop`, and the two `grad_next` arrays count from there.
     is_linked, stop, width = len(slots) > 0, start + size, grad_output.shape[2]
