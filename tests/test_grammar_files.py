@@ -165,6 +165,14 @@ def test_an_induced_grammar_loads_as_nltk_prints_it(write, binarised):
     assert (grammar.start, notes) == ("S", [])
 
 
+def test_a_comment_with_a_backslash_hides_no_later_line(write):
+    text = "S -> 'a' \\\n# | 'b' \\\n | 'c' # or \\\n | 'd'\n"
+    grammar, _ = loaded(write("g.cfg", text))
+    assert set(grammar.words) == {"a", "c", "d"}
+    with pytest.raises(InputError, match="not a rule"):
+        loaded(write("g.cfg", "S -> 'a' # from C:\\\nS -> 'b'\n"))
+
+
 def test_what_nltk_reads_is_read_alike(write, shared):
     glued = (
         "%start T\nA/B^<x> -> 'a'\"it's\"[.5]|T'#'T [0.5]\n# T -> 'b' [1]\nT -> [1.] \\\n A/B^<x>"

@@ -20,16 +20,17 @@ _START = re.compile(
 )
 _ARROW = r"(?:-?->|→)"
 # A left side may itself hold an arrow, as in `S|<NP->`. So an arrow after a space is tried first.
-_SPACED_RULE = re.compile(rf"(\S+)\s+{_ARROW}(.*)")
-_UNSPACED_RULE = re.compile(rf"(\S+?){_ARROW}(.*)")
+_SPACED_RULE = re.compile(rf"(\S+)\s+{_ARROW}(.*)", re.DOTALL)
+_UNSPACED_RULE = re.compile(rf"(\S+?){_ARROW}(.*)", re.DOTALL)
 # The Penn Treebank has a tag `#`, whose rule must not be taken for a comment.
-_POUND_TAG = re.compile(r"#\s+->\s+'#'.*")
+_POUND_TAG = re.compile(r"#\s+->\s+'#'")
 _PROBABILITY = r"\[\s*(?P<probability>(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\]"
 _TOKEN = re.compile(
     rf"""{_PROBABILITY}|(?P<words>"[^"]*"|'[^']*')|(?P<bar>\|)|(?P<label>[^\s'"|\[\]#]+)"""
 )
-_WORDS_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
-_UNSPACED = re.compile(r"[^\s\[]+")
+_QUOTED_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
+# A possible label runs up to a space, or to the bracket of a probability.
+_POSSIBLE_LABEL = re.compile(r"[^\s\[]+")
 # The weight of a rule that has no probability, until `_weighted` settles it.
 _UNWEIGHTED = -1.0
 
@@ -81,31 +82,35 @@ def _sides(line: str, source: str, number: int) -> tuple[str, str]:
 
 
 def _require_no_features(line: str, source: str, number: int) -> None:
-    symbols = _WORDS_OR_COMMENT.sub(" ", line)
+    """Refuse a line of one of NLTK's feature grammars, which has a symbol like `NP[NUM=sg]`."""
+    symbols = _QUOTED_OR_COMMENT.sub(" ", line)
     found = FEATURES.search(symbols) or FEATURE_VARIABLE.search(symbols)
     if found:
         refuse_features(source, number, found[0])
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Yield each line but the comments, with its number. A final backslash joins two lines."""
+    """Yield each line but the comments, with its number. A final backslash joins two lines.
+
+    The line break between them is kept, so that a comment in the first does not hide the second.
+    """
     continued = ""
     # The added empty line ends a last line that has a backslash.
     for number, raw_line in enumerate([*text.split("\n"), ""], 1):
         line = (continued + raw_line.strip()).strip()
         continued = ""
-        if line.startswith("#") and not _POUND_TAG.fullmatch(line):
+        if line.startswith("#") and not _POUND_TAG.match(line):
             continue
         if line.endswith("\\"):
-            continued = line[:-1] + " "
+            continued = line[:-1] + "\n"
         elif line:
             yield number, line
 
 
 def _alternatives(
-    line: int, left: str, text: str, labels: Collection[str], source: str, mistakes: MistakeLog
+    number: int, left: str, text: str, labels: Collection[str], source: str, mistakes: MistakeLog
 ) -> Iterator[Rule]:
-    """Yield a rule for each alternative in `text`, which is what follows an arrow.
+    """Yield a rule for each alternative in `text`, which follows the arrow on line `number`.
 
     A treebank's labels can hold any character, as in `''`, `#` and `S|<NP-VP>`. So the `labels`,
     which are the symbols that have rules, are tried before any notation.
@@ -114,28 +119,31 @@ def _alternatives(
     weight = _UNWEIGHTED
     text = text.lstrip()
     while text:
-        unspaced = _UNSPACED.match(text)
-        if unspaced and unspaced[0] in labels:
-            right.append(unspaced[0])
-            text = text[unspaced.end() :].lstrip()
+        label = _POSSIBLE_LABEL.match(text)
+        if label and label[0] in labels:
+            right.append(label[0])
+            text = text[label.end() :].lstrip()
             continue
         if text.startswith("#"):
-            break
+            text = text.partition("\n")[2].lstrip()  # a comment ends with its line
+            continue
         token = _TOKEN.match(text)
         if not token or re.fullmatch(_ARROW, token[0]):
-            raise error_at(source, line, f"not a rule like S -> NP 'word' [0.5] (at {text[:40]!r})")
+            cause = f"not a rule like S -> NP 'word' [0.5] (at {text[:40]!r})"
+            raise error_at(source, number, cause)
         if token["bar"]:
-            yield Rule(left, tuple(right), weight, line=line)
+            yield Rule(left, tuple(right), weight, line=number)
             right, weight = [], _UNWEIGHTED
         elif token["probability"]:
             if weight != _UNWEIGHTED:
                 warning = "has two probabilities, and the last was used; is a | missing?"
-                mistakes.add(line, f"a rule for {left}", warning)
+                mistakes.add(number, f"a rule for {left}", warning)
             weight = float(token["probability"].replace(",", "."))
         elif token["words"]:
             words = token[0][1:-1].split()
             if len(words) > 1:
-                mistakes.add(line, token[0], "was split at its spaces, since no word can hold one")
+                warning = "was split at its spaces, since no word can hold one"
+                mistakes.add(number, token[0], warning)
             right += map(Word, words or [""])  # the grammar will refuse the empty word
         elif token[0][0] in "‘“" or re.fullmatch(r"\(?\d*[.,]\d+\)?", token[0]):
             # This is a word in curly quotes, or a probability written as 0.5 or (0.5).
@@ -143,11 +151,11 @@ def _alternatives(
                 f"no rule rewrites {token[0]}; put words in straight quotes and probabilities in "
                 "square brackets, as in S -> NP 'word' [0.5]"
             )
-            raise error_at(source, line, cause)
+            raise error_at(source, number, cause)
         else:
             right.append(token[0])
         text = text[token.end() :].lstrip()
-    yield Rule(left, tuple(right), weight, line=line)
+    yield Rule(left, tuple(right), weight, line=number)
 
 
 def _weighted(rules: list[Rule], source: str, mistakes: MistakeLog) -> Iterator[Rule]:
