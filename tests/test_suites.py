@@ -12,6 +12,7 @@ from scipy.stats import binomtest
 import hf_synlm
 from hf_synlm import InputError
 from hf_synlm.arrays import Sequences
+from hf_synlm.evaluation.model_list import model_openers
 from hf_synlm.evaluation.suites.files import read_suites
 from hf_synlm.evaluation.suites.formulas import Formula
 from hf_synlm.evaluation.suites.pairs import PairLayout
@@ -133,6 +134,16 @@ def test_a_malformed_formula_is_refused(formula, cause):
 )
 def test_a_faulty_suite_is_refused_before_any_model_is_opened(synlm, write, text, message):
     assert message in synlm.refuses("suite", write("s.json", text), "--model", "absent")
+
+
+def test_a_comma_list_may_begin_with_an_order_of_a_grammar_file(write):
+    text = "switches: {S: {}}\nrules:\n  - ROOT -> a b @S\n"
+    plain, with_comma = write("g.yaml", text), write("a,b.yaml", text)
+    for given, names in [
+        (f"{plain}:L,{plain}:R", [f"{plain}:L", f"{plain}:R"]),
+        (f"{with_comma}:R", [f"{with_comma}:R"]),
+    ]:
+        assert [open_model().name for open_model in model_openers(None, given)] == names
 
 
 def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):

@@ -1,6 +1,7 @@
 """The models that a command names. They are opened one at a time, so that only one takes memory."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -25,7 +26,7 @@ def model_openers(models: Any, grammars: Any, **loading: Any) -> list[Opener]:
             than after the earlier ones have been scored.
     """
     named = _each_once(models)
-    for model in named[1:]:
+    for model in named[1:]:  # the first is opened before any scoring anyway
         if isinstance(model, str | os.PathLike):
             locate(os.fspath(model))  # only to raise an error if it does not exist
     openers: list[Opener] = [partial(load_model, model, **loading) for model in named]
@@ -49,14 +50,15 @@ def _each_once(given: Any) -> list[Any]:
     is_list = isinstance(given, list | tuple) and not is_pair
     found: list[Any] = []
     for item in given if is_list else [given]:
-        # A grammar's name may go on after a colon, and have commas there.
-        is_comma_list = isinstance(item, str) and not _exists(item.partition(":")[0])
+        is_comma_list = isinstance(item, str) and not _is_path(item)
         for part in item.split(",") if is_comma_list else [item]:
             if part not in found:
                 found.append(part)
     return found
 
 
-def _exists(name: str) -> bool:
+def _is_path(name: str) -> bool:
+    """Return whether `name` exists as a path. It may end with a word order, as in `g.yaml:LR`."""
+    without_order = re.sub(r":[^,:]*$", "", name)
     # Path.exists raises on a name that is too long for a file, as a comma list may be.
-    return os.path.exists(name)  # noqa: PTH110
+    return os.path.exists(without_order)  # noqa: PTH110
