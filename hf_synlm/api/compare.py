@@ -25,6 +25,9 @@ def compare(
 ) -> "Result[pd.DataFrame]":
     """Test whether two models' typology scores differ.
 
+    A typology score says how well the orders that a model finds easy match those that are common.
+    For a run folder, the arguments that you leave out are the folder's own settings.
+
     >>> compare("results", "3gram-lc", "3gram")
 
     Args:
@@ -36,7 +39,8 @@ def compare(
             built-in counts.
         weighting: What counts once in those frequencies: each `language`, `genus` or `family`, or
             each value of another column.
-        unit: `bits` scores bits per sentence, and `paper` scores the column `perplexity`.
+        unit: What an order's cost is. `bits` means bits per sentence, and `paper` means the column
+            `perplexity`, as in Kuribayashi et al. (2024).
         link: `log`, or a power to which the costs are raised before they are scored.
         keep_diverged: Whether runs whose training diverged are scored too.
 

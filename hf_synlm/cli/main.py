@@ -33,8 +33,8 @@ class _Command(TyperCommand):
         return " ".join((self.help or "").partition("\n\n")[0].split())
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """List the parts of the usage line, without the hidden argument that takes more files."""
-        # `shell_command` gives that argument an empty name, so it prints as `[]...`.
+        """List the parts of the usage line, but for a hidden argument that prints as `[]...`."""
+        # `shell_command` adds that argument to catch the B and C of `--flag A B C`.
         return [piece for piece in super().collect_usage_pieces(ctx) if piece != "[]..."]
 
 
@@ -53,7 +53,7 @@ def _refuse_repetition(option: Any, words: list[str]) -> None:
 
 
 class _Commands(TyperGroup):
-    """The commands. A study's settings are slow to import, so it gets its flags when called."""
+    """The commands. The built-in studies are slow to import, so each gets its flags when called."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in registry.BUILT_IN:
@@ -75,6 +75,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+# A tuple lists the choices of `--format`, with the default first. `to_file` adds the flag `--out`.
 _TABLE = ("table", "csv", "markdown", "latex")
 _COMMANDS = {
     "report": shell_command(hf_synlm.report),
@@ -90,7 +91,7 @@ _COMMANDS = {
     "parse": shell_command(hf_synlm.parse, to_file=True),
     "check": shell_command(hf_synlm.check),
 }
-# These only stand in the list of commands. `_Commands` replaces the one that is called.
+# These studies only stand in the list of commands. `_Commands` replaces the one that is called.
 for name in registry.BUILT_IN:
     app.command(name, cls=_Command, help=registry.docstring(name))(lambda: None)
 for name, function in _COMMANDS.items():
@@ -140,4 +141,5 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         print(f"synlm: {place}{error.strerror or error}", file=sys.stderr)
+        # Status 2 means bad input, such as a folder in place of a file, and 1 means a failure.
         sys.exit(2 if isinstance(error, REFUSALS) else 1)

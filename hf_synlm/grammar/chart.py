@@ -1,8 +1,9 @@
 """The Viterbi chart of a sentence, from which its best parses are read.
 
-It holds every phrase, and every beginning of a rule, that an Earley parser finds, with the score
-of its best derivation (Stolcke 1995). The parser in `earley` sums over derivations instead.
-A beginning of a rule is called a state, as in `rule_states`. `trees/best_parses.py` is the caller.
+It holds every phrase and every state that an Earley parser finds, with the score of its best
+derivation (Stolcke 1995). A state is a rule as far as it has been read, such as `S -> NP` of
+`S -> NP VP`. The parser in `earley` sums over derivations instead. `trees/best_parses.py` is the
+caller.
 """
 
 from typing import NamedTuple
@@ -37,7 +38,8 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
     Nonterminal 0 is the start symbol. As a symbol, word i has the number `nonterminals + i`.
 
     Args:
-        states: The grammar's rules, with `finish` in logarithms.
+        states: The grammar's rules. `finish` has the log probability of the rule that ends in each
+            state, or -inf if none does.
         corners: For each nonterminal, the nonterminals that begin its rules.
         words: [words] The sentence, as indices into the grammar's words.
         max_nodes: Parsing stops after the word that takes the chart past this size.
@@ -46,11 +48,13 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
         The chart. It is incomplete if it has more than `max_nodes` nodes.
     """
     # `starts` leads from a symbol to the states that consist of it alone, and `edges` from a state
-    # to those one symbol longer. `left` is a state's left side, and `finish` scores its whole rule.
+    # to those one symbol longer. These two and `corners` are sparse matrices, and `columns_of`
+    # lists where a row leads. `S -> NP VP` has S as its `left`, and VP as its `last_symbol`.
     starts, edges, _, last_symbol, left, finish = states
     length = len(words)
     nonterminals = len(corners.offsets) - 1
-    # `[example][:0]` is an empty list whose type Numba can infer.
+    # `[example][:0]` is an empty list whose type Numba can infer. `int32` and `int64` are
+    # casts, since a list's items need one type.
     keys = [int32(0)][:0]
     origins = [int32(0)][:0]
     scores = [0.0][:0]
@@ -60,7 +64,8 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
     can_begin_at = np.full(len(starts.offsets) - 1, -1, np.int64)
     predicted = np.zeros((length, nonterminals), np.bool_)
     # Linked lists of (node, next state, link) hold the nodes that wait in a column for a
-    # nonterminal. The last list of a column holds those that wait for its word.
+    # nonterminal, or for the column's word. A link is the index of the next entry, or -1.
+    word_list = nonterminals  # the word's list comes after those of the nonterminals
     first_waiting = np.full((length, nonterminals + 1), -1, np.int32)
     waiting = [(0, 0, 0)][:0]
     # Linked lists of (state, score, link) hold the states that the current word has led to. There
@@ -70,17 +75,17 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
     stack = [0][:0]
     improved = [(0, 0.0)][:0]  # the key and new score of each node that its parents have yet to see
 
-    def advance(column: int, symbol: int, score: float) -> None:
-        """Move every node that waits in the column for the symbol past that symbol."""
-        link = int64(first_waiting[column, symbol])
+    def advance(column: int, awaited: int, score: float) -> None:
+        """Move every node that waits in the column past the `awaited` nonterminal or word."""
+        link = int64(first_waiting[column, awaited])
         while link >= 0:
             node, state, link = waiting[link]
             arrivals.append((state, scores[node] + score, first_arrival[origins[node]]))
             first_arrival[origins[node]] = len(arrivals) - 1
 
-    def offer(key: int, score: float, origin: int, span_start: int) -> None:
-        """Add a node to the span whose nodes begin at `span_start`, or raise its score."""
-        if node_of[key] < span_start:
+    def offer(key: int, score: float, origin: int, first_of_span: int) -> None:
+        """Add a node to the span whose first node is `first_of_span`, or raise its score."""
+        if node_of[key] < first_of_span:
             node_of[key] = len(keys)
             keys.append(int32(key))
             origins.append(int32(origin))
@@ -114,10 +119,10 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
                 continue
             for state in columns_of(edges, keys[node] - nonterminals):
                 if can_begin_at[last_symbol[state]] == column:
-                    awaited = min(last_symbol[state], nonterminals)
+                    awaited = min(last_symbol[state], word_list)
                     waiting.append((node, state, int64(first_waiting[column, awaited])))
                     first_waiting[column, awaited] = len(waiting) - 1
-                    if awaited < nonterminals:
+                    if awaited < word_list:
                         predict(column, awaited)
         while stack:
             for symbol in columns_of(corners, stack.pop()):
@@ -125,7 +130,7 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
 
         # Scan the word.
         arrivals.clear()
-        advance(column, nonterminals, 0.0)
+        advance(column, word_list, 0.0)
         for state in columns_of(starts, word):
             if predicted[column, left[state]]:
                 arrivals.append((state, 0.0, first_arrival[column]))
@@ -135,28 +140,29 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
         for origin in range(column, -1, -1):
             link = first_arrival[origin]
             first_arrival[origin] = -1
-            span_start = len(keys)
+            first_of_span = len(keys)
             if link < 0:
                 continue
             while link >= 0:
                 state, score, link = arrivals[link]
-                offer(nonterminals + state, score, origin, span_start)
+                offer(nonterminals + state, score, origin, first_of_span)
             # Unary rules may form cycles, so a node is passed on again whenever it improves.
             passed = 0
             while passed < len(improved):
                 key, score = improved[passed]
                 passed += 1
-                if score < scores[node_of[key]]:
+                if score < scores[node_of[key]]:  # a later entry has a better score
                     continue
                 if key < nonterminals:
                     for state in columns_of(starts, key):
                         if predicted[origin, left[state]]:
-                            offer(nonterminals + state, score, origin, span_start)
+                            offer(nonterminals + state, score, origin, first_of_span)
                 elif finish[key - nonterminals] > -np.inf:
                     state = key - nonterminals
-                    offer(left[state], score + finish[state], origin, span_start)
+                    offer(left[state], score + finish[state], origin, first_of_span)
             improved.clear()
-            for node in range(span_start, len(keys)):
+            # The span's phrases now have their final scores, and can extend longer spans.
+            for node in range(first_of_span, len(keys)):
                 if keys[node] < nonterminals:
                     advance(origin, keys[node], scores[node])
         first_node[column + 2] = len(keys)

@@ -11,7 +11,7 @@ from hf_synlm.io.writing import append_durably, replace_file
 
 # Files of these kinds are only for people to read, so they can go under another name.
 _FOR_PEOPLE = (".csv", ".md")
-_LINE_START = '{"name": '
+_LINE_START = '{"name": '  # how each line of the manifest begins
 
 
 class StoredFiles(OutputFolder):
@@ -19,6 +19,7 @@ class StoredFiles(OutputFolder):
 
     The manifest lists the digest of each file that hf_synlm wrote, so that no user's file is
     replaced. A run can have tens of thousands, so it has a line for each and grows by appending.
+    A file's last line counts. It lists every content that the file may have.
     """
 
     manifest_name = ".stored.jsonl"
@@ -28,7 +29,7 @@ class StoredFiles(OutputFolder):
         digests: Digests = {}
         lines = self.manifest.read_text("utf-8", "replace").split("\n")
         # What follows the last line break is nothing, or the start of a line that was cut short.
-        if _LINE_START.startswith(lines[-1][: len(_LINE_START)]):
+        if _LINE_START.startswith(lines[-1]) or lines[-1].startswith(_LINE_START):
             lines.pop()
         for number, line in enumerate(lines, 1):
             # A crash of the machine can leave zero bytes where an appended line should be.
@@ -48,7 +49,7 @@ class StoredFiles(OutputFolder):
         return "".join(json.dumps(entry) + "\n" for entry in entries)
 
     def name_instead_of(self, name: str) -> str:
-        """Return a free name for a table or a card whose `name` is taken. Refuse any other file."""
+        """Return a free name for a CSV or Markdown file whose `name` is taken. Refuse others."""
         if PurePosixPath(name).suffix in _FOR_PEOPLE:
             return super().name_instead_of(name)
         cause = "the run needs this name, but hf_synlm did not write this file or it has changed"
@@ -71,7 +72,7 @@ class StoredFiles(OutputFolder):
         # A checkpoint's config goes last, since it says that the rest is there.
         for usual_name in sorted(files, key=lambda name: name.endswith("/config.json")):
             digest = hashlib.sha256(files[usual_name]).hexdigest()
-            name = self.place_for(usual_name, digest)
+            name = self.place_for(usual_name, digest)  # another name, if the user has that one
             contents[name] = files[usual_name]
             new[name] = [digest]
             # An older release kept no digests. Its files have None, which allows any content.
@@ -83,7 +84,7 @@ class StoredFiles(OutputFolder):
         append_durably(self.manifest, self.manifest_text(old_or_new))
         for name, content in contents.items():
             replace_file(self.path / name, content)
-        self.digests |= new
+        self.digests |= new  # `tidy` will drop the old digests from the manifest
 
     def tidy(self) -> None:
         """Rewrite the manifest in order, so that it does not depend on which job ended first."""

@@ -65,7 +65,7 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     if most < 1:
         raise InputError(f"the number of parses to keep must be at least 1, not {most}")
     require_finite(grammar)
-    words = sentences.sentences_over(grammar.words)
+    words = sentences.sentences_over(grammar.words)  # NO_WORD where the grammar lacks a word
     longest = words.lengths.max(initial=0)
     if longest > limits.SENTENCE_WORDS:
         raise grammar.error(
@@ -78,7 +78,8 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
 
     labels, names = _simplified_labels(grammar)
     states, corners = _tables(grammar, labels)
-    symbols, sizes, tree_offsets, logs, found, complete = best_trees(
+    # The first three results are a forest's arrays. The last two have an entry for each sentence.
+    symbols, sizes, tree_offsets, log_probabilities, found, has_all_trees = best_trees(
         states,
         corners,
         labels,
@@ -102,23 +103,29 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     # Where some trees were left out, the sentence's whole probability comes from the oracle, which
     # sums over all derivations. Adding its nats to a tree's log probability divides by it.
     kept = (counts > 0).astype(float)
-    capped = parsable[~complete]
+    capped = parsable[~has_all_trees]
     if len(capped):
         capped_nats = Oracle(grammar).sentence_nats(words.take(capped))
         for sentence, nats in zip(capped, capped_nats, strict=True):
-            shares = np.exp(logs[offsets[sentence] : offsets[sentence + 1]] + nats)
+            shares = np.exp(log_probabilities[offsets[sentence] : offsets[sentence + 1]] + nats)
             kept[sentence] = min(1, shares.sum())
-    switches = np.full(len(sizes), -1, np.int8)
+    switches = np.full(len(sizes), -1, np.int8)  # no switch reorders any node
     trees = Forest(symbols, sizes, switches, tree_offsets, names, sentences.words)
-    return Parses(trees, offsets, logs, kept)
+    return Parses(trees, offsets, log_probabilities, kept)
 
 
 def _simplified_labels(grammar: Grammar) -> tuple[Ints, tuple[str, ...]]:
     """Return each nonterminal's index among the simplified labels, and those labels."""
     # Simplify a forest in which each nonterminal is a tree by itself.
     count = len(grammar.nonterminals)
-    ones = np.ones(count, np.int32)
-    roots = Forest(np.arange(count), ones, -ones, np.arange(count + 1), grammar.nonterminals, ())
+    roots = Forest(
+        symbols=np.arange(count),
+        sizes=np.ones(count, np.int32),
+        switches=np.full(count, -1, np.int32),
+        offsets=np.arange(count + 1),
+        labels=grammar.nonterminals,
+        words=(),
+    )
     simplified = roots.simplified()
     return simplified.symbols.astype(np.int64), simplified.labels
 
@@ -133,20 +140,22 @@ def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
     is summed into the rule below it, and the parser never sees it.
     """
     nonterminals = len(labels)
-    symbols = nonterminals + len(grammar.words)
+    symbols = nonterminals + len(grammar.words)  # words are numbered after the nonterminals
     parents, right, probability = reachable_rules(grammar)
     first = right.tokens[right.offsets[:-1]]
     # A rule is merged if its only child is a nonterminal with the label of its left side.
     merges = (right.lengths == 1) & (first < nonterminals)
     merges[merges] = labels[first[merges]] == labels[parents[merges]]
+    # [nonterminals, nonterminals] The total probability of all chains of 0 or more merged rules.
     chains = closure(parents[merges], first[merges], probability[merges], nonterminals)
     others = np.flatnonzero(~merges)
     places = (parents[others], others)
+    # [nonterminals, rules] The probability of each other rule, in the row of its left side.
     below = sparse.csr_array((probability[others], places), (nonterminals, len(parents)))
     rules = (chains @ below).tocoo()  # each entry is a new left side, an old rule, a probability
     states = rule_states(rules.row, right.take(rules.col), rules.data, symbols)
 
-    # These states have read just one symbol of their rules, and it is a nonterminal.
+    # These states have read just one symbol, so no state is `before` them, and it is a nonterminal.
     begun = np.flatnonzero((states.before < 0) & (states.last_symbol < nonterminals))
     ones = np.ones(len(begun))
     corners = sparse_rows(states.left[begun], states.last_symbol[begun], ones, nonterminals)

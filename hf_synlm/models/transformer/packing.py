@@ -1,4 +1,4 @@
-"""Where each sequence lies when a batch's sentences or blocks stand end to end, unpadded."""
+"""Where each sequence lies when a batch's sequences of tokens stand end to end, unpadded."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,7 +42,8 @@ class Packing:
         sequence_starts = np.repeat(self.heads * offsets_of(squares)[:-1], self.lengths)
         length = np.repeat(self.lengths, self.lengths)
         head = np.arange(self.heads)[:, None]
-        return (sequence_starts + (head * length + self.places) * length).astype(np.int64)
+        rows_before = head * length + self.places  # in the sequence's own [heads, length, length]
+        return (sequence_starts + rows_before * length).astype(np.int64)
 
     def chunks(self, capacity: int) -> Ints:
         """Cut the tokens into chunks of whole sequences.

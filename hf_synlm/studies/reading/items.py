@@ -30,8 +30,9 @@ def read_items(rows: WordRows, settings: ReadingSettings) -> Ints:
     """Return each word's item, numbered from 0.
 
     Args:
-        rows: The table.
-        settings: Has `item`, which is the first column of `group` by default.
+        rows: The table. A word is one place in one text, and may have a row for each reader.
+        settings: The columns in `group` name a text, and those in `item` name an item. `item` is
+            the first of `group` by default. With neither, the table is one text and one item.
 
     Raises:
         InputError: If an item changes within a text, or if many texts have a near copy under
@@ -39,16 +40,19 @@ def read_items(rows: WordRows, settings: ReadingSettings) -> Ints:
     """
     names = settings.item or (settings.group or [])[:1]
     item_of_row = rows.numbered(names)
-    items = item_of_row[rows.positions.first_rows]
-    first_words = np.flatnonzero(np.r_[True, np.diff(rows.texts) != 0])
-    item_of_text = items[first_words]
-    changes = item_of_row != item_of_text[rows.texts[rows.word_of_row]]
+    first_row_of_word = rows.positions.first_rows
+    item_of_word = item_of_row[first_row_of_word]
+    text_of_word = rows.texts  # ascending, so each text's words stand together
+    first_words = np.flatnonzero(np.r_[True, np.diff(text_of_word) != 0])
+    item_of_text = item_of_word[first_words]
+    changes = item_of_row != item_of_text[text_of_word[rows.word_of_row]]
     if changes.any():
         cause = f"the {','.join(names)} changes within this text"
         raise rows.table.error(int(changes.argmax()), f"{cause}; add it to --group")
 
-    edges = [*first_words.tolist(), len(items)]
-    texts = [rows.forms[start : min(stop, start + _WORDS_SEEN)] for start, stop in pairwise(edges)]
+    edges = [*first_words.tolist(), len(item_of_word)]
+    words = rows.forms
+    texts = [words[start : min(stop, start + _WORDS_SEEN)] for start, stop in pairwise(edges)]
     seen = np.unique(np.linspace(0, len(texts) - 1, _TEXTS_SEEN).astype(int))
     copies = _near_copies(texts, item_of_text, seen)
     if len(copies) >= _MANY_TEXTS * len(seen):
@@ -61,7 +65,7 @@ def read_items(rows: WordRows, settings: ReadingSettings) -> Ints:
             raise error_at(rows.table.path, None, f"{cause}; {cure}")
         harm = "if these are versions of one item, the intervals are too narrow"
         note_at(rows.table.path, None, f"{cause}; {harm}")
-    return items
+    return item_of_word
 
 
 def _near_copies(texts: list[list[str]], items: Ints, seen: Ints) -> list[tuple[int, int]]:
@@ -76,6 +80,7 @@ def _near_copies(texts: list[list[str]], items: Ints, seen: Ints) -> list[tuple[
     copies = []
     for text in seen.tolist():
         shared = (bigrams[[text]] @ by_bigram).toarray()[0]
+        # The 1 avoids dividing by 0 where neither text has a bigram.
         likeness = np.where(items != items[text], shared / (sizes + sizes[text] + 1), 0)
         other = int(likeness.argmax())
         if likeness[other] > 0 and len(texts[text]) >= _FEWEST_WORDS:
@@ -87,10 +92,11 @@ def _near_copies(texts: list[list[str]], items: Ints, seen: Ints) -> list[tuple[
 
 def _bigrams(texts: list[list[str]]) -> csr_array:
     """Return a [texts, bigrams] matrix, with 1 where a text has the bigram."""
-    words, different = pd.factorize(np.array([word for text in texts for word in text], object))
+    words, vocabulary = pd.factorize(np.array([word for text in texts for word in text], object))
     text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
     is_within = text_of_word[:-1] == text_of_word[1:]
-    pairs, _ = pd.factorize((words[:-1] * len(different) + words[1:])[is_within])
+    codes = words[:-1] * len(vocabulary) + words[1:]  # one number for each different bigram
+    pairs, _ = pd.factorize(codes[is_within])
     places = (text_of_word[1:][is_within], pairs)
     # There is a column to spare, so that the matrix has one even if no text has two words.
     counts = csr_array((np.ones(len(pairs)), places), shape=(len(texts), len(pairs) + 1))
