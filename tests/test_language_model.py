@@ -152,3 +152,19 @@ def test_a_method_takes_its_measures_as_one_string(write):
     model = GrammarModel("grammar", load_grammar(str(path)))
     scores = model.score(["a c"], Method(measures="entropy"))
     assert scores.measures["entropy"] == pytest.approx([1, 1, 0])
+
+
+@pytest.mark.filterwarnings("ignore:.*trained without punctuation")
+def test_punctuation_that_a_model_does_not_read_is_no_context(write):
+    unigrams = "-99 <s> 0\n-1 </s>\n-3 <unk> 0\n-0.5 a 0\n-0.5 b 0"
+    bigrams = "-0.1 <s> a\n-0.2 a b\n-0.3 b </s>"
+    sections = f"ngram 1=5\nngram 2=3\n\n\\1-grams:\n{unigrams}\n\n\\2-grams:\n{bigrams}"
+    model = write("bigram.arpa", f"\\data\\\n{sections}\n\n\\end\\\n")
+    texts = ["- a , , b .", "a b"]
+    # A bigram model needs just one word, so the limit must change nothing.
+    whole, limited = (
+        hf_synlm.surprisal(texts, model, drop_punctuation=True, context_words=limit).surprisal
+        for limit in (None, 1)
+    )
+    assert limited.tolist() == pytest.approx(whole.tolist())
+    assert (limited[:7] * np.log10(2)).tolist() == pytest.approx([0, 0.1, 0, 0, 0.2, 0, 0.3])

@@ -1,5 +1,6 @@
 """Scores under a model that sees only the few words before each one, for `--context-words`."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,7 +18,8 @@ class _Window(NamedTuple):
     """The short text in which one word, or one sentence's end, is scored.
 
     Attributes:
-        text: The text. The end of a sentence inside a story is not scored, and has None.
+        text: The text. It is None for what is not scored: the end of a sentence inside a story, or
+            punctuation that the model does not read.
         words_before: The number of its words that come before the scored one.
         shift: The character of the sentence at which it starts. That is negative if it starts in an
             earlier sentence.
@@ -35,6 +37,7 @@ def limited_scores(
 
     Each word keeps the space that it has in its sentence or story. A sentence's end is scored
     after the same number of words, but at least one, where the model would otherwise score it.
+    Punctuation that the model does not read costs nothing, and does not count among those words.
 
     Args:
         model: A model that can read any run of words, and not only whole sentences.
@@ -60,34 +63,56 @@ def limited_scores(
     story_offsets = np.asarray(texts.stories).tolist() if reads_stories else range(len(texts) + 1)
     windows: list[_Window] = []
     for first, stop in pairwise(story_offsets):
-        windows += _windows(sentences[first:stop], texts.separator, context_words)
+        story = sentences[first:stop]
+        read = _words_read(story, drops_punctuation=bool(preparation.drop_punctuation))
+        windows += _windows(story, texts.separator, read, context_words)
     window_texts = Texts([window.text for window in windows if window.text])
     return _gathered(model.score(window_texts, method), window_texts, windows, texts)
 
 
-def _windows(sentences: list[Text], separator: str | None, context_words: int) -> Iterator[_Window]:
-    """Give a window for each word and each end of one story's sentences."""
+def _words_read(sentences: list[Text], *, drops_punctuation: bool) -> list[int]:
+    """Return the places, among all words of a story's sentences, of those that the model reads."""
+    is_read: list[bool] = []
+    for sentence in sentences:
+        is_mark = [all(form.is_punctuation for form in word) for word in sentence.forms or ()]
+        # A sentence of nothing but punctuation keeps it, as in `Text.prepared`.
+        drops_marks = drops_punctuation and not all(is_mark)
+        is_read += [not (drops_marks and mark) for mark in is_mark]
+    return np.flatnonzero(is_read).tolist()
+
+
+def _windows(
+    sentences: list[Text], separator: str | None, read: list[int], context_words: int
+) -> Iterator[_Window]:
+    """Give a window for each word and each end of a story, whose words at `read` the model sees."""
     story = Text.of_sentences(sentences, separator)
+    no_window = _Window(None, 0, 0)
     first_word = 0
     sentence_spans = story.cells
     for sentence, (sentence_start, _) in zip(sentences, sentence_spans, strict=True):
         end = first_word + len(sentence.words)
         for place in range(first_word, end):
-            yield _window(story, place, context_words, sentence_start)
+            read_before = bisect_left(read, place)
+            if read_before < len(read) and read[read_before] == place:
+                first = read[max(0, read_before - context_words)]
+                yield _window(story, first, place, sentence_start)
+            else:
+                yield no_window
         if end == len(story.words):
-            yield _window(story, end, context_words, sentence_start)
+            last_words = read[-max(context_words, 1) :]  # a text has at least one word
+            yield _window(story, last_words[0], end, sentence_start)
         else:
-            yield _Window(None, 0, 0)
+            yield no_window
         first_word = end
 
 
-def _window(story: Text, place: int, context_words: int, sentence_start: int) -> _Window:
-    """Return the window of the story's word at `place`. One past the last word is the end."""
-    first = max(0, place - context_words)
+def _window(story: Text, first: int, place: int, sentence_start: int) -> _Window:
+    """Return the window from the story's word `first` to the one at `place`, which is scored.
+
+    The `place` after the last word stands for the end.
+    """
     stop = min(place + 1, len(story.words))
-    if place == len(story.words):
-        first = min(first, place - 1)  # a text has at least one word
-    elif stop < len(story.words) and story.spans[stop][0] == story.spans[place][1]:
+    if stop < len(story.words) and story.spans[stop][0] == story.spans[place][1]:
         stop += 1  # with no space after it the word has not ended, and a token may run on
     start = story.spans[first - 1][1] if first else 0  # so the first word keeps its space
     spans = [(begin - start, end - start) for begin, end in story.spans[first:stop]]
@@ -121,6 +146,7 @@ def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts
     wanted = ended_offsets(window_texts.words.offsets)[text_of] + words_before
     firsts = np.searchsorted(word_of_token, wanted)
     counts = np.searchsorted(word_of_token, wanted, "right") - firsts
+    counts[~has_text] = 0
     firsts[ends] = scores.ends[text_of[ends]]
     counts[ends] = 1
     offsets = offsets_of(counts)
