@@ -360,3 +360,12 @@ def test_a_table_counts_once_however_its_path_is_written(write):
     with pytest.warns(InputWarning, match="given twice"):
         scoring = assess([path, again], ScoringOptions())
     assert len(scoring.assessment.profiles["lstm"]) == 1
+
+
+def test_a_copy_of_a_table_is_no_replicate(write):
+    path, copy = (write(name, table(lstm=RANDOM_ROW)) for name in ("a.csv", "a (1).csv"))
+    with pytest.warns(InputWarning, match="has the same runs as"):
+        scoring = assess([path, copy], ScoringOptions())
+    assert len(scoring.assessment.profiles["lstm"]) == 1
+    wider = write("b.csv", table(lstm=RANDOM_ROW, srn=RANDOM_ROW))
+    assert "replicates of lstm are identical" in assess([path, wider], ScoringOptions()).notes[0]

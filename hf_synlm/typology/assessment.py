@@ -362,6 +362,17 @@ class Assessment:
             notes += divergence_warnings(self.runs)
         return notes
 
+    def identical_replicates(self) -> list[str]:
+        """Return a warning if a model has the same costs in two of the folds that were pooled."""
+        profiles = self.profiles
+        repeated = [model for model in profiles if pd.DataFrame(profiles[model]).duplicated().any()]
+        if not repeated:
+            return []
+        return [
+            f"Some replicates of {some(repeated)} are identical, as their runs differ in no "
+            "seed that matters to them. The standard deviations are therefore too small."
+        ]
+
 
 def mean_over_folds(costs: pd.DataFrame) -> pd.Series:
     """Average [folds, orders] `costs`, in which NaN is an order that is left out of a fold.

@@ -194,18 +194,9 @@ class WordOrderRun:
         for setting, text in stored_runs.scoring_differences(self.stored):
             if setting not in self._chosen:
                 notes.append(text)
-        return [*notes, *self._identical_replicates(), *self._unscored_runs()]
-
-    def _identical_replicates(self) -> Iterator[str]:
-        if not self.is_pooled:
-            return
-        profiles = self.assessment.profiles
-        repeated = [model for model in profiles if pd.DataFrame(profiles[model]).duplicated().any()]
-        if repeated:
-            yield (
-                f"Some replicates of {some(repeated)} are identical, as their runs differ in no "
-                "seed that matters to them. The standard deviations are therefore too small."
-            )
+        if self.is_pooled:
+            notes += self.assessment.identical_replicates()
+        return [*notes, *self._unscored_runs()]
 
     def _unscored_runs(self) -> Iterator[str]:
         runs, scored = self.replicates, self.assessment.runs

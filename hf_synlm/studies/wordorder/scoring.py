@@ -166,10 +166,15 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
     tables = {label: perplexity_table(source) for label, source in sources.items()}
     orders = given or _orders_of(list(tables.values()))
     cost = _cost_column(list(tables.values()), options.unit)
-    parts = [
-        read_perplexities(table, orders, cost).assign(run=label) for label, table in tables.items()
-    ]
-    runs = pd.concat(parts, ignore_index=True)
+    parts: dict[str, pd.DataFrame] = {}
+    for label, table in tables.items():
+        part = read_perplexities(table, orders, cost)
+        original = next((earlier for earlier in parts if parts[earlier].equals(part)), None)
+        if original:
+            note_at(label, None, f"it has the same runs as {original}, so the two count once")
+        else:
+            parts[label] = part
+    runs = pd.concat([part.assign(run=label) for label, part in parts.items()], ignore_index=True)
     # Tables of different models share their folds, so that the models can be compared.
     is_pooled = bool((runs.groupby("model")["run"].nunique() > 1).any())
     # `by_replicate` keeps the tables' folds apart, by names such as `0 of a.csv`.
@@ -185,7 +190,8 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
             designs[label] = {"fold": fold, "table": table if is_pooled else None}
         return spread(assessment, dict.fromkeys(assessment.models, designs), link)
 
-    return Scoring(name, assessment, [], is_pooled, table_spread)
+    notes = assessment.identical_replicates() if is_pooled else []
+    return Scoring(name, assessment, notes, is_pooled, table_spread)
 
 
 def _cost_column(tables: list[Table], unit: str | None) -> str:
