@@ -21,7 +21,7 @@ from hf_synlm.io.groups import Positions, group_rows
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.io.table import Table
 from hf_synlm.io.table_formats import csv_for_spreadsheets, frame_rows, write_table
-from hf_synlm.io.tables import joined_tables, read_columns, read_stimulus_table
+from hf_synlm.io.tables import joined_tables, read_columns, read_stimulus_table, text_table
 
 
 @pytest.fixture
@@ -322,6 +322,12 @@ def test_a_far_cell_of_a_workbook_costs_no_memory(tmp_path, address, value):
 def test_quoting_is_decided_once_for_a_file(write, notes, name, text, words, note):
     assert read_columns(write(name, text), "word").typed("word") == words
     assert [note in said for said in notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize("first", ['He said "go".', '"Go," he said.'])
+def test_quoted_words_on_the_first_line_do_not_make_a_tsv_file_quoted(first):
+    table = text_table("t.tsv", f'1\t{first}\n2\t"Stop."\n', None)
+    assert table.typed("2") == [first, '"Stop."']
 
 
 @pytest.mark.parametrize("text", ['1,"a"\n2,"odd\n3,b\n', '1,"a, b"\n2,"Go" he said\n'])

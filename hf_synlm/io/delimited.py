@@ -3,6 +3,8 @@
 The separator is the one that cuts the header into the most cells. If the file has quotes, it is
 then read in each `_Dialect` in turn, until one fits every row. If none does, its quotes are part of
 its text, as they often are in sentences. `tables.py` makes a `Table` of the rows.
+
+A table's `width` is the number of cells in its header.
 """
 
 import csv
@@ -22,6 +24,7 @@ from hf_synlm.io.table_formats import table_suffix
 LINES_ABOVE_HEADER = 50  # the header is looked for in this many of a file's first lines
 _LINE = re.compile(r".*\n|.+")
 _COMMENT = re.compile(r"^#( .*)?$", re.MULTILINE)
+_QUOTED_CELL = re.compile(r' *".*" *')
 
 # The line on which a row starts, and its cells.
 Record = tuple[int, list[str]]
@@ -161,7 +164,8 @@ def split_line(line: str, separator: str) -> list[str]:
 def _is_spaced(lines: Sequence[str]) -> bool:
     """Say whether spaces may separate the cells, as they do in R's `write.table`.
 
-    Prose has spaces too. So the header must be in quotes, or all rows must be equally long.
+    Prose has spaces too. So the header must be in quotes, or every row must have as many cells as
+    the header.
     """
     header, *rows = lines
     if re.fullmatch(r'("[^"]*" +)*"[^"]*"\s*', header):
@@ -176,7 +180,8 @@ def _is_spaced(lines: Sequence[str]) -> bool:
 def _commonest_separator(lines: Sequence[str]) -> str:
     """Return the first mark that cuts most lines into equally many cells.
 
-    Commas are tried late, since sentences have them too.
+    Commas are tried late, since sentences have them too. Spaces are tried only if every line has
+    quotes, as in R's output. If no mark fits, this is a tab, which leaves a sentence in one cell.
     """
     marks = "\t;|, " if all('"' in line for line in lines) else "\t;|,"
     for mark in marks:
@@ -193,6 +198,7 @@ def _note_cut_sentences(path: str | Path, lines: Sequence[str], separator: str) 
         return
     for line in lines:
         first, *later = split_line(line, separator) or [""]
+        # In prose, the mark is followed by a space and a letter.
         if any(re.match(r" [^\W\d]", cell) for cell in later):
             cause = f"there is no header, and the lines were cut into cells at each {separator!r}"
             advice = "if each line is one sentence, leave out --column"
@@ -220,8 +226,9 @@ def _has_row_names(body: _Body, dialect: _Dialect, width: int) -> bool:
             return False
         first_cells.add(cells[0])
         has_last_cell = has_last_cell or bool(cells[-1].strip())
-    if not has_last_cell:
+    if not has_last_cell:  # the rows merely end in a separator
         return False
+    # By default, R puts both the header's cells and the rows' names in quotes.
     if all(line.startswith('"') for line in islice(body.lines(), 2)):
         return True
     # With commas, a cell too many is more likely a sentence that was cut in two.
@@ -277,6 +284,7 @@ def _if_quotes_are_meant(body: _Body, dialect: _Dialect, trial: _Trial, width: i
     for line, cells in trial.multiline:
         if _are_rows(separator.join(cells).split("\n"), separator, width):
             return _with_quotes_as_text(body, separator, width, line)
+    # A cell of several lines may still hide rows, if it has a separator or a row needs none.
     for line, cells in trial.multiline:
         if any("\n" in cell and (separator in cell or width == 1) for cell in cells):
             end = line + "".join(cells).count("\n")
@@ -291,7 +299,8 @@ def _if_quotes_are_meant(body: _Body, dialect: _Dialect, trial: _Trial, width: i
 def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
     """Say whether the lines of one record are rows, joined by two stray quotes.
 
-    One comma in each of two lines is no evidence, since a sentence may have it.
+    Most lines must have a row's number of separators. One comma in each of two lines is no
+    evidence, since a sentence may have it. So the separators must also outnumber the columns.
     """
     counts = [line.count(separator) for line in lines]
     whole_rows = counts.count(width - 1)
@@ -304,13 +313,14 @@ def _tsv_dialect(body: _Body, keeps_quotes: bool) -> _Dialect:
     A program that quotes cells also quotes the header, or else only the cells that need it.
     """
     quoted, as_text = _Dialect("\t"), _Dialect("\t", "text")
-    if '"' in next(body.lines()) or '""' in body.text:
+    if _first_line_is_quoted(body) or '""' in body.text:
         return quoted
-    if keeps_quotes:
+    if keeps_quotes:  # a program would have doubled a quote inside a cell
         return as_text
     wrapped = []
     for line, cells in body.records(as_text):
         wrapped += [(line, cell) for cell in cells if cell.startswith('"')]
+    # A cell that lacks its closing quote was cut at a tab, which the quotes were there to protect.
     if not wrapped or not all(cell.endswith('"') for _, cell in wrapped):
         return quoted
     line, example = wrapped[0]
@@ -323,6 +333,15 @@ def _tsv_dialect(body: _Body, keeps_quotes: bool) -> _Dialect:
     return as_text
 
 
+def _first_line_is_quoted(body: _Body) -> bool:
+    """Say whether a TSV file's first line has a whole cell in quotes.
+
+    Other quotes do not count, since without a header that line may be a sentence that has some.
+    """
+    cells = next(body.lines()).rstrip().split("\t")
+    return any(map(_QUOTED_CELL.fullmatch, cells))
+
+
 def _with_quotes_as_text(body: _Body, separator: str, width: int, line: int) -> _Dialect:
     """Read every quote as a character, since the one on `line` marks no cell.
 
@@ -332,16 +351,17 @@ def _with_quotes_as_text(body: _Body, separator: str, width: int, line: int) -> 
     as_text = _Dialect(separator, "text")
     rows = (cells for _, cells in body.records(as_text))
     # A TSV file may have words in quotes. With other separators such a cell is surely quoted.
-    may_have_quoted_words = separator == "\t" and '"' not in next(body.lines())
+    may_have_quoted_words = separator == "\t" and not _first_line_is_quoted(body)
     has_open_quote = False
     for cells in rows:
-        has_quoted_cell = any(re.fullmatch(r' *".*" *', cell) for cell in cells)
+        has_quoted_cell = any(map(_QUOTED_CELL.fullmatch, cells))
         if "".join(cells[width:]).strip() or (has_quoted_cell and not may_have_quoted_words):
             cause = 'a " here does not close its cell, though other cells are in quotes'
             advice = 'take it out, or put the cell in quotes and write each " in it as ""'
             other_cure = "If the cell is meant to have a line break, replace that with a space"
             raise error_at(body.path, line, f"{cause}; {advice}. {other_cure}")
         has_open_quote |= any(cell.startswith('"') and cell.count('"') % 2 for cell in cells)
+    # Quotes that close, as in `"No," he said`, are normal in a TSV file and need no note.
     if has_open_quote or separator != "\t":
         cause = 'a cell opens with a " that does not close it'
         note_at(body.path, line, f"{cause}, so all quotes in this file were read as text")
