@@ -7,7 +7,7 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-from hf_synlm.flags import Argument as Argument
+from hf_synlm.flags import Argument as Argument  # the commands import these two from here
 from hf_synlm.flags import Option as Option
 from hf_synlm.io.overwriting import writing_to
 from hf_synlm.io.table_formats import delimited_text, frame_rows
@@ -31,8 +31,8 @@ class Result(Generic[Value]):
         value: Returns what a Python caller gets.
         text: Takes the value of `--format`, and returns what the shell prints, whole or as lines.
         exit_status: The status with which the shell command ends.
-        repeat_warnings: Gives the warnings that stand in the text as notes too. The shell calls
-            this if the text goes elsewhere, such as to a file, where the user may not see them.
+        repeat_warnings: Tells the user, as notes, any warnings that the text contains. The shell
+            calls this if the text goes where the user may not read it, such as to a file.
     """
 
     value: Callable[[], Value]

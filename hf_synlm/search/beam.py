@@ -10,7 +10,8 @@ from hf_synlm.io.documents import Schema, validated
 # Each widening multiplies the sizes by 4, and adds 3 bits to the margin. That many bits let in
 # about four times as many hypotheses.
 _GROWTH, _GROWTH_BITS = 4, 3
-# The size, or word size, of a fixed beam whose flags leave that out.
+# The size, or word size, of a fixed beam whose flags leave that out. `Beam`'s own default for the
+# word size is smaller, and is that of the studies.
 _FIXED_SIZE = 100
 
 
@@ -22,8 +23,8 @@ class Beam(Schema):
     Attributes:
         size: How many hypotheses are kept after each parser action.
         word_size: How many are kept after each word, or after each subword if words are split.
-        fast_track: How many of those that read the next word are kept at each step, even if they
-            are not among the best `size`.
+        fast_track: How many of those that read the next word are kept after each action, even if
+            they are not among the best `size`.
         max_nt_run: The most phrases that a top-down model may open in a row. Kuribayashi et al.
             (2024) used 8.
         renormalise: Whether the probability of the actions that the search forbids is shared among
@@ -31,6 +32,8 @@ class Beam(Schema):
             so the results are then no longer the model's own probabilities.
 
     Example:
+        A model's `score` takes the beam in a `Method`, which holds the options for scoring.
+
         >>> Method(beam=Beam(size=400, word_size=400, fast_track=40))
     """
 
@@ -70,7 +73,7 @@ class WideningBeam(Beam):
     tolerance: Annotated[float, Field(ge=0)] = 0.1
 
     def narrowed(self) -> Self:
-        margin = max(self.margin - _GROWTH_BITS, self.margin / 2)
+        margin = max(self.margin - _GROWTH_BITS, self.margin / 2)  # the half keeps it above 0
         return super().narrowed().model_copy(update={"margin": margin})
 
     def widths(self) -> list[Self]:

@@ -1,4 +1,4 @@
-"""The optimiser of the converging recipe: Muon for a model's matrices, and AdamW for the rest.
+"""The optimiser of the default training recipe: Muon for matrices, and AdamW for the rest.
 
 Muon is from Keller Jordan and others (2024), "Muon: An optimizer for hidden layers in neural
 networks". It is gradient descent with momentum, in which each matrix's update is orthogonalised, so
@@ -28,7 +28,7 @@ _SMALLEST_NORM = 1e-7
 # The cost of orthogonalising grows as the cube of a matrix's shorter side. Above this size it
 # would take longer than the rest of an update, so the matrix is cut into strips.
 _WIDEST_WHOLE = 256
-_STRIP = 128
+_STRIP = 128  # a strip's rows or columns
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -45,15 +45,16 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     """
     is_tall = matrices.shape[1] > matrices.shape[2]
     norms = matrices.norm(dim=(1, 2), keepdim=True).clamp(min=_SMALLEST_NORM)
-    scaled = matrices / norms
+    scaled = matrices / norms  # no singular value is now above 1, as the steps require
     gram = scaled.mT @ scaled if is_tall else scaled @ scaled.mT
     product = None  # of all the steps' polynomials so far
     for step in range(_NEWTON_SCHULZ_STEPS):
+        # factor = a I + b gram + c gram^2
         factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
         factor.diagonal(dim1=1, dim2=2).add_(_A)
         product = factor if product is None else factor @ product
         if step < _NEWTON_SCHULZ_STEPS - 1:
-            gram = factor @ gram @ factor
+            gram = factor @ gram @ factor  # that of X after this step
     assert product is not None
     return scaled @ product.mT if is_tall else product @ scaled
 
@@ -72,7 +73,9 @@ def orthogonalised_in_strips(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon for the matrices inside a model, and AdamW for its embeddings, heads and vectors.
+    """Muon for the matrices inside a model, and AdamW for its tables and vectors.
+
+    The tables are the embeddings and the output heads.
 
     Args:
         model: The model, which tells what each weight is for.
@@ -96,13 +99,14 @@ class Muon(torch.optim.Optimizer):
                 "kind": "table",
                 "lr": recipe.adam_learning_rate,
                 "weight_decay": recipe.table_decay,
-                "added_eps": recipe.table_epsilon,
+                "added_eps": recipe.table_epsilon,  # `_adam_step` adds it to the shared "eps"
             },
             {"kind": "vector", "lr": recipe.adam_learning_rate, "weight_decay": 0},
         ]
         for group in groups:
             group["params"] = [weights[name] for name in weights if kinds[name] == group["kind"]]
-        # `_adam_step` always runs fused, but the flag also keeps a resumed step count on the GPU.
+        # "fused" is only for `load_state_dict`, which then puts Adam's step counts on the weights'
+        # device. `_adam_step` needs them there.
         super().__init__(groups, {"betas": (0.9, recipe.adam_beta2), "eps": 1e-8, "fused": True})
         device = next(iter(weights.values())).device
         self.weight_decay = torch.full((members,), recipe.weight_decay, device=device)
@@ -121,7 +125,7 @@ class Muon(torch.optim.Optimizer):
                 self._adam_step(weights, group)
 
     def _decay(self, weights: list[Tensor], rate: float) -> None:
-        kept = (1 - rate * self.weight_decay.to(weights[0].device))[:, None]
+        kept = (1 - rate * self.weight_decay.to(weights[0].device))[:, None]  # [members, 1]
         for weight in weights:
             weight.view(len(kept), -1).mul_(kept)
 
@@ -131,6 +135,7 @@ class Muon(torch.optim.Optimizer):
             by_shape[weight.shape].append(weight)
         for shape, alike in by_shape.items():
             rows, columns = shape[-2:]
+            # [weights, rows, columns], or [weights, members, rows, columns] in a group.
             directions = torch.stack([self._nesterov_direction(weight) for weight in alike])
             # A GPU's TF32 products would be too coarse for steps on the Gram matrix.
             with whole_float32():

@@ -77,6 +77,7 @@ class RecurrentForCausalLM(SynlmModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
+        """Draw a `module`'s first weights. Transformers calls this for each module in turn."""
         for parameter in module.parameters(recurse=False):
             initialization.uniform_(parameter, -0.1, 0.1)
 
@@ -112,7 +113,7 @@ class RecurrentForCausalLM(SynlmModel):
         Returns:
             An output whose logits are [rows, time, vocabulary].
         """
-        cache = self._cache(cache, use_cache, labels, RecurrentCache)
+        cache = self._cache(cache, use_cache, labels, RecurrentCache)  # None if none is wanted
         embedded = self.embedding(input_ids)
         real = real_tokens(input_ids, attention_mask)
         hidden, states = self._read(self.dropout(embedded), real, cache.states if cache else ())
@@ -142,6 +143,7 @@ class RecurrentForCausalLM(SynlmModel):
             hidden, final = self.layers(inputs, initial)
             return hidden, final if is_lstm else (final,)
         # PyTorch can skip padding only on the right, so move each row's real tokens to the front.
+        # [rows, time, 1] Each row's positions, with the real ones first.
         real_first = real.byte().argsort(dim=1, descending=True, stable=True)[..., None]
         lengths = real.sum(1)
         packed = nn.utils.rnn.pack_padded_sequence(
@@ -158,4 +160,5 @@ class RecurrentForCausalLM(SynlmModel):
         has_tokens = (lengths > 0)[:, None]
         finals = zip(final if is_lstm else (final,), states, strict=True)
         new_states = tuple(new.where(has_tokens, old) for new, old in finals)
-        return hidden.take_along_dim(real_first.argsort(1), 1), new_states
+        original_order = real_first.argsort(1)  # the inverse permutation
+        return hidden.take_along_dim(original_order, 1), new_states

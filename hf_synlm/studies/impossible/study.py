@@ -26,8 +26,12 @@ _STOCK = ("gpt2", "llama")  # architectures of transformers, for which hf_synlm 
 class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
     """The study of Kallini et al. (2024), on any text.
 
-    A family is a control language and the languages that are compared with it. With the setting
-    `seeds`, the replicates that the base class calls folds are trainings on one and the same split.
+    A language is the text with each sentence perturbed by some rule, such as shuffling. It is
+    compared with its control, a language that has the same tokens in each sentence. A family is a
+    control and the languages that are compared with it.
+
+    With the setting `seeds`, the replicates that the base class calls folds are trainings on one
+    and the same fold of the text.
 
     Args:
         config: The command's settings.
@@ -39,8 +43,9 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
 
     def __init__(self, config: ImpossibleSettings, folder: RunFolder) -> None:
         config = _completed(config, folder)
+        # Plugins may register languages, which the `with` block forgets at its end. A .py file is
+        # run anew for each study. A module is imported only once, so it must load before the block.
         for plugin in config.plugins or ():
-            # Python runs a module only once, so it loads before the context that forgets plugins.
             if not plugin.endswith(".py"):
                 Plugin.named(plugin).load()
         with separate_registrations():
@@ -52,11 +57,13 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
                 text = self._open_text()
                 names_by_family = _families(config.languages or text.languages)
                 families = [text.perturbed(names, config.seed) for names in names_by_family]
-        split = self._choose_replicates(text)
+        shared_fold = self._choose_replicates(text)
         self._sources = {
-            name: replace(family, only_fold=split) for family in families for name in family.names
+            name: replace(family, only_fold=shared_fold)
+            for family in families
+            for name in family.names
         }
-        folds = self.folds if split is None else [split]
+        folds = self.folds if shared_fold is None else [shared_fold]
         for family, fold in product(families, folds):
             # This refuses an empty split, which can arise as the hop languages, which move a
             # verb's marker some words later, drop the sentences that have no room for that.
@@ -64,13 +71,16 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         # A family's languages can train as one group. Unlike word orders, they have no variants.
         self.cohorts = [[(name, NO_VARIANT) for name in family.names] for family in families]
         # Version 1 trained on copies of test sentences. Without any copies, its results still hold.
-        self.corpus_version = 1 if text.partition.first_copies is None else 2
+        has_copies = text.partition.first_copies is not None
+        self.corpus_version = 2 if has_copies else 1
+        # The digest goes first, so that a refusal names another text before any other difference.
         self.fixed_settings = {"text_digest": text.digest} | self.fixed_settings
-        self.fixed_settings |= {"sentences": len(text.trees), "seeds_on_fold": split}
-        # Another text or seed changes every language too, so name that cause before the next check.
+        self.fixed_settings |= {"sentences": len(text.trees), "seeds_on_fold": shared_fold}
+        # Another text or seed changes every language too, so refuse that before `_languages` does.
         folder.require_same(self.schema, self.fixed_settings)
         self.description |= {
             "source": text.description,
+            # This ratio of sizes widens the confidence intervals, as the folds share their text.
             "test_over_train": text.test_over_train,
             "languages": _languages(families, folder),
         }
@@ -88,14 +98,16 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         return super().replicates()
 
     def _check_models(self) -> None:
-        if any(settings["pairs"] for settings in self.model_settings.values()):
+        wants_minimal_pairs = any(settings["pairs"] for settings in self.model_settings.values())
+        if wants_minimal_pairs:
             raise InputError(
                 "minimal pairs are checked against a true grammar, and a perturbed text has none"
             )
         self.leave_out_models_that_need_a_grammar("a perturbed text has none")
+        # A model that predicts no parser actions has the strategy "words".
         syntactic = [name for name in self.models if self.models[name].design.strategy != "words"]
         if syntactic:
-            with self.reading(f"trees for {syntactic[0]}"):
+            with self.reading(f"trees for {syntactic[0]}"):  # keeps the note under this name
                 note(
                     "Perturbed text has no trees, so each sentence is one flat phrase to "
                     f"{some(syntactic)}."
@@ -119,9 +131,9 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
             return None
         if len(self.folds) > 1:
             raise InputError("seeds repeat the training on one fold, so name at most one with them")
-        [split] = self.folds
+        [shared_fold] = self.folds
         self.folds = list(range(config.seeds))
-        return split
+        return shared_fold
 
     def source(self, fold: int, language: Language) -> TreeSource:
         """Return the text of a `language`'s family, which serves every `fold`."""
@@ -141,20 +153,22 @@ def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSetti
     """Return the settings, with the defaults that depend on other settings filled in."""
     given = config.model_fields_set
     implied: dict[str, Any] = {}
-    if "curve" not in given and folder.settings_of(*config.models) is None:
+    any_model_has_results = folder.settings_of(*config.models) is not None
+    if "curve" not in given and not any_model_has_results:
         implied["curve"] = _DEFAULT_CURVE
     if config.tokens == "subwords":
         if "tokenizer" in given and config.tokenizer != "word":
             raise InputError(
                 "the subwords that a language moves are the models' tokens, so no tokenizer applies"
             )
-        implied["tokenizer"] = "word"
+        implied["tokenizer"] = "word"  # takes each of those subwords as one token
     # A stock architecture that is new to the folder gets the config that comes with hf_synlm.
     named = {model.lower().partition("-")[0] for model in config.models}
     new = named - folder.stored_settings().keys()
     architectures = dict(config.architectures)
     for name in new.intersection(_STOCK):
-        if "model_type" not in architectures.get(name, {}):
+        has_whole_config = "model_type" in architectures.get(name, {})
+        if not has_whole_config:
             architectures[name] = {"config_name": f"{name}.json"} | architectures.get(name, {})
             implied["architectures"] = architectures
     return config.model_copy(update=implied)
@@ -174,7 +188,7 @@ def _families(typed: list[str]) -> list[list[str]]:
 
 def _languages(families: list[PerturbedSource], folder: RunFolder) -> dict[str, dict[str, Any]]:
     """Return what run.json says of each language, and refuse one that has changed."""
-    finished = {name for _, _, name, _ in folder.entries}
+    finished = {name for _model, _fold, name, _variant in folder.entries}
     stored = folder.description.get("languages", {})
     languages = {name: stored[name] for name in stored if name in finished}
     for family in families:

@@ -1,6 +1,7 @@
 """The figures of the report on many languages.
 
 A grammar here is a way of ordering a treebank's words. `data/sources/orderings.py` explains them.
+The random grammars are numbered, and `random_number` reads that number from a grammar's name.
 """
 
 from itertools import cycle
@@ -55,22 +56,24 @@ def bits_against_length(bits: pd.DataFrame, lengths: pd.DataFrame) -> Figure:
     styles = {name: style for name, style in _NAMED.items() if name in bits}
     for name, (colour, marker) in zip(users, cycle(_USERS)):
         styles[name] = {"marker": marker, "color": colour, "markersize": 4.5}
-    figure, all_axes = panels(len(bits), 3, 2.3, 1.35 if drawing.is_narrow() else 2.1)
+    in_one_page_column = drawing.is_narrow()
+    height = 1.35 if in_one_page_column else 2.1
+    figure, all_axes = panels(len(bits), columns=3, width=2.3, height=height)
     titles = shortened(list(bits.index))
-    keys = {}
+    legend = {}
     for axes, language, title in zip(all_axes, bits.index, titles, strict=True):
         x, y = lengths.loc[language], bits.loc[language]
         [cloud] = axes.plot(x[random], y[random], linestyle="", **_RANDOM)
         for name, label in zip(styles, shortened(list(styles)), strict=True):
             [point] = axes.plot(x[name], y[name], linestyle="", **styles[name])
-            keys[label] = point
-        keys["random"] = cloud
+            legend[label] = point
+        legend["random"] = cloud
         axes.margins(0.08)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(useOffset=False)
         axes.set_title(title)
-    add_legend(figure, keys, "outside upper center", handletextpad=0.1)
+    add_legend(figure, legend, "outside upper center", handletextpad=0.1)
     figure.supxlabel("dependency length per word", size=10)
     figure.supylabel("bits per word", size=10)
     return figure
@@ -99,20 +102,22 @@ def sides(pairs: pd.DataFrame, relations: list[str]) -> Figure:
     """Draw how much harder the grammars are that put two relations on one side of the head.
 
     Args:
-        pairs: The rows of sides.csv for one measure, one for each `relation` and `other`.
+        pairs: The rows of sides.csv for one measure, one for each pair of a `relation` and an
+            `other`. Their `difference` is the mean z-score of the random grammars that put both on
+            one side, minus that of the rest.
         relations: The relations, in the order of the heat map's rows and columns.
     """
     grid = pairs.pivot(index="other", columns="relation", values="difference")
+    # In `relations`, `other` always comes after `relation`, so the pairs fill a lower triangle.
     values = grid.reindex(index=relations[1:], columns=relations[:-1]).to_numpy()
     room = text_inches(shortened(relations)) + 0.2
     side = max(0.2 * len(values), 2.4)
     margins = Margins(left=room, bottom=room, top=0.8)
     figure, [axes] = fixed_panels(1, 1, (side + 0.6, side), margins)
     largest = float(np.nanmax(np.abs(values), initial=0))
-    limit = max(round(largest + 0.05, 1), 0.1)
+    limit = max(round(largest + 0.05, 1), 0.1)  # rounded up to a tenth
     heat_map(figure, axes, values, relations[1:], limit, "z-score, one side minus opposite sides")
-    # Each pair is drawn once, so the upper triangle is empty.
     [image] = axes.images
-    image.set_cmap(image.get_cmap().with_extremes(bad="white"))
+    image.set_cmap(image.get_cmap().with_extremes(bad="white"))  # for the empty upper triangle
     axes.set_xticks(range(len(values)), shortened(relations[:-1]), rotation=90)
     return figure

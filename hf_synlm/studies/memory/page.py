@@ -1,6 +1,7 @@
 """The report of the memory study.
 
-A model sees the last k tokens, and gets a memory token about every m words, or none if m is T.
+A model sees the last k tokens, and gets a memory token about every m words. In place of a number,
+m may be T, for text only. The model then gets no memory tokens.
 """
 
 from functools import partial
@@ -19,9 +20,11 @@ def memory_page(folder: RunFolder, kl: pd.DataFrame) -> Page:
 
     Args:
         folder: The run folder.
-        kl: Its results, as `kl_frame` gives them.
+        kl: Its results, with a row for each model, grammar, k and m. The column `exact` says
+            whether the KL divergence was summed over all sentences, or estimated on a sample.
     """
-    chains = folder.description["chains"]  # one sentence with its memory tokens, for a few m
+    # For a few values of m, its `sequences` have the words and memory tokens of one sentence.
+    chains = folder.description["chains"]
     text = (
         f"The figure shows the first words of one sentence of {chains['language']}. Each box is "
         "one memory token, which lists the roots of the finished subtrees that cover the words so "
@@ -29,10 +32,11 @@ def memory_page(folder: RunFolder, kl: pd.DataFrame) -> Page:
     )
     figure = partial(figures.chains, chains["sequences"])
     sections = [Section("Memory tokens", text, figures={"chains": figure})]
+    column = main_column(kl)  # the KL divergence, or the cross-entropy for a treebank
     tables = {}
     for (model, grammar), rows in kl.groupby(["model", "grammar"], sort=False):
         title = f"{grammar}, {model} model"
-        tables[title] = _grid(rows, main_column(kl), _caption(kl))
+        tables[title] = _grid(rows, column, _caption(kl))
         section = Section(title, tables=[tables[title]])
         section.figures[f"kl_{model}_{grammar}"] = partial(figures.kl_panels, rows)
         sections.append(section)
