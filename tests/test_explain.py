@@ -277,6 +277,14 @@ def test_a_split_score_says_when_it_is_not_in_the_unit_of_its_run(toy, tmp_path,
         explain(tmp_path, score="global")
 
 
+def test_a_score_is_not_split_if_all_orders_cost_the_same(toy, tmp_path, no_report):
+    settings = {"grammar": toy.parent / "toy.yaml", "frequencies": toy.parent / "common.csv"}
+    settings |= {"models": "1gram", "tokenizer": "word", "sentences": 40, "folds": 0, "jobs": 1}
+    run_study("wordorder", tmp_path, words=True, **settings)
+    with pytest.raises(InputError, match="1gram gives the same cost to all the orders"):
+        explain(tmp_path, score="global")
+
+
 def test_a_category_called_all_stays_beside_the_totals():
     frame = pd.DataFrame({"group": ["all", "Noun"], "words": [1, 2], "score": [10.0, 20.0]})
     rows = Explanation(frame, "", "score").table().rows

@@ -34,6 +34,8 @@ _END_GROUP = -1  # the group of the sentences' ends
 _BY_LABEL = ("category", "parent")
 # Only the scores that are correlations can be split.
 _CORRELATIONS = ("global", "local", "harmony", "left")
+# Words' bits are stored as float32, so equal costs may differ by this share of their size.
+_ROUNDING = float(np.finfo(np.float32).eps)
 
 
 class Explanation(NamedTuple):
@@ -274,6 +276,9 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
             places = [place for place in corpora if scored_as[place.order] == order]
             totals.append(_mean(_totals(kept, model, place, by) for place in places))
         bits = np.array([total["bits"].sum() for total in totals])
+        if _has_constant_block(bits, blocks[is_scored]):
+            cause = f"{model} gives the same cost to all the orders that it compares in fold {fold}"
+            raise InputError(f"the score {metric} cannot be split: {cause}")
         block_count = blocks.max() + 1
         weights = _score_weights(bits, target[is_scored], blocks[is_scored]) / block_count
         weighted = (total * weight for total, weight in zip(totals, weights, strict=True))
@@ -302,6 +307,12 @@ def _whole_folds(kept: KeptWords, model: str) -> dict[int, list[Place]]:
         raise error_at(kept.folder.path, None, cause)
     folds = [fold for fold in complete if complete[fold] == fullest]
     return {fold: [Place(fold, *language) for language in fullest] for fold in folds}
+
+
+def _has_constant_block(bits: Floats, blocks: Ints) -> bool:
+    """Return whether all the orders of some block cost the same, so that it has no correlation."""
+    ranges = [np.ptp(bits[blocks == block]) for block in np.unique(blocks)]
+    return bool(min(ranges, default=0) <= _ROUNDING * bits.max(initial=0))
 
 
 def _score_weights(bits: Floats, target: Floats, blocks: Ints) -> Floats:
