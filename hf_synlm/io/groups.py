@@ -39,14 +39,14 @@ def group_rows(table: Table, columns: Sequence[Column]) -> Groups:
     """
     if not columns:
         return Groups(np.zeros(len(table), int), [()])
-    numbers: dict[tuple[str, ...], int] = {}
+    as_typed: dict[tuple[str, ...], int] = {}  # a number for each different set of cells
     keys = zip(*map(table.filled, columns), strict=True)
-    codes = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), int, len(table))
-    # An accent may be typed as part of its letter or after it, and looks the same.
+    codes = np.fromiter((as_typed.setdefault(key, len(as_typed)) for key in keys), int, len(table))
+    # An accent may be typed as part of its letter or after it. Both spellings make one group.
     names: dict[tuple[str, ...], int] = {}
-    merged = [names.setdefault(tuple(map(composed, key)), len(names)) for key in numbers]
+    group_of_code = [names.setdefault(tuple(map(composed, key)), len(names)) for key in as_typed]
     note_look_alikes(table.path, names)
-    return Groups(np.array(merged, int)[codes], list(names))
+    return Groups(np.array(group_of_code, int)[codes], list(names))
 
 
 class Positions:
@@ -64,7 +64,7 @@ class Positions:
         name: What messages call the column.
         slot_of_row: [rows] Each row's slot.
         first_rows: [slots] The first row that has each slot.
-        texts: [slots] Each slot's text.
+        texts: [slots] The number of each slot's text.
         numbers: [slots] Each slot's position.
 
     Raises:
@@ -102,13 +102,17 @@ class Positions:
         return self.first_rows[after], f"the {self.name} jumps from {before:.10g} to {number:.10g}"
 
     def note_late_starts(self) -> None:
-        """Point out texts that start too late, since their first words may be missing."""
+        """Point out texts whose first words may be missing.
+
+        Those start after position 1, or after 0 if most texts start at 0.
+        """
         firsts = np.flatnonzero(np.append(True, np.diff(self.texts) != 0))
         starts = self.numbers[firsts]
         lasts = np.append(firsts[1:], len(self.numbers)) - 1
         counts_from_zero = (starts == 0).mean() > 0.5
         is_late = starts > (0 if counts_from_zero else 1)
-        # If no two texts start alike, one count may run on from the end of a text to the next.
+        # If no two texts start alike, the positions may run through the whole table. A text is
+        # then not late if it starts just after another ends.
         if len(np.unique(starts)) == len(starts):
             is_late &= ~np.isin(starts - 1, self.numbers[lasts])
         if is_late.any():

@@ -21,7 +21,8 @@ class Rules:
     """The rules that say which tokens may come next in a derivation.
 
     A transition system knows only whole words, so this class adds the subwords. A position is a row
-    of integers: the system's configuration, and then whether a word is unfinished.
+    of integers. It starts with the system's configuration, which is the parser's state, such as the
+    number of open phrases in the column DEPTH. Its last column says whether a word is unfinished.
 
     Args:
         strategy: The name of the transition system.
@@ -32,6 +33,8 @@ class Rules:
     Attributes:
         moves: [vocabulary] The system's move for each token. That is WORD for any subword, FINISH
             for `</s>`, and a move of its own for each action.
+        first_action: The token id of the first action.
+        is_inner: [vocabulary] Whether each token is one of `inner`.
     """
 
     def __init__(
@@ -82,6 +85,7 @@ class Rules:
 
         A bottom-up parser opens no phrases, so the items on its stack are counted instead.
         """
+        # `after` is defined only for words and actions, and the end leaves the depth as it is.
         return np.where(tokens == END, positions[:, DEPTH], self.after(positions, tokens)[:, DEPTH])
 
     def legal_tokens(self, positions: Ints) -> Bools:
@@ -130,7 +134,7 @@ def bracketed_derivation(
     """
     rules = Rules.of(encoding)
     if words is None:
-        letters = encoding.subwords.letters
+        letters = encoding.subwords.letters  # each subword's text, without marks of word edges
         subwords = [token for token in ids if token < len(letters)]
         pieces = [letters[token] + ("" if rules.is_inner[token] else " ") for token in subwords]
         words = "".join(pieces).split(" ")[:-1]

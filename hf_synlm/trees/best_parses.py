@@ -1,7 +1,15 @@
 """Kernels that read a chart's best simplified trees, and sum each one over its derivations.
 
-`parses.grammar_parses` is the caller, and `grammar/chart.py` explains the chart's nodes and states.
-A simplified tree has shorter labels and no preterminals, as in `Forest.simplified`.
+`parses.grammar_parses` is the caller. A simplified tree has shorter labels and no preterminals, as
+in `Forest.simplified`.
+
+A state is the beginning of a rule, such as `S -> NP`. `left` is its left side, `last_symbol` its
+last symbol, `before` the state one symbol shorter (negative if there is none), and `finish` the log
+probability of the rule that ends there. As symbols, words are numbered after the nonterminals.
+
+A node of the chart is a nonterminal or a state over a span. Its key says which, with the states
+numbered after the nonterminals. The span starts at the node's origin. Nodes are sorted by their
+ends, and those that end after j words begin at `first_node[j]`.
 
 Trees are found lazily, in the order of their best derivations (Huang and Chiang 2005, algorithm 3).
 Each node of the chart lists a simplified subtree only once, so that the many derivations of one
@@ -154,13 +162,14 @@ def _k_best_shapes(
         passed over. That happens only where a cycle of unary rules runs through symbols that share
         a label, so that a cell comes to wait for itself.
     """
-    length = len(chart.first_node) - 2
+    length = len(chart.first_node) - 2  # of the sentence
     nonterminals = len(labels)
     shapes = [(_NONE, _NONE)] * length
     shape_of = {(_NONE, _NONE): _NONE}  # the first entry only tells Numba the types
     roots = [0][:0]
     # A node's subtrees are a linked list of cells, from the best down. A cell is filled only when
-    # it is asked for. The first cells are the words.
+    # it is asked for. The first cells are the words. A cell's shape is _NONE if its node has no
+    # more subtrees.
     cell_node = [_NONE] * length
     cell_score = [0.0] * length
     cell_shape = list(range(length))
@@ -170,7 +179,7 @@ def _k_best_shapes(
     asked = [0][:0]
     # Each node has a heap of candidates. A candidate is a cost (minus its score), a head (the cell
     # that it extends) and a tail (the cell of its last child). The last candidate that a node took
-    # stays in `taken` until its successors have joined the heap.
+    # stays in `taken` until its successors have joined the heap. Then its tail there is _NONE.
     heaps = [[(0.0, 0, 0)]][:0]
     taken = [(0.0, 0, 0)][:0]
     heap_of = np.full(len(chart.keys), _NONE, np.int32)
@@ -233,6 +242,7 @@ def _k_best_shapes(
         cost, head, tail = taken[heap_of[node]]
         if tail >= 0:
             # The head moves on only beside the best tail, so that each pair is reached just once.
+            # A cell below `length` is a word, which is always the best tail.
             moves_head = head >= 0 and (tail < length or first_cell[cell_node[tail]] == tail)
             next_head = next_cell(head) if moves_head else _NONE
             next_tail = next_cell(tail)
@@ -255,12 +265,12 @@ def _k_best_shapes(
         if must_wait(head) or must_wait(tail):
             continue
         taken[heap_of[node]] = heapq.heappop(heap)
-        if chart.keys[node] >= nonterminals:
+        if chart.keys[node] >= nonterminals:  # a state adds its last child to the shape
             label = labels[states.left[chart.keys[node] - nonterminals]]
             shape = shape_for(~label if head < 0 else cell_shape[head], cell_shape[tail])
         elif _is_lexical(states, chart.keys[cell_node[tail]] - nonterminals, nonterminals):
-            shape = int64(chart.origins[node])
-        else:
+            shape = int64(chart.origins[node])  # a preterminal becomes its word
+        else:  # a phrase has the shape of the state that finishes it
             shape = cell_shape[tail]
         if listed.setdefault((node, shape), cell) != cell:
             continue
@@ -286,15 +296,18 @@ def _sum_over_derivations(
 
     This is the inside algorithm, run over the shapes in place of the spans.
     """
-    starts, edges, _, last_symbol, left, finish = states  # `RuleStates` explains these
+    # `starts` leads from a symbol to the states that consist of it alone, and `edges` from a state
+    # to those that are one symbol longer.
+    starts, edges, _, last_symbol, left, finish = states
     length = len(words)
     nonterminals = len(labels)
-    # For each shape, the states to which its children can lead, with their scores.
+    # For each shape, the states to which its children can lead, with their scores. A shape's
+    # entries run from `offsets[shape]` to `offsets[shape + 1]`.
     reached = [(0, 0.0)][:0]
     offsets = np.zeros(len(shapes) + 1, np.int64)
     # The score with which each symbol can be the current shape's last child.
     inside = np.full(len(starts.offsets) - 1, -np.inf)
-    touched = [0][:0]
+    touched = [0][:0]  # the symbols whose score is above -inf
 
     def add(symbol: int, score: float) -> None:
         if score > -np.inf:
@@ -306,6 +319,7 @@ def _sum_over_derivations(
 
     for shape in range(length, len(shapes)):
         extended, child = shapes[shape]
+        # Score the symbols that the last child can be: a word, its preterminals, or phrases.
         if child < length:
             add(nonterminals + words[child], 0.0)
             for state in columns_of(starts, nonterminals + words[child]):
@@ -314,6 +328,7 @@ def _sum_over_derivations(
             state, score = reached[entry]
             if not _is_lexical(states, state, nonterminals):
                 add(left[state], score + finish[state])
+        # A first child starts the rules that have the shape's label. A later one continues rules.
         if extended < 0:
             for symbol in touched:
                 for state in columns_of(starts, symbol):
@@ -341,7 +356,10 @@ def _sum_over_derivations(
 def _write(
     root: int, shapes: Shapes, shape_sizes: Ints, leaves: Ints, symbols: list[int], sizes: list[int]
 ) -> None:
-    """Append the tree of the shape `root` to `symbols` and `sizes`, in preorder."""
+    """Append the tree of the shape `root` to `symbols` and `sizes`, in preorder.
+
+    As in a `Forest`, a word's symbol is `~number`, and any other node's is its label.
+    """
     stack = [root]
     while stack:
         shape = stack.pop()
@@ -349,7 +367,7 @@ def _write(
         if shape < len(leaves):
             symbols.append(int32(~leaves[shape]))
             continue
-        while shape >= 0:
+        while shape >= 0:  # stack the children from the last to the first, until `~label` is left
             shape, child = shapes[shape]
             stack.append(child)
         symbols.append(int32(~shape))

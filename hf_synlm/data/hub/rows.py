@@ -1,7 +1,10 @@
-"""The rows of the three datasets. The builders, `export` and `train` all use `open_dataset`.
+"""The rows of the three datasets, which `load_dataset`, `export` and `train` all get here.
 
 `wordorder` is a grammar's or a treebank's sentences in any word order. `memory` is trees for the
 study of memory tokens. `impossible` is a text whose words are shuffled, reversed or marked.
+
+A derivation is a tree with its full labels and its part-of-speech tags. Simplifying it cuts each
+label at its first `_` and drops the tags.
 """
 
 from functools import cached_property
@@ -43,7 +46,7 @@ from hf_synlm.trees.treebank import bracketed
 
 # Raise this whenever the same options give other rows, so that caches are not reused.
 GENERATOR_VERSION = 2
-# The provenance says what these name, without the user's paths.
+# These options may hold the user's paths. `provenance` describes the source in their place.
 _NOT_SETTINGS = {"grammar", "treebank", "data_files", "relations", "ordering", "licence"}
 
 
@@ -54,7 +57,13 @@ class DatasetRows:
 
     Args:
         source: Where its trees come from.
-        options: Its checked options.
+        options: Its checked options. Which fields they have depends on the kind of source.
+
+    Attributes:
+        actions: The kind of parser actions in the column `actions`, or None for no such column.
+        mem: About how many words apart the tokens of the column `memory` are, or None for no such
+            column.
+        construction: The tree patterns whose sentences are withheld from training, if any.
     """
 
     name = "wordorder"
@@ -100,14 +109,15 @@ class DatasetRows:
         return comp
 
     def derivations(self, language: str, split: str) -> Forest:
-        """Return the trees of one split of a language, with their tags."""
+        """Return the derivations of one split of a language."""
         corpus = self.corpus(language)
         fold = corpus.fold
         if not (isinstance(fold, WithheldFold) and split in ("test", WITHHELD)):
             return corpus.derivations(cast(Split, split))
         # The fold's test part is divided: `withheld` has the construction, and `test` lacks it.
-        is_tested = fold.tested(corpus.order, corpus.comp)[OTHER if split == "test" else WITHHELD]
-        return corpus.derivations("test").take(np.flatnonzero(is_tested))
+        masks = fold.tested(corpus.order, corpus.comp)
+        is_in_split = masks[OTHER if split == "test" else WITHHELD]
+        return corpus.derivations("test").take(np.flatnonzero(is_in_split))
 
     def corpus(self, language: str) -> Corpus:
         """Return the fold in one language.
@@ -139,12 +149,13 @@ class DatasetRows:
 
         if self.construction is None:
             return fold
+        # A control loses as many sentences as have the construction, but chosen at random.
         return WithheldFold(fold, self.construction, CONTROL if self.options.control else WITHOUT)
 
     @property
     def settings(self) -> dict[str, Any]:
         """The options that decide the rows, apart from those that name files."""
-        # A dataset that withholds nothing keeps the digest that its cache is stored under.
+        # The options of withholding count only if used, so that they change no other digest.
         of_withholding = set(schemas.WithholdOptions.model_fields)
         settings = self.options.model_dump(exclude=_NOT_SETTINGS | of_withholding)
         if self.construction:
@@ -160,7 +171,8 @@ class DatasetRows:
     def digest(self, language: str) -> str:
         """Return a digest of all that decides one language's rows."""
         source = self._source_of(language)
-        # Patterns search fuller trees than the rows show, so those trees then count too.
+        # Patterns can match what the rows do not show, such as a treebank's relations.
+        # `pattern_digest` covers that too.
         of_source = source.pattern_digest if self.construction else source.digest
         return digest_of(GENERATOR_VERSION, self.name, of_source, self.settings)
 
@@ -181,7 +193,7 @@ class DatasetRows:
             return memory_texts(derivations, self.options.mem)
         if name == "actions":
             return action_texts(derivations.simplified(), self.options.actions)
-        # The memory study is about the heights in the labels, which simplifying would cut.
+        # The memory study's labels end in their height, as in NP_3, which simplifying would cut.
         return bracketed(derivations if self.name == "memory" else derivations.simplified())
 
     def columns(self, derivations: Forest) -> dict[str, list[str]]:
@@ -190,7 +202,7 @@ class DatasetRows:
 
 
 class _MemoryRows(DatasetRows):
-    """The memory study trains on all its `sentences`, so the held-out ones are sampled later."""
+    """The memory study trains on all its `sentences`, so its other splits are extra samples."""
 
     name = "memory"
     source: GrammarSource
@@ -240,6 +252,7 @@ class _ImpossibleRows(DatasetRows):
     def _fold_in(self, language: str) -> Fold:
         """Return a language's fold. Only the last is kept, since each holds the whole text."""
         if language not in self._last_fold:
+            # Patterns search the text as it was written, so that must then be kept too.
             for_patterns = self.construction is not None
             source = self.source.perturbed([language], self.options.seed, for_patterns=for_patterns)
             self._last_fold = {language: self._fold_of(source)}
@@ -258,9 +271,9 @@ def open_dataset(name: str, **given: Any) -> DatasetRows:
     """
     name = name.lower().removeprefix("hf_synlm/")
     given = {key: value for key, value in given.items() if value is not None}
-    values = {field_name(key): value for key, value in given.items()}
-    schema, what = _schema_of(name, values)
-    for key in values:
+    by_field_name = {field_name(key): value for key, value in given.items()}
+    schema, what = _schema_of(name, by_field_name)
+    for key in by_field_name:
         if key in schemas.EVERY_OPTION and key not in schema.model_fields:
             raise error_at(name, None, f"{key} does not apply to {what}")
     options: Any = validated(schema, given, name)
@@ -273,7 +286,8 @@ def open_dataset(name: str, **given: Any) -> DatasetRows:
     if isinstance(options, schemas.PerfectTreeOptions):
         source_options["grammar"] = perfect_grammar(options.height)
     kind = _MemoryRows if name == "memory" else DatasetRows
-    rows = kind(open_source("orders", **source_options), options)
+    source = open_source("orders", **source_options)  # trees that can take any word order
+    rows = kind(source, options)
     rows.comp(rows.languages[0])  # refuses an unknown comp at once
     return rows
 
@@ -288,6 +302,7 @@ def _schema_of(name: str, values: dict[str, Any]) -> tuple[type[Schema], str]:
         return schemas.WordOrderOptions, "a grammar's word orders; a treebank's need `treebank`"
     if name != "memory":
         raise InputError(f"unknown dataset {name!r}: choose wordorder, memory or impossible")
+    # A file called `memory` would take the place of the built-in grammar.
     if "grammar" not in values or (values["grammar"] == "memory" and is_builtin("memory")):
         return schemas.PerfectTreeOptions, "the memory dataset"
     return schemas.MemoryOptions, "the memory dataset of another grammar"

@@ -1,4 +1,8 @@
-"""The study that trains each model without a construction, and as a control that keeps it."""
+"""The study that trains each model without a construction, and as a control that keeps it.
+
+A construction is the sentences whose trees match the patterns of `--withhold`. The control loses as
+many training sentences, but chosen at random.
+"""
 
 import math
 import re
@@ -47,7 +51,7 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
             raise InputError("name the construction with --withhold, as in --withhold 'NP < PP'")
         self._construction = Construction.of(config.withhold)
         super().__init__(_with_references(config, folder), folder)
-        with self.reading("source"):
+        with self.reading("source"):  # keeps the notes on the input for the report
             self._source = source = self._open_source()
         with self.reading("suites"):
             self._suites = UserSuites(config.suite)
@@ -68,20 +72,21 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
         ]
         self.corpus_version = source.version
         self.fixed_settings |= {
-            "source_digest": source.pattern_digest,
+            "source_digest": source.pattern_digest,  # of the trees as the patterns see them
             "withhold": sorted(self._construction.patterns),
         }
         if source.grammar is None:
             self.fixed_settings["sentences"] = source.description["sentences"]
-        folder.require_same(self.schema, self.fixed_settings)  # before the slow matching
+        folder.require_same(self.schema, self.fixed_settings)  # before the slow search of the trees
         self.description |= {
             "source": source.description,
-            "test_over_train": source.test_over_train,
+            "test_over_train": source.test_over_train,  # widens intervals if folds share text
             "suites": folder.description.get("suites", {}) | self._suites.digests,
         }
         self._check_folds(folder)
 
     def _open_source(self) -> TreeSource:
+        """Open the grammar, treebank or text, as a source that can be divided into folds."""
         config = self.config
         named = [name for name, value in config.given(*config.SOURCES).items() if value]
         if len(named) > 1:
@@ -90,13 +95,14 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
             self.ignores(["relations"], "it is for a treebank")
         if not (config.treebank or config.text):
             self.ignores(FILE_OPTIONS, "it is for a treebank or a text")
-            is_named = "grammar" in config.model_fields_set
+            is_named = "grammar" in config.model_fields_set  # if not, the default is opened
             return open_source("folds", grammar=config.grammar if is_named else None)
         options = config.model_dump(include={"relations", *FILE_OPTIONS})
         options |= config.given("sentences")
         if config.treebank:
             return open_source("folds", treebank=config.treebank, **options)
-        return open_source("text", text=config.text, **options).perturbed([ORIGINAL], config.seed)
+        text = open_source("text", text=config.text, **options)
+        return text.perturbed([ORIGINAL], config.seed)  # ORIGINAL leaves the words as they are
 
     def _same_length_groups(self) -> list[list[tuple[str, str]]]:
         """Group the pairs of an order and its Comp whose sentences are equally long."""
@@ -129,6 +135,7 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
 
     def _fewest_scored_sentences(self) -> int | None:
         """Return the lowest limit that a model has on its test sentences, or None if none has."""
+        # The first limit is that of a parser that searches, and the second of a pretrained model.
         limits = [
             settings.get("search_sentences") or settings.get("sentences")
             for settings in self.model_settings.values()
@@ -154,7 +161,7 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
     def _withheld_fold(self, index: int, training: Training) -> WithheldFold:
         """Return a fold as one `training` sees it. The latest is kept for each training."""
         whole = self.fold(index, self._source)
-        fold = self._cache.get(training)
+        fold = self._cache.get(training)  # the base class's cache, which workers are not sent
         if fold is None or fold.whole is not whole:
             fold = self._cache[training] = WithheldFold(whole, self._construction, training)
         return fold
@@ -173,6 +180,7 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
             yield job
 
     def is_complete(self, result: list[dict[str, Any]]) -> bool:
+        """Return whether a stored result has all the suites. If not, its model trains again."""
         return self._suites.are_in(result)
 
     def measure(self, scored: Scored) -> dict[str, Any]:
@@ -183,12 +191,13 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
         assert isinstance(corpus.fold, WithheldFold)
         bits = scored.scores.sentence_nats / math.log(2)
         lengths = scored.test.trees.sentences.lengths
-        tests = {}
+        tests = {}  # `withheld` has the test sentences with the construction, and `other` the rest
         for test, is_tested in corpus.fold.tested(corpus.order, corpus.comp).items():
             rows = np.flatnonzero(is_tested[: len(bits)])  # a costly model scores only the first
             words = int(lengths[rows].sum())
             bits_per_word = float(bits[rows].sum()) / words
             tests[test] = {"sentences": len(rows), "words": words, "bits_per_word": bits_per_word}
+        # Every fold and training would repeat the suites' notes, so only the first gives them.
         is_first = (corpus.fold.index, corpus.fold.training) == (self.folds[0], WITHOUT)
         return {"tests": tests} | pair_results(scored) | self._suites.results(scored, is_first)
 
@@ -211,6 +220,8 @@ def _with_references(config: GeneraliseSettings, folder: RunFolder) -> Generalis
     if not (config.treebank or config.text or ORACLE in named):
         references.append(ORACLE)
 
+    # These are the number of minimal pairs, and the shares of training at which a model is scored.
+    # A stored curve always ends with 1.0, the end of training.
     asked = config.given("pairs")
     if "curve" in config.model_fields_set:
         asked["curve"] = sorted({*(config.curve or ()), 1.0})

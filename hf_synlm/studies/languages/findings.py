@@ -1,7 +1,12 @@
 """The sentences that open the report on many languages. Each says what was compared with what.
 
-The fitted grammar is the fixed order nearest to a language's own. Its rivals are the random
-grammars, and it beats those that cost more. `overall` and `ranks` are `LanguagesRun`'s tables.
+A grammar here is a fixed way to order a treebank's words. The fitted one is nearest to the
+language's own order. Its rivals are the random grammars, and it beats those that cost more.
+
+For each measure, `ranks` has a row for each language, with the number of `rivals` and how many the
+fitted grammar has `beaten`. `attested_beaten` and `reversed_beaten` count the same for those
+orders, and are missing where they have no result. `overall` has one row, whose `wins` are the
+languages in which the fitted grammar beats all. Its `beaten` and `rivals` compare mean ranks.
 """
 
 from collections.abc import Iterator
@@ -40,13 +45,13 @@ def _fitted(overall: Any, ranks: pd.DataFrame) -> Iterator[str]:
     rivals, test = "all its random grammars", ""
     if ranks["rivals"].nunique() == 1:
         rivals = f"all {ranks['rivals'].max()} random ones"
-        if overall.wins:
+        if overall.wins:  # each of those languages has the lowest p-value that is possible
             test = f" ({p_phrase(ranks['p_value'].min())} in each such language)"
     languages = f"{overall.wins} of {counted(overall.languages, 'language')}"
     yield f"In {languages}, the fitted grammar {claim} than {rivals}{test}."
     if overall.languages > 1:
         test = p_phrase(overall.p_value)
-        if overall.beaten == overall.rivals:
+        if overall.beaten == overall.rivals:  # only more rivals could lower the p-value
             test += f", the least that {overall.rivals} allow"
         beaten = f"{overall.beaten} of {overall.rivals}"
         yield f"By its mean rank over all languages it beats {beaten} ({test})."

@@ -25,7 +25,7 @@ _CHAIN_WORDS = 12
 
 
 class _Chain(NamedTuple):
-    """The first words of a sentence, with its memory tokens.
+    """The first words of a sentence, whose memory tokens are drawn as a chain of boxes.
 
     Attributes:
         words: The words.
@@ -49,12 +49,15 @@ class _Chain(NamedTuple):
 
 def kl_panels(kl: pd.DataFrame) -> Figure:
     """Draw one model's results `kl` on one grammar: a panel for each k, with a bar for each m."""
-    column = main_column(kl)
-    m_values, windows = intervals(kl), sorted(kl["k"].unique())
-    figure, all_axes = panels(len(windows), 4, 2.2 if len(windows) > 1 else 4, 1.9, sharey=True)
+    column = main_column(kl)  # `kl`, or `cross_entropy` for a treebank
+    m_values = intervals(kl)  # ascending, with T last
+    windows = sorted(kl["k"].unique())
+    width = 2.2 if len(windows) > 1 else 4
+    figure, all_axes = panels(len(windows), columns=4, width=width, height=1.9, sharey=True)
     for axes, window in zip(all_axes, windows, strict=True):
         panel = kl[kl["k"] == window]
         colours = [_colour(m, window) for m in panel["m"]]
+        # An exact result is summed over all strings, so it has no sampling error.
         errors = None if panel["exact"].all() else panel["standard_error"]
         axes.bar([m_values.index(m) for m in panel["m"]], panel[column], color=colours, yerr=errors)
         axes.set_xticks(range(len(m_values)), m_values)
@@ -88,6 +91,7 @@ def chains(sequences: Mapping[str, str]) -> Figure:
     """
     letters = max(_chain(sequence, _CHAIN_WORDS).letters for sequence in sequences.values())
     width = required_width()  # in inches, or None if the figure may be as wide as it needs
+    # Each word needs a margin and some room for each letter, and gets less if the width is fixed.
     if width:
         fitting = int(width / (0.15 + 0.065 * letters))
         shown = min(_CHAIN_WORDS, max(2, fitting))
@@ -96,7 +100,8 @@ def chains(sequences: Mapping[str, str]) -> Figure:
         width = shown * max(0.7, 0.3 + 0.07 * letters)
     by_m = {m: _chain(sequence, shown) for m, sequence in sequences.items()}
     heights = [chain.height for chain in by_m.values()]
-    figure = Figure(figsize=(width, 0.17 * sum(heights) + 0.6 * len(by_m)), layout="constrained")
+    height = 0.17 * sum(heights) + 0.6 * len(by_m)  # inches for each line of text, and each title
+    figure = Figure(figsize=(width, height), layout="constrained")
     all_axes = figure.subplots(len(by_m), height_ratios=heights)
     for axes, (m, chain) in zip(all_axes, by_m.items(), strict=True):
         axes.set(xlim=(-0.6, shown - 0.4), ylim=(chain.height + 0.5, -0.8))
@@ -123,7 +128,8 @@ def _chain(sequence: str, most_words: int) -> _Chain:
     chain = _Chain([], {})
     for token in sequence.split():
         if is_memory_token(token):
-            # Commas separate the roots, but a root may itself be a comma, as in a treebank.
+            # A token looks like `[NP,v]`. In a treebank a root may itself be a comma, as in
+            # `[NP,,,v]`. Halving the pairs of commas leaves an empty string in its place.
             roots = token[1:-1].replace(",,", ",").split(",")
             chain.memories[len(chain.words) - 1] = [root or "," for root in roots]
         elif len(chain.words) == most_words:

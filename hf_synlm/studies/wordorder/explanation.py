@@ -25,6 +25,8 @@ from hf_synlm.studies.wordorder.word_table import END_WORD
 from hf_synlm.studies.wordorder.words import KeptWords
 from hf_synlm.typology.scores import Targets
 
+# A word is grouped by its part of speech, its parent's label, its depth in the tree, its position
+# in the sentence, or the sentence's length.
 Grouping = Literal["category", "parent", "depth", "position", "length"]
 # The two corpora of one comparison. Differences are the second minus the first.
 Pair = tuple[Place, Place]
@@ -124,20 +126,21 @@ def _of_switch(
     switch = _switch_named(orders, switch_name)
     first, second = _two_values(switch, typed_values)
     title = f"{switch.name}={second} minus {switch.name}={first}"
+    # A language is an order and a comp. Its setting maps the name of every switch to a value.
     settings = {
         language: orders.setting(*language) for language in product(orders.names, orders.variants)
     }
     language_of = {tuple(setting.items()): language for language, setting in settings.items()}
-    languages = []
+    language_pairs = []
     for items, language in language_of.items():
         setting = dict(items)
         if setting[switch.name] == first:
             setting[switch.name] = second
-            languages.append((language, language_of[tuple(setting.items())]))
-    pairs = _stored_pairs(kept, model, languages)
+            language_pairs.append((language, language_of[tuple(setting.items())]))
+    pairs = _stored_pairs(kept, model, language_pairs)
     if not pairs and switch.in_name:  # the switch is part of the orders' names
-        of_orders = {(one, other) for (one, _), (other, _) in languages}
-        pairs = _following_pairs(kept, model, of_orders, title)
+        of_orders = {(one, other) for (one, _), (other, _) in language_pairs}
+        pairs = _default_comp_pairs(kept, model, of_orders, title)
     return _contrast(kept, model, by, pairs, title)
 
 
@@ -168,10 +171,13 @@ def _stored_pairs(
     return [pair for pair in pairs if stored.issuperset(pair)]
 
 
-def _following_pairs(
+def _default_comp_pairs(
     kept: KeptWords, model: str, of_orders: Set[tuple[str, str]], title: str
 ) -> list[Pair]:
-    """Pair orders that share no comp, each with the comp that `--comp follows` gives it."""
+    """Pair orders that share no comp, each with its own default comp.
+
+    A run with `--comp follows` has only those: the comp copies one of the order's other switches.
+    """
     orders = kept.run.orders
     comps = {order: orders.variant(None, order) for order in orders.names}
     languages = [
@@ -205,14 +211,15 @@ def between_orders(kept: KeptWords, model: str, by: str, first: str, second: str
     pairs = [(one, other) for one, other in product(ones, others) if _are_comparable(one, other)]
     paired = {place for pair in pairs for place in pair}
     if not pairs:
-        pairs = _following_pairs(kept, model, {(first, second)}, title)
+        pairs = _default_comp_pairs(kept, model, {(first, second)}, title)
     elif len(paired) < len({*ones, *others}):
         note(f"{model}: the folds and comps that only one of {first} and {second} has are left out")
     return _contrast(kept, model, by, pairs, title)
 
 
 def _are_comparable(one: Place, other: Place) -> bool:
-    """Return whether two corpora share their fold and comp. `attested` goes with any comp."""
+    """Return whether two corpora share their fold and comp."""
+    # A treebank's own order has no comp, which is written NO_VARIANT, and so goes with any.
     comps_agree = one.comp == other.comp or NO_VARIANT in (one.comp, other.comp)
     return one.fold == other.fold and comps_agree
 
@@ -246,18 +253,20 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
     Once the spread of the orders' bits is taken as given, a correlation is a weighted sum of those
     bits. Each order's bits are a sum over the groups, and so the score is one too.
     """
-    # The scores average over any switch that the votes lack, so several orders may count as one.
+    # The votes say which orders real languages have. Scores average over any switch that they lack,
+    # so `scored_as` may map several of the run's orders to one of `orders`.
     orders, votes, scored_as = kept.run.votes.on_known_switches(kept.run.orders)
     targets = Targets.of(orders, votes)
     if metric not in _CORRELATIONS or metric not in targets.values:
         why = targets.omitted.get(metric, f"choose from {', '.join(_CORRELATIONS)}")
         raise InputError(f"the score {metric} cannot be split: {why}")
-    if kept.run.unit == "paper":
+    if kept.run.unit == "paper":  # the run's own scores compare perplexities
         note(
             "only a score of bits per sentence can be split, so the parts do not add up to this "
             "run's own score, which is in the paper's unit"
         )
     # The correlation is computed within each block of orders. Only `local` has several blocks.
+    # Both arrays come as [1, orders].
     [target] = targets.values[metric]
     [blocks] = targets.groups(metric)
     whole_folds = _whole_folds(kept, model)
@@ -279,7 +288,7 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
         if _has_constant_block(bits, blocks[is_scored]):
             cause = f"{model} gives the same cost to all the orders that it compares in fold {fold}"
             raise InputError(f"the score {metric} cannot be split: {cause}")
-        block_count = blocks.max() + 1
+        block_count = blocks.max() + 1  # the score is the mean over the blocks
         weights = _score_weights(bits, target[is_scored], blocks[is_scored]) / block_count
         weighted = (total * weight for total, weight in zip(totals, weights, strict=True))
         shares = _mean(weighted) * len(totals)  # their sum
@@ -318,6 +327,8 @@ def _has_constant_block(bits: Floats, blocks: Ints) -> bool:
 def _score_weights(bits: Floats, target: Floats, blocks: Ints) -> Floats:
     """Return weights that turn a block's bits into -100 times Pearson's r with the target.
 
+    That is how a score is defined: it is positive if orders with a higher target cost less.
+
     Args:
         bits: [orders] each order's cost.
         target: [orders] what the costs are correlated with, such as each order's frequency.
@@ -329,34 +340,39 @@ def _score_weights(bits: Floats, target: Floats, blocks: Ints) -> Floats:
     weights = np.zeros(len(bits))
     for block in np.unique(blocks):
         inside = blocks == block
-        common = target[inside] - target[inside].mean()
-        cost = bits[inside] - bits[inside].mean()
-        weights[inside] = -100 * common / np.sqrt((common @ common) * (cost @ cost))
+        centred_target = target[inside] - target[inside].mean()
+        centred_bits = bits[inside] - bits[inside].mean()
+        spread = np.sqrt((centred_target @ centred_target) * (centred_bits @ centred_bits))
+        weights[inside] = -100 * centred_target / spread
     return weights
 
 
 def _labelled(kept: KeptWords, model: str) -> str:
+    """Return the model's name, with a mark if a word's bits depend on later words too."""
     return f"{model} (looks ahead)" if kept.looks_ahead(model) else model
 
 
 def _with_excess(name: str, parts: pd.DataFrame) -> pd.DataFrame:
     """Return the model's parts under `name`, the true grammar's, and the excess over those."""
     whole, oracle = parts["bits"], parts["oracle"]
-    if oracle.isna().any():  # there is no true grammar, though a group that was filled in has 0
+    # Without a true grammar the oracle is NaN, but aligning frames may have put 0 in some groups.
+    if oracle.isna().any():
         oracle = oracle * np.nan
     return pd.DataFrame({name: whole, f"oracle_{name}": oracle, f"excess_{name}": whole - oracle})
 
 
 def _totals(kept: KeptWords, model: str, place: Place, by: str) -> pd.DataFrame:
     """Return each group's `words` in one corpus, and its `bits` and `oracle` per test sentence."""
+    # The table has a row for each word, and one for each sentence's end. Its ids start from 1.
+    # `token_id` counts within a sentence, and `word_id` through the whole corpus.
     column = {"position": "token_id", "length": "word_id"}.get(by, by)
     rows = kept.read(model, place, [column, "sentence_id", "oracle"])
     sentences = rows["sentence_id"].to_numpy()
     is_end = np.append(np.diff(sentences) > 0, True)
     values = rows[column]
     if by == "length":
-        # Word ids run through the whole corpus, so those of two ends give a sentence's length. They
-        # count dropped words too, so a sentence is in the same group in every language.
+        # The word ids of two ends give a sentence's length. They also count the words that a switch
+        # drops from this language, so a sentence is in the same group in every language.
         lengths = np.diff(values.to_numpy()[is_end], prepend=0) - 1
         values = _range_starts(lengths[sentences - 1])
     elif by not in _BY_LABEL:
