@@ -6,6 +6,9 @@ string is possible and that the bad one is not.
 
 Short sentences recur in a grammar's samples, so a held-out tree is not enough: a pair is used only
 if its good string is not in the training set. The bad one is in no sample of the language.
+
+A study may withhold a construction from training. It then trains on the fold twice: without the
+construction, and as a control that loses as many sentences at random.
 """
 
 from collections import defaultdict
@@ -46,9 +49,9 @@ class MinimalPairs:
 
     Attributes:
         conditions: Each pair's kind, such as `agreement 3-4` or `switch VP`. Where a construction
-            is withheld, `withheld` or `other` follows, by the tree of the good sentence.
-        sentences: The good tree of each pair and then the bad tree of each, with short labels and
-            no preterminals.
+            is withheld, `withheld` follows if the good tree has it, and `other` if not.
+        sentences: The good tree of each pair and then the bad tree of each. As in training,
+            labels are cut short, such as NP for NP_S, and there are no preterminals.
         counts: The number of pairs of each kind. It is 0 for a kind whose held-out sentences all
             stand in the training set too.
     """
@@ -101,7 +104,7 @@ def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
     """Make up to `count` pairs for agreement at each distance, and for each switch.
 
     No good string stands in the corpus's training set, or twice among the pairs of one kind.
-    Where a construction is withheld, its fold and its control get the same pairs.
+    Where a construction is withheld, both trainings get the same pairs.
 
     Raises:
         InputError: If the corpus has no true grammar.
@@ -112,12 +115,12 @@ def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
         raise InputError(f"minimal pairs need a true grammar to judge them, which {name} lacks")
     oracle = Oracle(grammar)
     held_out = _held_out(_whole(corpus.fold)).trees
-    good = corpus.reorder(held_out)
+    good = corpus.reorder(held_out)  # from the order of the grammar's file to the corpus's
     good_sentences = good.sentences_over(grammar.words)
     trained_on = {words.tobytes() for words in _trained_on(corpus).sentences_over(grammar.words)}
 
     def first_pairs(kind: _Kind, rows: Ints, most: int) -> Ints:
-        """Return the first rows whose good string the oracle accepts, and whose bad one not."""
+        """Return up to `most` rows whose good string is possible, and whose bad one is not."""
         found: list[int] = []
         step = _CANDIDATES_PER_PAIR * max(most, _FEWEST_AT_ONCE)
         for start in range(0, len(rows), step):
@@ -207,10 +210,10 @@ def _split_by_pattern(kinds: Iterator[_Kind], fold: Fold) -> Iterator[_Kind]:
     if not isinstance(fold, WithheldFold):
         yield from kinds
         return
-    is_match = fold.is_match[_held_out(fold.whole).rows]
+    has_construction = fold.is_match[_held_out(fold.whole).rows]
     for name, rows, spoil in kinds:
-        yield _Kind(f"{name} {WITHHELD}", rows[is_match[rows]], spoil)
-        yield _Kind(f"{name} {OTHER}", rows[~is_match[rows]], spoil)
+        yield _Kind(f"{name} {WITHHELD}", rows[has_construction[rows]], spoil)
+        yield _Kind(f"{name} {OTHER}", rows[~has_construction[rows]], spoil)
 
 
 def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
@@ -246,7 +249,11 @@ def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
 
 
 def _other_order(switch: Switch, value: str) -> str | None:
-    """Return the next fixed value that keeps the same words, in an order that `value` never has."""
+    """Return the next fixed value that keeps the same words, in an order that `value` never has.
+
+    A switch's value is either one fixed order, or a mixture, which chooses among such orders at
+    random. A fixed order may drop some roles, such as the subject, along with their words.
+    """
     parts = switch.mixture(value)
     dropped = {switch.dropped_roles(part) for part in parts}
     place = switch.values.index(value)
@@ -271,7 +278,8 @@ class _SiteFinder:
     """Finds agreement by the numbers at the ends of a grammar's labels, as in NP_S and VP_S.
 
     Here "number" is grammatical number, singular or plural. A tag is the node just above a word.
-    A node's size counts the nodes of its subtree, so that of a tag is 2.
+    A node's size counts the nodes of its subtree, so that of a tag is 2. The grammar's `agreement`
+    lists the two endings in `numbers`, and in `subjects` how the tag of a subject may begin.
     """
 
     def __init__(self, trees: Forest, grammar: Grammar) -> None:
@@ -332,6 +340,7 @@ class _SiteFinder:
             waiting += [child for child in children if self._number(child) == self._number(phrase)]
 
     def _phrases_under(self, node: int) -> list[int]:
+        """Return a node's children that are not words. A tag counts as a phrase."""
         return [child for child in self._trees.children(node) if self._trees.symbols[child] >= 0]
 
     def _can_be_subject(self, tag: int) -> bool:
@@ -345,7 +354,7 @@ class _SiteFinder:
 
 
 def _other_forms(grammar: Grammar) -> dict[tuple[int, int], int]:
-    """Map each category and word to the same word in the other number.
+    """Map the ids of each tag and word to the id of the same word in the other number.
 
     A grammar does not link the two forms, so the n-th word of Verb_S is paired with the n-th of
     Verb_P.
@@ -357,12 +366,12 @@ def _other_forms(grammar: Grammar) -> dict[tuple[int, int], int]:
             members[rule.left].append(index[rule.right[0].text])
     numbers = grammar.agreement.numbers
     forms = {}
-    for category, words in members.items():
-        stem, _, number = category.rpartition("_")
+    for tag, words in members.items():
+        stem, _, number = tag.rpartition("_")
         if number in numbers:
             other_number = numbers[1] if number == numbers[0] else numbers[0]
             others = members.get(f"{stem}_{other_number}", [])
-            symbol = grammar.nonterminals.index(category)
+            symbol = grammar.nonterminals.index(tag)
             for word, other in zip(words, others, strict=False):
                 forms[symbol, word] = other
     return forms

@@ -41,7 +41,8 @@ class ModelScores(NamedTuple):
         name: The model's name.
         commit: Its commit, if it came from the Hub.
         sentences: The scores.
-        looks_ahead: Whether a guide has let the search see later words.
+        looks_ahead: Whether `--guide` was given. Its trees are of whole sentences, so a word's
+            score may then depend on later words.
     """
 
     name: str
@@ -118,28 +119,31 @@ def surprisal_table(
         left_out: The names of columns to leave out, the input's or new ones.
     """
     table = stimuli.table
+    # Every sentence takes its cells from the same columns, so the first one shows them all.
     text_columns = {cell.column for cell in stimuli.cells[0]}
-    varying = varying_columns(table, [[cell.row for cell in cells] for cells in stimuli.cells])
+    rows_of_sentences = [[cell.row for cell in cells] for cells in stimuli.cells]
+    varying = varying_columns(table, rows_of_sentences)  # those that change within a sentence
     kept = [place for place, name in enumerate(table.header) if name not in left_out]
-    constants = _constants(models)
+    constants = _constants(models)  # every model has the same columns here
     added = [name for name in _new_columns(models, constants[0], by) if name not in left_out]
     if by == "sentence":
         kept = [place for place in kept if place not in varying]
         if varying - text_columns:
             names = some(map(table.title, sorted(varying - text_columns)))
             note(f"{names}: left out, as a sentence's rows differ there")
+        # If no one cell holds the whole sentence, a new column does.
         if len(text_columns) > 1 or varying & text_columns:
             added.insert(added.index("sentence_id") + 1, "sentence")
-    elif len(text_columns) > 1:
+    elif len(text_columns) > 1:  # `region` names the column that a row's text came from
         added.insert(added.index("sentence_id") + 1, "region")
 
-    # A sentence's end belongs to no one row, so it shows only the cells that all its rows share.
     given = {place: table.values(place) for place in kept}
     rows = []
     sources = []
     for model, of_model in zip(models, constants, strict=True):
         for cell, values in _scored_rows(stimuli, model, by):
             values |= of_model
+            # A sentence's end belongs to no one row, so it shows only what all its rows share.
             blank = varying if cell.column == _NO_COLUMN else ()
             own = [None if place in blank else given[place][cell.row] for place in kept]
             rows.append(own + [values.get(name) for name in added])
@@ -153,6 +157,7 @@ def surprisal_table(
 def _constants(models: Sequence[ModelScores]) -> list[dict[str, Any]]:
     """Return, for each model, the columns that have one value in all its rows."""
     names = distinct_names([model.name for model in models])
+    # The commit is shown only if the user chose a revision, as in NAME@REVISION.
     has_revisions = any(model.commit and "@" in model.name for model in models)
     constants = []
     for name, model in zip(names, models, strict=True):
@@ -169,12 +174,13 @@ def _new_columns(models: Sequence[ModelScores], constants: Collection[str], by: 
     """Return the names of the columns that any of the models adds."""
     scores = []
     for model in models:
-        first = next(sentence for sentence in model.sentences if sentence.values)
-        scores += list(first.values)
+        first_nonempty = next(sentence for sentence in model.sentences if sentence.values)
+        scores += list(first_nonempty.values)
     last = []
     if by == "sentence":
         if "surprisal" in scores:  # a masked model scores no end
             scores.insert(scores.index("surprisal") + 1, "end_surprisal")
+        # SLOR is the syntactic log-odds ratio, which `--unigram` asks for.
         has_slor = any(
             sentence.slor is not None for model in models for sentence in model.sentences
         )
@@ -254,7 +260,8 @@ def _word_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
 
 def _token_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
     cell_of_words = _cell_of_words(sentence)
-    tokens = zip(sentence.names, sentence.spans, sentence.words, strict=True)
+    word_of_tokens = sentence.words  # the place of each token's word, from 0
+    tokens = zip(sentence.names, sentence.spans, word_of_tokens, strict=True)
     units = []
     for name, (start, end), word in tokens:
         is_in_word = word < len(cell_of_words)  # the last actions of a tree follow every word
@@ -309,7 +316,8 @@ def _sentence_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredR
         "slor": sentence.slor,
     }
     for name, scores in sentence.values.items():
-        values[name] = float(np.nansum(scores))
+        values[name] = float(np.nansum(scores))  # NaN is no score, as for a masked model's end
+    # If part of the search's gap is unknown, a sum of the rest would understate it.
     if np.isnan(sentence.values.get(SEARCH_GAP, 0)).any():
         values[SEARCH_GAP] = None
     if "surprisal" in sentence.values:

@@ -1,9 +1,9 @@
 """Batched matrix products, each sent to the library that is fastest for it.
 
-On one CPU thread, narrow products go to our own kernels in `tiles`, and on AMD processors large
-ones go to NumPy. PyTorch's x86 builds call MKL, which is slower than NumPy's OpenBLAS on AMD
-processors, and faster on Intel's. With several threads, the two libraries' pools would compete for
-the cores.
+On one CPU thread, products with many rows and few columns go to our own kernels in `tiles`, and on
+AMD processors large ones go to NumPy. PyTorch's x86 builds call MKL, which is slower than NumPy's
+OpenBLAS on AMD processors, and faster on Intel's. With several threads, the two libraries' pools
+would compete for the cores.
 """
 
 from functools import cache
@@ -83,11 +83,13 @@ class _TiledProduct(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         left, right = ctx.saved_tensors
         gradient = gradient.contiguous()
+        # As in `_NumpyProduct`, the gradient of `right` is laid out as a transposed weight.
         return _tiled(gradient, right.mT), _tiled(gradient.mT, left).mT
 
 
 def _tiled(left: Tensor, right: Tensor) -> Tensor:
     result = left.new_empty(*left.shape[:2], right.shape[2])
-    for arrays in zip(result.numpy(), left.detach().numpy(), packed(right), strict=True):
+    contiguous_right = packed(right)
+    for arrays in zip(result.numpy(), left.detach().numpy(), contiguous_right, strict=True):
         multiply(*arrays, False)  # False: replace the empty result, and do not add to it
     return result

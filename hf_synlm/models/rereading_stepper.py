@@ -12,7 +12,7 @@ from torch import Tensor
 from hf_synlm.arrays import Ints
 from hf_synlm.data.subwords import END
 from hf_synlm.models.configs import context_size
-from hf_synlm.search.stepper import padded_to
+from hf_synlm.search.stepper import NO_STATE, padded_to
 from hf_synlm.search.tensor_stepper import TensorStepper
 
 _TOKENS_AT_ONCE = 8_192
@@ -38,7 +38,8 @@ def window_starts(lengths: Ints, size: int | None) -> Ints:
 class RereadingStepper(TensorStepper):
     """A stepper for any causal language `model`, which needs no cache.
 
-    A state stores only its last token. Following the states' parents gives the whole prefix.
+    A state is a number that stands for a prefix. Only its last token is stored, and `pool` has its
+    parent, the state before that token. Following the parents gives the whole prefix.
     """
 
     def __init__(self, model: Any) -> None:
@@ -50,6 +51,7 @@ class RereadingStepper(TensorStepper):
         self.tokens = np.array([END])  # by state; the first state has read the start token, `END`
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        """Return each state's child after its token. Old states not `in_use` may be freed."""
         new = self.push(states, in_use)
         self.tokens = padded_to(self.tokens, len(self.pool))
         self.tokens[new] = tokens
@@ -57,8 +59,9 @@ class RereadingStepper(TensorStepper):
 
     @torch.no_grad()
     def logits(self, states: Ints) -> Tensor:
+        # [states, longest prefix] Each row has a state, its parent and so on, and then `NO_STATE`.
         chains = self.pool.chains(states)
-        lengths = (chains >= 0).sum(1)
+        lengths = (chains != NO_STATE).sum(1)
         lengths -= window_starts(lengths, context_size(self.model.config))
         parts, order = [], []
         # Prefixes of one length need no padding, which not every model can ignore.
@@ -69,6 +72,7 @@ class RereadingStepper(TensorStepper):
             for inputs in prefixes.split(1 + _TOKENS_AT_ONCE // length):
                 mask = torch.ones_like(inputs)
                 output = self.model(input_ids=inputs, attention_mask=mask, use_cache=False)
-                parts.append(output.logits[:, -1].clone())
+                parts.append(output.logits[:, -1].clone())  # a view would keep all the logits
             order.append(rows)
-        return torch.cat(parts)[self.indices(np.concatenate(order).argsort())]
+        place_of_states = np.concatenate(order).argsort()  # undoes the grouping by length
+        return torch.cat(parts)[self.indices(place_of_states)]

@@ -26,6 +26,7 @@ _USUAL_COLUMNS = (
     ("grammatical", "ungrammatical"),
     ("acceptable", "unacceptable"),
 )
+# Where a pair is two rows, one column has the sentence, and another may say whether it is good.
 _SENTENCE_COLUMNS = ("sentence", "text")
 _LABEL_COLUMNS = ("label", "grammatical", "acceptable", "grammaticality", "acceptability")
 # CLiMP numbers its columns: the phenomenon, the paradigm, the sentence and the label.
@@ -40,6 +41,8 @@ _PARADIGM_COLUMN = "uid"  # BLiMP names each pair's suite here
 @dataclass(frozen=True)
 class PairLayout:
     """What the user said about a table of pairs.
+
+    The methods take `names`, the table's headers as `column_name` spells them.
 
     Attributes:
         good: The column of good sentences, where a pair is one row.
@@ -205,8 +208,12 @@ def _conditions(table: Table, label_column: str) -> list[str]:
 
 
 def _sentences(table: Table, column: str, prefix: str | None) -> list[dict[int, str]]:
-    """Return each row's sentence, with its prefix, as the one region of a condition."""
+    """Return each row's sentence, with its prefix, as `{1: sentence}`.
+
+    A suite holds a sentence as numbered regions, and that of a pair has only one.
+    """
     name = table.title(column)
+    # `stimuli` gives the cells as text, and `values` with their own types, which JSON may have.
     cells = [cell.strip() for cell in table.stimuli(column)]
     prefixes = _prefixes(table, prefix, cells)
     sentences = []
@@ -242,4 +249,5 @@ def _suite_names(table: Table, group: str | None, default_name: str) -> list[str
     if not group and not any(table.texts(_PARADIGM_COLUMN)):
         return [default_name] * len(table)
     groups = group_rows(table, [table.find(group or _PARADIGM_COLUMN)])
-    return [groups.names[code][0] for code in groups.codes]
+    name_of_group = [name for (name,) in groups.names]  # one column makes the groups
+    return [name_of_group[number] for number in groups.codes]

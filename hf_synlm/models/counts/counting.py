@@ -3,6 +3,8 @@
 The window of tokens that starts at each position is packed into the bits of one or more integers.
 Once the windows are sorted, they list the trie's nodes in order, so counting reads memory from end
 to end. A hash table would instead miss the processor's cache at every token.
+
+An index is cast to an unsigned integer to spare Numba's check for negative indices.
 """
 
 import math
@@ -35,7 +37,7 @@ def count_ngrams(sentences: Sequences, longest: int) -> tuple[Trie, Ints]:
     if len(windows) == 1:
         windows.sort()
     else:
-        windows = windows.take(np.lexsort(windows[::-1]), axis=1)
+        windows = windows.take(np.lexsort(windows[::-1]), axis=1)  # its last row sorts first
     repeats = _merge_repeats(windows)
     key, counts = _nodes(windows, repeats, bits, per_integer, longest)
     return Trie.of(key), counts
@@ -69,9 +71,10 @@ def _windows(tokens: Ints, offsets: Ints, bits: int, per_integer: int, integers:
 @compiled
 def _merge_repeats(windows: Ints) -> Ints:
     """Move the distinct ones of the sorted windows to the front, and return their counts."""
+    # The copies of distinct window i stood from `ends[i]` up to `ends[i + 1]`.
     ends = np.empty(windows.shape[1] + 1, np.int32)
     distinct = 0
-    differs = np.zeros(windows.shape[1], np.bool_)
+    differs = np.zeros(windows.shape[1], np.bool_)  # from the next window
     differs[-1] = True
     for part in range(len(windows)):
         codes = windows[part]
@@ -96,15 +99,14 @@ def _nodes(
     """Return the key and the count of each node of the trie, from the distinct sorted windows.
 
     Nodes are made one level at a time. `context` holds each window's node at the level before.
-    A key has a node's context above its last token. The casts to unsigned integers spare Numba's
-    check for negative indices.
+    A key has a node's last token in its lowest `TOKEN_BITS` bits, and that context in the rest.
     """
     most_nodes = len(repeats) * longest + 1
     key = np.empty(most_nodes, np.int64)
     counts = np.empty(most_nodes, np.int32)
     context = np.zeros(len(repeats), np.int32)
     node, last, count = 0, -1, 0
-    key[0], counts[0] = last, count
+    key[0], counts[0] = last, count  # the root, which is the empty n-gram
     for level in range(longest):
         codes = windows[level // per_integer]
         shift = bits * (per_integer - 1 - level % per_integer)

@@ -62,9 +62,13 @@ class Scoring(NamedTuple):
 class ReadingStudy(Study[ReadingSettings]):
     """The study of how well models and columns predict reading times.
 
-    A result has a model's value for each word, under the key that `Predictor.key` gives. A column's
-    result is empty, since its values are in the stored table. So is the result of a measure that a
-    model cannot give, so that the model is not loaded for it again.
+    A `Predictor` is a column of the table, or one measure of a model with one context. Its `source`
+    names that column or model. Its result is stored under `key()` for the fitted table, and under
+    `key(words)` for the words of the stimuli.
+
+    A result has a model's value for each word. A column's result is empty, since its values are in
+    the stored table. So is the result of a measure that a model cannot give, so that the model is
+    not loaded for it again.
 
     Args:
         config: The command's settings.
@@ -92,12 +96,14 @@ class ReadingStudy(Study[ReadingSettings]):
                     self._wanted.append(predictor)
         scored = list(dict.fromkeys(predictor.source for predictor in self._wanted))
         all_models = {*scored, *(predictor.source for predictor in of_stored_models)}
-        clashing = words.predictors.keys() & all_models
+        self._columns = list(words.predictors)  # the table's columns that are predictors
+        clashing = set(self._columns) & all_models
         if clashing:
             raise InputError(f"{min(clashing)} names both a column and a model; rename the column")
 
+        # A folder refuses a change of its fixed settings. No predictor has settings of its own.
         self.fixed_settings = {"words_digest": words.digest} | self.fixed_settings
-        self.model_settings = {name: {} for name in [*words.predictors, *scored]}
+        self.model_settings = {name: {} for name in [*self._columns, *scored]}
         self._plugins = [Plugin.named(name) for name in config.plugins or ()]
         class_versions = self._load_plugins()
         self._versions = {model: _version_of(model, folder, class_versions) for model in scored}
@@ -115,7 +121,6 @@ class ReadingStudy(Study[ReadingSettings]):
                 if values is not None and predictor.source not in scored:
                     self._known[predictor.name] = values
         self._require_fittable({})
-        self._columns = list(words.predictors)
         if not self._wanted:
             # The results are made from the stored copy, and a large table need not be held twice.
             del self.trials, self._known
@@ -125,10 +130,10 @@ class ReadingStudy(Study[ReadingSettings]):
         return self._versions.get(model, _VERSION)
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
-        """Give the missing work. One process does it all, since a model may fill the memory."""
+        """Give the missing work, placed `whole`: in one process, as a model may fill the memory."""
         columns = [(name,) for name in self._columns if not is_done((name,))]
         if columns:
-            yield Job(tuple(columns), None, "columns", placement="whole")
+            yield Job(tuple(columns), task=None, kind="columns", placement="whole")
         # One pass of a model gives all its measures.
         by_pass = defaultdict(list)
         for predictor in self._wanted:
@@ -215,7 +220,7 @@ class ReadingStudy(Study[ReadingSettings]):
         columns = [predictor.source for predictor in stored if predictor.measure is None]
         # Whether any model, new or stored, reads the words.
         is_scored = bool(self.models) or len(columns) < len(stored)
-        with self.reading("table"):
+        with self.reading("table"):  # keeps the warnings under this name, for the report
             if config.table is None:
                 table = _stored_table(stored_trials(folder), folder.path / TABLE_FILE)
             else:
@@ -248,7 +253,8 @@ class ReadingStudy(Study[ReadingSettings]):
         stored = folder.description.get("code_versions", {})
         changed = [name for name, now in self._versions.items() if stored.get(name, now) != now]
         if changed:
-            said = folder.description["notes"].get("jobs", [])
+            said = folder.description["notes"].get("jobs", [])  # the notes of earlier scoring
+            # The spaces make a model's name match only as a whole word.
             self.notes["jobs"] = [
                 text for text in said if not any(f" {model} " in f" {text}" for model in changed)
             ]
@@ -267,12 +273,14 @@ class ReadingStudy(Study[ReadingSettings]):
             )
             regression.require_informative(list(new or predictors))
             if self.stimuli is not None:
-                regression.predicted(self.stimuli, None, None)  # refuses an unknown level
+                # The baseline alone refuses a factor's level that the fitted table lacks.
+                regression.predicted(self.stimuli, name=None, values=None)
 
     def _possible_measures(self, task: Scoring, model: LanguageModel) -> list[str]:
         """Return the task's measures, without those that this model cannot give.
 
-        A command's only model is asked for them all, so that scoring refuses what it lacks.
+        A command's only model is asked for them all, so that scoring refuses what it lacks. That
+        does not hold for a task that scores only the stimuli, whose model may be a stored one.
         """
         if model.quantity != "surprisal":
             cause = "is a masked model, which sees words that a reader has not reached"
@@ -338,5 +346,5 @@ def _version_of(model: str, folder: RunFolder, class_versions: dict[str, str]) -
     for file in [path] if path.is_file() else model_files(path):
         with file.open("rb") as content:
             digest.update(hashlib.file_digest(content, "sha256").digest())
-    version = _VERSION if path.is_file() else _CHECKPOINT_VERSION
+    version = _VERSION if path.is_file() else _CHECKPOINT_VERSION  # a single file is ARPA
     return f"{version}-{digest.hexdigest()[:12]}"

@@ -24,7 +24,8 @@ def pairs_section(run: WordOrderRun, pairs: pd.DataFrame) -> Section:
 
     Args:
         run: The run.
-        pairs: The rows of pairs.csv that are scored, with each replicate as a fold.
+        pairs: A row for each trained model and `condition`, with its number of `pairs` and how many
+            were `correct`. Where several studies are pooled, `fold` also names the study.
     """
     text = (
         "The tables show how often, in percent, a model gives the grammatical sentence of a pair "
@@ -55,16 +56,16 @@ def too_few_pairs(run: WordOrderRun) -> Iterator[str]:
     if "pairs" not in run.frames:
         return
     pairs = run.frames["pairs"]
-    wanted = pairs["model"].map(lambda model: run.model_settings[model]["pairs"])
-    for count, rows in pairs.groupby(wanted):
-        counts = rows.groupby("condition")["pairs"].agg(list)
-        warning = shortage(counts.to_dict(), int(count))
+    asked_for = pairs["model"].map(lambda model: run.model_settings[model]["pairs"])  # by --pairs
+    for wanted, rows in pairs.groupby(asked_for):
+        found = rows.groupby("condition")["pairs"].agg(list)
+        warning = shortage(found.to_dict(), int(wanted))
         if warning:
             yield warning
 
 
 def _accuracy(pairs: pd.DataFrame, keys: list[str]) -> pd.Series:
-    """Return the percent correct in each group. A diverged run that is kept makes it NaN."""
+    """Return the percent correct in each group, or NaN if a model in it gave NaN costs."""
     groups = pairs.groupby(keys, sort=False)
     correct = groups["correct"].agg(lambda counts: counts.sum(skipna=False))
     return 100 * correct / groups["pairs"].sum()
@@ -78,7 +79,7 @@ def _grid(values: pd.Series, kind: str) -> pd.DataFrame:
     grid = model_grid(values.reset_index(name="value"), "condition", "value")
     grid = grid.filter(regex=f"^{kind} ")
     if kind == "agreement":
-        grid = grid.sort_index(axis=1)
+        grid = grid.sort_index(axis=1)  # by distance; switches stay in the grammar's order
     return grid.rename(columns=lambda name: name.removeprefix(f"{kind} "))
 
 
@@ -88,7 +89,8 @@ def _given_trees(run: WordOrderRun, models: list[str]) -> str:
     actions = tuple(f"-{suffix}" for suffix in Architecture.actions if suffix)
     helped = []
     for model in models:
-        # A beam search is shown the true trees too, unless its `guide` was turned off.
+        # A -joint or -marginal model is scored on given trees. The other models of actions use a
+        # beam search, which is shown the true trees too, unless its `guide` was turned off.
         searches_unaided = run.model_settings[model].get("guide") is False
         if model.endswith((JOINT, MARGINAL)) or (model.endswith(actions) and not searches_unaided):
             helped.append(model)
