@@ -317,7 +317,7 @@ def _sentence_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredR
     }
     for name, scores in sentence.values.items():
         values[name] = float(np.nansum(scores))  # NaN is no score, as for a masked model's end
-    # If part of the search's gap is unknown, a sum of the rest would understate it.
+    # If the search's gap is unknown for any word, it is unknown for the sentence.
     if np.isnan(sentence.values.get(SEARCH_GAP, 0)).any():
         values[SEARCH_GAP] = None
     if "surprisal" in sentence.values:
