@@ -158,3 +158,9 @@ def test_a_terminal_shows_each_warning_of_score_once(flags, synlm, write, tmp_pa
         patch.setattr(sys, "stderr", terminal)
         synlm("score", path, *flags)
     assert (tmp_path / "terminal").read_text("utf-8").count("LLLLLL") == 1
+
+
+def test_latex_has_a_true_minus_sign_at_the_start_of_an_interval():
+    table = TextTable(["model", "interval"], [["gpt-2", "[-1.5, -0.5] (-2)"]], "")
+    assert "gpt-2" in table.latex("")
+    assert "{[}$-$1.5, $-$0.5{]} ($-$2)" in table.latex("")

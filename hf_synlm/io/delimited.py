@@ -78,6 +78,7 @@ class _Body:
     path: str | Path
     text: str
     first_line: int
+    has_header: bool = True
 
     def lines(self) -> Iterator[str]:
         every_line = (match[0] for match in _LINE.finditer(self.text))
@@ -145,7 +146,7 @@ def records_without_header(path: str | Path, text: str) -> Records:
     text, comments = _COMMENT.subn("", text)
     if comments:
         note_at(path, None, f"lines that start with # were skipped as comments ({comments:,})")
-    body = _Body(path, text, 1)
+    body = _Body(path, text, 1, has_header=False)
     top = list(islice(filter(str.strip, body.lines()), LINES_ABOVE_HEADER))
     if not top:
         raise error_at(path, None, "there are no rows")
@@ -313,7 +314,7 @@ def _tsv_dialect(body: _Body, keeps_quotes: bool) -> _Dialect:
     A program that quotes cells also quotes the header, or else only the cells that need it.
     """
     quoted, as_text = _Dialect("\t"), _Dialect("\t", "text")
-    if _first_line_is_quoted(body) or '""' in body.text:
+    if _is_quoted_by_program(body) or '""' in body.text:
         return quoted
     if keeps_quotes:  # a program would have doubled a quote inside a cell
         return as_text
@@ -333,13 +334,13 @@ def _tsv_dialect(body: _Body, keeps_quotes: bool) -> _Dialect:
     return as_text
 
 
-def _first_line_is_quoted(body: _Body) -> bool:
-    """Say whether a TSV file's first line has a whole cell in quotes.
+def _is_quoted_by_program(body: _Body) -> bool:
+    """Say whether a TSV file has a whole cell in quotes in its header, or else in every row.
 
-    Other quotes do not count, since without a header that line may be a sentence that has some.
+    A single row proves nothing, since its cell may be a sentence that is direct speech.
     """
-    cells = next(body.lines()).rstrip().split("\t")
-    return any(map(_QUOTED_CELL.fullmatch, cells))
+    lines = islice(body.lines(), 1) if body.has_header else filter(str.strip, body.lines())
+    return all(any(map(_QUOTED_CELL.fullmatch, line.rstrip().split("\t"))) for line in lines)
 
 
 def _with_quotes_as_text(body: _Body, separator: str, width: int, line: int) -> _Dialect:
@@ -351,7 +352,7 @@ def _with_quotes_as_text(body: _Body, separator: str, width: int, line: int) -> 
     as_text = _Dialect(separator, "text")
     rows = (cells for _, cells in body.records(as_text))
     # A TSV file may have words in quotes. With other separators such a cell is surely quoted.
-    may_have_quoted_words = separator == "\t" and not _first_line_is_quoted(body)
+    may_have_quoted_words = separator == "\t" and not _is_quoted_by_program(body)
     has_open_quote = False
     for cells in rows:
         has_quoted_cell = any(map(_QUOTED_CELL.fullmatch, cells))

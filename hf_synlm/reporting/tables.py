@@ -90,7 +90,7 @@ class TextTable:
         """Return the table as a LaTeX tabular, with its `title` and caption as comments."""
         heading = f"% {_one_line(title)}\n" if title else ""
         table = self._formatted("latex_booktabs", _one_line).translate(_LATEX)
-        table = re.sub(r"(?<= )-(?=\d)", "$-$", table)  # a true minus sign
+        table = re.sub(r"(?:(?<=[ (])|(?<=\{\[\}))-(?=\d)", "$-$", table)  # a true minus sign
         return f"{heading}% Needs \\usepackage{{booktabs}}. {_one_line(self.caption)}\n{table}\n"
 
     def _formatted(self, style: str, escaped: Callable[[str], str]) -> str:

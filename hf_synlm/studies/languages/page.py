@@ -265,6 +265,7 @@ def _warnings(run: LanguagesRun) -> list[str]:
         if smallest_p >= SIGNIFICANT:
             grammars = counted(fewest, "random grammar")
             warnings.append(
-                f"With {grammars}, no p can be below {SIGNIFICANT}. That takes at least 20 of them."
+                f"A language with only {grammars} cannot get a p of its own below {SIGNIFICANT}. "
+                "That takes at least 20 of them."
             )
     return warnings
