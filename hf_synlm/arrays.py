@@ -24,7 +24,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 # Loading the first kernel takes a second, which a few stimuli should not have to wait for.
 # So arrays that are shorter than this are left to NumPy.
 WORTH_A_KERNEL = 10_000
-_SHORT_ROW = 4  # `_expand` copies this many items of every row, however short it is
+_SHORT_ROW = 4  # for speed, `_expand` copies this many items even of a shorter row
 
 
 def compiled(function: FunctionT, signature: str | None = None, **options: Any) -> FunctionT:
@@ -38,9 +38,11 @@ def compiled(function: FunctionT, signature: str | None = None, **options: Any) 
         signature: A Numba signature. If it is given, arguments are converted to these types.
         **options: Options of `numba.njit`.
     """
+    # Kernels release the GIL, divide by zero as NumPy does, and are never called from C.
     usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    # Without that wrapper for CPython, only other kernels can call the compiled code.
     kind = Subroutine if options.get("no_cpython_wrapper") else Kernel
-    kernel = kind(function, {}, usual | options)
+    kernel = kind(function, locals={}, targetoptions=usual | options)
     kernel.signature = signature
     return kernel
 
@@ -80,6 +82,7 @@ def select_rows(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
     """
     lengths = offsets[rows + 1] - offsets[rows]
     selected = offsets_of(lengths)
+    # An item's shift is where its row starts in all the data, less where it does among the chosen.
     shifts = np.repeat(offsets[rows] - selected[:-1], lengths)
     return shifts + np.arange(selected[-1]), selected
 
@@ -142,6 +145,7 @@ class Sequences:
         else:
             tokens = np.empty(len(self.tokens) + len(places), self.tokens.dtype)
             _insert(self.tokens, places, token, tokens)
+        # Sequence i now starts i places later, since each one before it has grown by one.
         return Sequences(tokens, self.offsets + np.arange(len(self.offsets)))
 
     def totals(self, values: Floats) -> Floats:
@@ -206,12 +210,12 @@ def _expand(
 def _insert(tokens: Ints, places: Ints, token: int, longer: Ints) -> None:
     """Do as `np.insert` for sorted places, at a fraction of its cost, and write into `longer`."""
     copied = 0
-    for count in range(len(places) + 1):
-        stop = places[count] if count < len(places) else len(tokens)
+    for inserted in range(len(places) + 1):  # the last round copies what follows the last place
+        stop = places[inserted] if inserted < len(places) else len(tokens)
         for position in range(copied, stop):
-            longer[np.uint64(position + count)] = tokens[np.uint64(position)]
-        if count < len(places):
-            longer[stop + count] = token
+            longer[np.uint64(position + inserted)] = tokens[np.uint64(position)]
+        if inserted < len(places):
+            longer[stop + inserted] = token
             copied = stop
 
 

@@ -14,12 +14,13 @@ from typing import Any
 
 import wrapt
 
+# The module of each dataset and metric, by the name under which users load it.
 DATASETS = {
     f"hf_synlm/{name}": f"hf_synlm.data.hub.{name}"
     for name in ("wordorder", "memory", "impossible")
 }
 METRICS = {"hf_synlm/typology": "hf_synlm.typology.metric"}
-# Each module registers its classes with the Auto classes as it loads.
+# The module of each `model_type` in config.json. It registers with the Auto classes as it loads.
 MODELS = {
     "synlm_ngram": "hf_synlm.models.ngram.modeling",
     "synlm_recurrent": "hf_synlm.models.recurrent.modeling",
@@ -63,7 +64,7 @@ def _patch_datasets(datasets: Any) -> None:
 
 def _patch_evaluate(evaluate: Any) -> None:
     def module(name: str, module_name: str) -> Any:
-        return evaluate.loading.ImportableModule(module_name, name)
+        return evaluate.loading.ImportableModule(module_name, name)  # the name serves as its hash
 
     wrapper = _lookup_wrapper(METRICS, module)
     wrapt.wrap_function_wrapper(evaluate.loading, "evaluation_module_factory", wrapper)
@@ -79,7 +80,9 @@ class _LazyConfigs(UserDict[str, Any]):
 
 
 def _patch_configs(configuration_auto: Any) -> None:
+    """Add our model types to `_extra_content`, where transformers keeps those not its own."""
     mapping = configuration_auto.CONFIG_MAPPING
+    # A class that is already registered replaces its None.
     mapping._extra_content = _LazyConfigs(dict.fromkeys(MODELS) | mapping._extra_content)
 
 
@@ -100,4 +103,5 @@ def _patch_model_classes(auto_factory: Any) -> None:
 
 
 def _patch_pipelines(pipelines: Any) -> None:
+    """Make the text-generation pipeline keep the space after a prompt, with our tokenizers."""
     import_module("hf_synlm.models.pipeline")  # the module registers its class as it loads

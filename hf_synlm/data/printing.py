@@ -1,4 +1,9 @@
-"""The lines that `synlm sample` prints: trees in some form, or perturbed text."""
+"""The lines that `synlm sample` prints: trees in some form, or perturbed text.
+
+A perturbation turns text into an impossible language, such as by shuffling each sentence. The three
+hop languages put a marker of number at or after each marked verb. A `Line` holds a sentence's words
+and those verbs.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -44,10 +49,11 @@ def tree_lines(
 def text_lines(files: CorpusFiles, perturbation: Perturbation) -> Iterator[Line]:
     """Stream the sentences of some `files`, not yet perturbed.
 
-    A hop `perturbation` puts a marker after each verb, so it needs CoNLL-U to find the verbs.
+    If the `perturbation` is a hop language, the files must be CoNLL-U, which shows the verbs.
     """
+    is_hop = perturbation.name in HOPS
     for file in files.paths:
-        for _, line in read_text_lines(file, streamed=True, needs_verbs=perturbation.name in HOPS):
+        for _starts_document, line in read_text_lines(file, streamed=True, needs_verbs=is_hop):
             yield line
 
 
@@ -77,10 +83,11 @@ def perturbed_text(
         kept = list(lines())  # a pipe cannot be read twice
         yield from perturbed_lines(kept, perturbation, count, seed, tokens)
     else:
-        # `list` leaves each word as one token.
+        # A spelling is a function that cuts words into tokens. `list` leaves each word whole.
         spelling = subword_spelling(lines()) if tokens == "subwords" else list
         yield from _joined(perturbation.applied(lines(), seed, spelling), count)
     if perturbation.name in HOPS and not verbs:
+        # `NO_VERBS` says which annotations the hop languages need.
         note_at(files.name, None, f"no sentence that was printed has a verb to mark: {NO_VERBS}")
 
 
@@ -96,7 +103,7 @@ def perturbed_lines(
 
 
 def _joined(sentences: Iterable[list[str] | None], count: int | None) -> Iterator[str]:
-    """Yield the first `count` sentences as strings. A sentence that is None was dropped."""
+    """Yield the first `count` sentences as strings. None is one that a hop language dropped."""
     dropped = 0
 
     def kept() -> Iterator[str]:

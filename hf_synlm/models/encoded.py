@@ -41,7 +41,7 @@ _BARE_END_PENALTY = 100
 class EncodedModel(WordModel):
     """A language model that reads the ids of an `Encoding`.
 
-    A family implements `sequence_scores`, and also `stepper` if its models can search for trees.
+    A subclass implements `sequence_scores`, and also `stepper` if its models can search for trees.
 
     Args:
         name: What messages and tables call the model.
@@ -50,7 +50,8 @@ class EncodedModel(WordModel):
 
     Attributes:
         is_parser: Whether it is made for plain text, and so searches even when trees are given.
-        unary_chain: The most nodes over one span that its search allows, or None for the default.
+        unary_chain: The most nested nodes over the same words that its search allows, or None for
+            the default.
     """
 
     is_parser = False
@@ -62,7 +63,7 @@ class EncodedModel(WordModel):
         self.name = name
         self.encoding = encoding
         # The strategy is `words` for a model of plain text, and for a parser its transition system.
-        # `LanguageModel` explains the abilities.
+        # A parser gives the measures `OF_BEAMS`, and `fragments` is reading any run of words.
         self.abilities = {"search", *OF_BEAMS} if encoding.strategy in SYSTEMS else set()
         if encoding.strategy == "words":
             self.abilities = {"fragments", "entropy", "renyi_entropy"}
@@ -80,7 +81,8 @@ class EncodedModel(WordModel):
 
         Args:
             sequences: The ids of each sentence, without its end.
-            stories: The offsets of the runs of sentences that are read as one text, or None.
+            stories: The sentences from `stories[i]` up to `stories[i + 1]` are read as one text.
+                With None, each is read alone.
             method: How to score, and which measures are wanted.
 
         Returns:
@@ -94,22 +96,28 @@ class EncodedModel(WordModel):
         raise NotImplementedError
 
     def preparation(self, method: Method) -> Preparation:
+        """Return how the training text was prepared, with the changes that `method` asks for."""
         as_trained = self._trained_on or self.encoding.subwords.preparation
         return as_trained.overridden_by(method.preparation)
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
-        """Return each word's number of subwords, or infinity if one of them is unknown."""
+        """Return each word's number of subwords, or infinity if one of them is unknown.
+
+        This serves to choose among spellings, such as ( and -LRB-. The lowest number wins.
+        """
         subwords = self.encoding.subwords
         pieces = subwords.split(tuple(words))
         needed = np.array([np.inf if UNKNOWN in ids else len(ids) for ids in pieces], float)
         if subwords.word_start:
-            # A pretrained vocabulary can spell anything, so the number of pieces says little.
-            # Prefer a spelling that ends as the words of the training text did.
+            # Only a pretrained vocabulary marks the starts of words. It can spell anything, so the
+            # number of pieces says little. But its end mark joins only the pieces that ended words
+            # in training, so a bare mark shows a spelling that the model has hardly seen.
             has_bare_end = np.array([subwords.pieces[ids[-1]] == WORD_END for ids in pieces])
             needed += _BARE_END_PENALTY * has_bare_end
         return needed
 
     def texts_of(self, strings: Sequence[str], method: Method) -> Texts:
+        """Read the strings as bracketed trees if the model is to score given trees."""
         if method.trees != "given" or self.encoding.strategy == "words":
             return super().texts_of(strings, method)
         trees = parse_trees("\n".join(strings).split("\n"), "the given trees")
@@ -118,14 +126,16 @@ class EncodedModel(WordModel):
         return Texts([Text.of_leaves(leaves) for leaves in trees.word_lists()], trees)
 
     def words_of(self, texts: Texts, method: Method) -> Words:
+        """Prepare the texts, and warn or refuse if the right way to do so is in doubt."""
         words = super().words_of(texts, method)
-        if not isinstance(texts, CorpusTexts):
+        if not isinstance(texts, CorpusTexts):  # a study's own corpus needs no preparation
             self._require_known_preparation(words, method)
             self._note_inferred_preparation(texts, method)
         return words
 
     def _note_inferred_preparation(self, texts: Texts, method: Method) -> None:
         """Say how the text is split, if only the model's vocabulary has decided that."""
+        # The counts of the training text's words, if they were kept, also show how it was split.
         has_record = self._trained_on is not None or self.encoding.subwords.counts is not None
         if has_record or method.preparation.tokenize is not None:
             return
@@ -142,6 +152,7 @@ class EncodedModel(WordModel):
 
         A punctuation mark costs tens of bits under a model that has hardly seen any.
         """
+        # None means that neither the user nor the training text has settled the matter.
         if self.preparation(method).drop_punctuation is not None:
             return
         if not any(map(is_punctuation, words.forest.words)):
@@ -150,20 +161,28 @@ class EncodedModel(WordModel):
             "If its punctuation was taken out, as a reordered treebank's is, give "
             "--drop-punctuation; otherwise give --no-drop-punctuation"
         )
-        if self._trained_on is not None:
+        if self._trained_on is not None:  # a record leaves it open only if marks were rare
             cause = f"the text that {self.name} learnt from had very few punctuation marks"
             raise InputError(f"{cause}. {cure}")
         note(f"{self.name} does not record whether its training text had punctuation. {cure}")
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
+        """Score the texts with a single model, as a group of one."""
         return self.score_members([texts], method)[0]
 
     def score_members(self, texts: Sequence[Texts], method: Method) -> list[Scores]:
+        """Score each member's texts, as plain words or with trees.
+
+        `method.trees` says which trees: the `given` ones, those that a `search` finds, or the `sum`
+        over the given ones and a grammar's parses. `auto` chooses between the first two.
+        """
         words = [self.words_of(member_texts, method) for member_texts in texts]
         if self.encoding.strategy == "words":
+            # A subclass adds `context` if it can read a sentence after those before it.
             stories = texts[0].stories if "context" in self.abilities else None
             return self.given_scores(words, stories, method)
         has_trees = texts[0].trees is not None
+        # The one kind of model left that cannot search reads the memory tokens of the true tree.
         if not has_trees and "search" not in self.abilities:
             cause = f"{self.name} reads gold memory tokens, so it scores trees, not text"
             raise InputError(f"{cause}: give it bracketed trees with their tags")
@@ -180,6 +199,7 @@ class EncodedModel(WordModel):
         self, texts: Sequence[Texts], words: Sequence[Words], method: Method
     ) -> list[Scores]:
         """Score the trees that come with each member's texts, without a search."""
+        # For a sum, the guide holds the grammar's parses.
         if method.trees == "sum" and (texts[0].trees is None or texts[0].guide is None):
             raise InputError(
                 "a sum over trees needs a grammar's parses, which only a study has; leave out "
@@ -202,6 +222,7 @@ class EncodedModel(WordModel):
                 summed_scores(self.member(index), texts[index], trees[index], method)
                 for index in range(len(texts))
             ]
+        # The measures of a given tree, such as its stack depth, follow from its actions alone.
         found = self.given_scores(trees, None, replace(method, measures=()))
         if method.measures:
             for scores, member_trees in zip(found, trees, strict=True):
@@ -211,6 +232,7 @@ class EncodedModel(WordModel):
         return found
 
     def member(self, index: int) -> "EncodedModel":
+        """Return this model itself. A group's class returns its member at `index`."""
         return self
 
     def given_scores(
@@ -266,8 +288,9 @@ class EncodedModel(WordModel):
         is_tagged = method.tags
         if is_tagged is None:
             is_tagged = looks_tagged(trees, self.encoding.labels)
-        # A model with memory tokens needs the tags, to make those tokens.
-        return trees.simplified() if is_tagged and not self.encoding.mem else trees
+        # Simplifying drops the tags, which memory tokens name.
+        reads_memory_tokens = bool(self.encoding.mem)
+        return trees.simplified() if is_tagged and not reads_memory_tokens else trees
 
     def _given_trees(self, texts: Texts, words: Words, method: Method) -> Words:
         """Return the `words` with their given trees over them, or refuse if those do not fit."""
@@ -294,8 +317,10 @@ def encoded_tokens(encoding: Encoding, words: Words, sequences: Sequences) -> To
     """
     ids = sequences.tokens
     spans = _subword_spans(encoding, words)
-    if len(ids) > len(spans.starts):
-        spans = _spans_with_actions(spans, sequences, ids < len(encoding.subwords.pieces))
+    has_actions = len(ids) > len(spans.starts)  # memory tokens count as actions here
+    if has_actions:
+        is_subword = ids < len(encoding.subwords.pieces)  # the subwords have the first ids
+        spans = _spans_with_actions(spans, sequences, is_subword)
     vocabulary = encoding.tokens
     return Tokens(spans, ids == UNKNOWN, lambda: [vocabulary[index] for index in ids])
 
@@ -322,13 +347,15 @@ def _subword_spans(encoding: Encoding, words: Words) -> Spans:
 
     # Split each word type once, and count the letters before each of its pieces.
     pieces = encoding.subwords.split(words.forest.words)
+    # `letters` has each piece of the vocabulary without the marks of a word's edges.
     sizes = np.array([len(letters) for letters in encoding.subwords.letters])
-    sizes[UNKNOWN] = 1
+    sizes[UNKNOWN] = 1  # among subwords, <unk> stands for one letter
     letters_before = offsets_of(sizes[pieces.tokens])
     type_lengths = np.diff(letters_before[pieces.offsets])
     keeps_length = type_lengths[sentences.tokens] == word_spans.ends - word_spans.starts
 
-    # From here on, arrays have an entry for each subword of the text.
+    # From here on, arrays have an entry for each subword of the text. `places` says where it is
+    # in `pieces.tokens`, and `word` which of the text's words it is in.
     places, offsets = select_rows(pieces.offsets, sentences.tokens)
     word = np.repeat(np.arange(len(sentences.tokens)), np.diff(offsets))
     word_starts, word_ends = word_spans.starts[word], word_spans.ends[word]

@@ -14,8 +14,8 @@ from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.data.texts import Spans
 from hf_synlm.models.measures import MEASURES
 
-# This measure is how many bits a token's cost rose when the search's beam was last widened. It
-# keeps its sign, so that it can be summed over a word.
+# A beam search for trees adds this to `Scores.measures`, to show whether it was wide enough. It is
+# a token's bits minus its bits under a narrower beam, so it may be negative.
 SEARCH_GAP = "search_gap"
 # No text is this long, so `text * _PAST_ANY_TEXT + character` orders the characters of all texts.
 _PAST_ANY_TEXT = 1 << 40
@@ -53,12 +53,15 @@ class Tokens:
         """
         if spans not in self._places:
             tokens = self.spans
+            # An empty span, which a parser action has, counts as the character after it.
             last_in_text = np.maximum(tokens.ends - 1, tokens.starts)
             last_characters = tokens.texts * _PAST_ANY_TEXT + last_in_text
             span_ends = spans.texts * _PAST_ANY_TEXT + spans.ends
             # Each earlier text takes one more place, for its end.
             places = np.searchsorted(span_ends, last_characters, "right") + tokens.texts
-            places = np.insert(places, tokens.offsets[1:], ended_offsets(spans.offsets)[1:] - 1)
+            # After each text's tokens comes its end, which takes that text's last place.
+            places_of_ends = ended_offsets(spans.offsets)[1:] - 1
+            places = np.insert(places, tokens.offsets[1:], places_of_ends)
             places.flags.writeable = False
             self._places[spans] = places
         return self._places[spans]
@@ -172,14 +175,14 @@ class Scores:
             The value for each span and then for the end, text after text. It is NaN if it should
             come from one token and the span has none.
         """
-        rule = MEASURES.get(name, "sum")
+        rule = MEASURES.get(name, "sum")  # first, last or sum; `SEARCH_GAP` is not listed there
         if rule == "sum":
             return self.sum_spans(spans, self.measures[name])
-        # The owners are sorted, so a span's tokens are those from `first` up to `stop`.
-        owners = self.tokens.places_among(spans)
-        places = np.arange(owners[-1] + 1)
-        first = np.searchsorted(owners, places)
-        stop = np.searchsorted(owners, places, "right")
+        # The places are sorted, so a span's tokens are those from `first` up to `stop`.
+        places = self.tokens.places_among(spans)
+        spans_and_ends = np.arange(places[-1] + 1)
+        first = np.searchsorted(places, spans_and_ends)
+        stop = np.searchsorted(places, spans_and_ends, "right")
         chosen = first if rule == "first" else stop - 1
         return np.where(first < stop, self.measures[name][chosen], np.nan)
 

@@ -38,7 +38,7 @@ _STYLE: Any = {
     "axes.titley": 1.0,  # finding a title's place automatically would measure every tick
     "pdf.fonttype": 42,  # TrueType, whose text can be searched and edited
 }
-SMALL_POINTS = 7  # the largest letters in a figure that is narrower than a page
+SMALL_POINTS = 7  # the largest font size in a figure that is narrower than a page
 _SMALL_LETTERS_AN_INCH = 16
 _PAGE_INCHES = 5.0  # a narrower figure is taken to be for one column of a page
 # A panel that would get less than this share of its usual width moves to the next row.
@@ -70,7 +70,7 @@ def styled(width: float | None = None) -> Iterator[None]:
     sizes = {"font.size": SMALL_POINTS, "axes.titlesize": SMALL_POINTS} if is_narrow() else {}
     try:
         with matplotlib.rc_context(_STYLE | sizes), warnings.catch_warnings():
-            # `figure_files` finds another font for a missing letter, or else gives one note.
+            # figure_files.py, which saves figures, finds another font or else gives one note.
             warnings.filterwarnings("ignore", "Glyph .* missing")
             yield
     finally:
@@ -102,14 +102,14 @@ def panels(
     Returns:
         The figure, and the axes of its panels, row by row.
     """
+    labels_width, labels_height = 0.5, 0.6  # the inches that are left for the axes' labels
     columns = min(columns, count)
     required = required_width()
     if required:
-        # Half an inch is left for the labels of the vertical axis.
-        fitting = int((required - 0.5) / (_LEAST_PANEL_SHARE * width))
+        fitting = int((required - labels_width) / (_LEAST_PANEL_SHARE * width))
         columns = max(1, min(columns, fitting))
     rows = math.ceil(count / columns)
-    size = (required or columns * width + 0.5, rows * height + 0.6)
+    size = (required or columns * width + labels_width, rows * height + labels_height)
     figure = Figure(figsize=size, layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for unused in axes[count:]:
@@ -150,7 +150,7 @@ def fixed_panels(
         room = required - margins.left - margins.right + column_gap
         fitting = int(room / (_LEAST_PANEL_SHARE * panel_width + column_gap))
         columns = max(1, min(columns, fitting))
-        panel_width = max(room / columns - column_gap, 0.3)
+        panel_width = max(room / columns - column_gap, 0.3)  # the margins may leave no room
     rows = math.ceil(count / columns)
     column_step = panel_width + column_gap
     row_step = panel_height + row_gap
@@ -196,10 +196,10 @@ def text_inches(texts: Sequence[str], points: float = 9) -> float:
     font = FontProperties(size=min(points, SMALL_POINTS) if is_narrow() else points)
     widths = []
     for text in texts:
-        # Chinese and Japanese letters, which the usual font lacks, are as wide as its W.
+        # The usual font lacks Unicode's Wide and Full-width letters, which are as wide as its W.
         latin = "".join("W" if east_asian_width(letter) in "WF" else letter for letter in text)
         line = " ".join(latin.split())
-        width, _, _ = text_to_path.get_text_width_height_descent(line, font, False)
+        width, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=False)
         widths.append(width)
     return max(widths) / _POINTS_AN_INCH
 
@@ -224,6 +224,7 @@ def label_points(
     low, span = axes.viewLim.min, axes.viewLim.size
     spots = (points - low) / span * inches
     line_spots = (line - low) / span * inches
+    # A label's candidate places are each direction at each distance.
     angles = np.linspace(0, 2 * np.pi, _LABEL_DIRECTIONS, endpoint=False)
     distances = np.repeat(_LABEL_DISTANCES, len(angles))
     directions = np.resize(np.c_[np.cos(angles), np.sin(angles)], (len(distances), 2))
@@ -234,22 +235,27 @@ def label_points(
     for index, label in labels.items():
         ems = np.array([0.62 * len(label) + 0.3, 1.15])  # its width and height in a monospaced font
         half_size = ems * size / (2 * _POINTS_AN_INCH)
-        # A label's box touches the ring at its edge, so its centre lies further out.
-        edges = spots[index] + distances[:, None] * directions
-        centres = edges + directions / np.abs(directions / half_size).max(1, keepdims=True)
+        # The edge of a label's box touches the ring, so its centre lies further out. A ray from a
+        # box's centre leaves it when either coordinate reaches half the box's size.
+        edges = spots[index] + distances[:, None] * directions  # [places, 2]
+        edge_to_centre = directions / np.abs(directions / half_size).max(1, keepdims=True)
+        centres = edges + edge_to_centre
         is_free = ~_overlaps(centres, spots, half_size + _MARKER_INCHES).any(1)
         is_free &= ~_overlaps(centres, placed[:, :2], half_size + placed[:, 2:]).any(1)
         is_free &= ((centres > half_size) & (centres < inches - half_size)).all(1)
         if not is_free.any():
             continue
 
-        # The best place is near, off the line, and has no leader that meets another label.
         centres, edges = centres[is_free], edges[is_free]
         paths = np.linspace(spots[index], edges, 8, axis=1)  # [places, steps, 2]
-        crossings = _overlaps(paths.reshape(-1, 2), placed[:, :2], placed[:, 2:])
+        is_step_in_label = _overlaps(paths.reshape(-1, 2), placed[:, :2], placed[:, 2:]).any(1)
+        crosses_label = is_step_in_label.reshape(len(centres), -1).any(1)
+        covers_leader = _overlaps(centres, leaders, half_size).any(1)
+        # An inch of distance costs as much as covering ten places of the line, or as two clashes
+        # between a leader and a label.
         cost = 10 * distances[is_free] + _overlaps(centres, line_spots, half_size).sum(1)
-        cost += 5 * crossings.any(1).reshape(len(centres), -1).any(1)
-        cost += 5 * _overlaps(centres, leaders, half_size).any(1)
+        cost += 5 * crosses_label
+        cost += 5 * covers_leader
         best = cost.argmin()
         placed = np.vstack([placed, [*centres[best], *half_size]])
         leaders = np.vstack([leaders, paths[best]])
@@ -272,7 +278,7 @@ def shortened(names: Sequence[str]) -> list[str]:
 
 
 def short_model_names(names: list[str]) -> list[str]:
-    """Return models' names without their folders, and shortened, as far as they still differ."""
+    """Drop the folders from models' names and shorten them, unless that makes two alike."""
     bare = [name.rstrip("/").rpartition("/")[2] for name in names]
     choices = (shortened(bare), bare, shortened(names), names)
     return next(labels for labels in choices if len(set(labels)) == len(names))
@@ -301,6 +307,7 @@ def heat_map(
         return
     is_clipped = np.nanmax(np.abs(values), initial=0) > limit
     box, height = axes.get_position(), figure.get_figheight()
+    # The bar's left, bottom, width and height, as shares of the figure. 0.1 and 0.09 are inches.
     bar_box = (box.x0 + 0.2 * box.width, box.y1 + 0.1 / height, 0.6 * box.width, 0.09 / height)
     bar = figure.add_axes(bar_box)
     if is_narrow():  # the label is centred over the bar, and must not pass the figure's edge

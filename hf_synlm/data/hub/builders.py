@@ -21,18 +21,23 @@ from hf_synlm.registration import DATASETS
 from hf_synlm.reporting.cards import citations
 
 _ROWS_AT_ONCE = 4_000
-# The library would only put these arguments in the cache's name. So they count as options of our
-# dataset, which uses them or refuses them.
-_OF_DATA = {"data_files", "data_dir"}
-_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters) - _OF_DATA
+# The arguments that are passed on to `datasets`. It would accept `data_files` and `data_dir` but
+# never read those files, so these two go to our dataset, which uses them or refuses them.
+_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters)
+_LIBRARY_ARGUMENTS -= {"data_files", "data_dir"}
 
 
 class RowsBuilder(datasets.ArrowBasedBuilder):
     """Builds one language of one of our datasets.
 
     Args:
-        config_name: The word order, or the impossible language.
+        config_name: The word order, or the impossible language. A dataset with only one needs none.
         arguments: The dataset's options, and the library's own arguments.
+
+    Attributes:
+        rows: The dataset in all its languages. Its `derivations` gives the trees of a split, and
+            its `columns` turns those into rows.
+        language: The exact name of the language that is built.
     """
 
     @staticmethod
@@ -68,7 +73,8 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
         )
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
-        # The library would bury an error that is raised while it generates, so try each split now.
+        # The library would bury an error that is raised while it generates. So each split's trees
+        # are made now, only to see whether that fails.
         for split in self.rows.splits:
             self.rows.derivations(self.language, split)
         return [datasets.SplitGenerator(split, {"split": split}) for split in self.rows.splits]
@@ -118,7 +124,8 @@ def load_dataset(
         raise InputError(f"unknown dataset {dataset!r}: choose wordorder, memory or impossible")
     if streaming and num_proc is not None:
         raise InputError("num_proc does not apply to a streamed dataset")
-    builder = import_module(module).BUILDER(config_name=name, **options)
+    builder_class: type[RowsBuilder] = import_module(module).BUILDER
+    builder = builder_class(config_name=name, **options)
     if streaming:
         return builder.as_streaming_dataset(split)
     builder.download_and_prepare(num_proc=num_proc)

@@ -1,4 +1,7 @@
-"""Which rows of a table are fitted, and why each of the others is left out."""
+"""Which rows of a table are fitted, and why each of the others is left out.
+
+A word is one place in one text, so the table has a row for each of its readers.
+"""
 
 from collections.abc import Mapping
 
@@ -41,9 +44,10 @@ class Selection:
         words = trials.words
 
         times = trials.responses[response]
+        # A CODE is a value that `--missing` names, such as -99. `reasons` has each status in words.
         for status in (Status.EMPTY, Status.CODE, Status.OUT_OF_RANGE):
             self._leave_out(times.reasons[status], times.statuses == status)
-        # Places count from 1. A text's first word is left out even without spillover.
+        # Places in a text count from 1. The first word is left out even without spillover.
         first_words = f"one of a text's first {spillover} words"
         if spillover < 2:
             first_words = "the first word of a text"
@@ -72,16 +76,18 @@ class Selection:
         return lacks[self._trials.word_of_row]
 
     def _leave_out(self, reason: str, holds: Bools) -> None:
+        """Leave out the rows for which a reason `holds`, which is a mask of [rows]."""
         count = int(np.count_nonzero(self.is_used & holds))
         if count:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
             self.is_used &= ~holds
 
     def _leave_out_words(self, reason: str, holds: Bools) -> None:
+        """Leave out all rows of the words for which a reason `holds`, a mask of [words]."""
         self._leave_out(reason, holds[self._trials.word_of_row])
 
     def _leave_out_lacking(self, reason: str, lacking: Mapping[str, Bools]) -> None:
-        """Leave out the rows that `lacking` marks, under the name of the value that they lack."""
+        """Leave out the rows that `lacking` marks, and count them in `lost_to` under its keys."""
         # Count first, so that a row which lacks several predictors counts against each.
         for name, lacks in lacking.items():
             lost = int(np.count_nonzero(self.is_used & lacks))
