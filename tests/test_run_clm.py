@@ -30,9 +30,11 @@ from hf_synlm.models.batches import blocks
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.training.group import Group
+from hf_synlm.training.run_clm.corpus import load_corpus
 from hf_synlm.training.run_clm.examples import examples
 from hf_synlm.training.run_clm.flags import checked_flags
 from hf_synlm.training.run_clm.main import main
+from hf_synlm.training.run_clm.options import TrainOptions
 from hf_synlm.training.run_clm.settings import read_command_line
 from hf_synlm.training.run_clm.trainer import ExactTrainer
 from hf_synlm.trees.memory import memories
@@ -556,6 +558,19 @@ def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):
         found = run(tmp_path / str(tokens), *flags, *tags)
         assert found["eval_tokens"] == 25 * tokens
         assert found["perplexity"] < 1.5
+
+
+def test_splits_that_differ_in_tags_get_a_warning(write):
+    files = {
+        "tagged": str(write("a.trees", "(S (NP (D the) (N dog)) (VP (V sleeps)))\n")),
+        "untagged": str(write("b.trees", "(S (NP the cat) (VP sleeps))\n")),
+    }
+    for train, validation in (("tagged", "untagged"), ("untagged", "tagged")):
+        options = TrainOptions(
+            train_file=files[train], validation_file=files[validation], dataset_options={}
+        )
+        with pytest.warns(InputWarning, match=f"both were read as {train}"):
+            load_corpus(options, needs_validation=True)
 
 
 def test_the_papers_recipe_is_that_of_the_models_family(checkpoints):

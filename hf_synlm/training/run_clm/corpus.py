@@ -1,7 +1,11 @@
 """The corpus that the flags of `train` name: one of our datasets, any other dataset, or files.
 
 A model may read more than the words. Parser actions build a sentence's tree. A memory token comes
-after every `mem` - 1 words, and names the subtrees that are finished so far.
+after word `mem` and after every further `mem` - 1 words. It names the subtrees that are finished so
+far, as in `[NP,V]`.
+
+An export is data that `synlm export` wrote. The card is the trained model's README, which has a row
+for each setting of its data.
 """
 
 import math
@@ -38,7 +42,8 @@ _SPLITS: tuple[Split, ...] = ("train", "validation")
 _FLAG = "--dataset_options"
 # The name of the model card's row that says which sentences were held out.
 HELD_OUT = "held out for validation"
-# The share of repeated validation sentences may exceed chance by this much, besides sampling error.
+# The share of validation sentences that are also training sentences may exceed chance by this much,
+# besides sampling error.
 _OVERLAP_MARGIN = 0.1
 
 
@@ -48,7 +53,7 @@ class TrainingCorpus:
 
     Attributes:
         splits: The train and validation splits, as they were read.
-        trees: Their trees without tags, as parsers see them.
+        trees: Their trees without part-of-speech tags, as models see them.
         provenance: The facts for the model's card.
         tokens: The actions or memory tokens that are asked for.
         preparation: What the data's source says of how its words were prepared.
@@ -87,7 +92,8 @@ class TrainingCorpus:
             self.require_trees()
             return data.trees, memories(data.trees, mem)
         plain, found = parse_memory_texts(data.with_memory_tokens)
-        # Check that the stored tokens stand where `mem` would put them.
+        # Check that the stored tokens stand where `mem` would put them. `found.after` has the token
+        # that follows each word, and `places` has each word's place in its sentence, from 0.
         lengths = plain.sentences.lengths
         places = np.arange(len(found.after)) - np.repeat(plain.sentences.offsets[:-1], lengths)
         # No token follows a sentence's first word or its last.
@@ -125,12 +131,14 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
         options: The flags that name the data.
         needs_validation: Whether to hold some sentences out if the data has no validation split.
     """
-    typed = cast(Mapping[str, Any], options.dataset_options)
-    given = {field_name(name): value for name, value in typed.items()}
-    of_tokens = {name: given.pop(name, None) for name in TokenOptions.model_fields}
-    tokens = _token_options(of_tokens, options.actions)
+    as_written = cast(Mapping[str, Any], options.dataset_options)
+    given = {field_name(name): value for name, value in as_written.items()}
+    # Any data takes `mem`, `actions` and `withhold`. The other options are for our own datasets.
+    mem_and_actions = {name: given.pop(name, None) for name in TokenOptions.model_fields}
+    tokens = _token_options(mem_and_actions, options.actions)
     if options.withhold and "withhold" in given:
         raise InputError(f"withhold is given twice, as a flag and in {_FLAG}; keep one of them")
+    # The sentences that match these TGrep2 patterns are left out of the data.
     patterns = given.pop("withhold", options.withhold)
     if options.dataset_name in DATASETS:
         given["withhold"] = patterns
@@ -146,6 +154,7 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
         splits, provenance = _other_dataset(options, export)
     else:
         splits, provenance = _files(options)
+    # Each of these steps may change `splits` in place, and returns its rows for the card.
     settings = dict(provenance.data_settings)
     if construction:
         settings |= _withhold(splits, construction, provenance.dataset)
@@ -156,15 +165,32 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
     trees = {split: data.trees for split, data in splits.items()}
     preparation = export.preparation if export else Preparation()
     if all(data.has_trees for data in splits.values()):
-        preparation = replace(preparation, tokenize=True)  # a leaf is a word
+        # Punctuation is a leaf of its own, so it must be split off any text that the model scores.
+        preparation = replace(preparation, tokenize=True)
         has_tags = options.tags
         if has_tags is None:
-            has_tags = export.has_tags if export else looks_tagged(next(iter(trees.values())))
+            has_tags = export.has_tags if export else _guess_tags(trees, provenance.dataset)
         settings["tags"] = "dropped" if has_tags else "none"
         if has_tags:
             trees = {split: forest.simplified() for split, forest in trees.items()}
     provenance = replace(provenance, data_settings=settings)
     return TrainingCorpus(splits, trees, provenance, tokens, preparation)
+
+
+def _guess_tags(trees: dict[str, Forest], name: str) -> bool:
+    """Guess whether the first split has part-of-speech tags, and warn if the other differs."""
+    (first_split, first), *others = trees.items()
+    has_tags = looks_tagged(first)
+    for split, forest in others:
+        try:
+            agrees = looks_tagged(forest, () if has_tags else first.labels) == has_tags
+        except InputError:  # only some of its trees look tagged
+            agrees = False
+        if not agrees:
+            cause = f"the {first_split} and {split} trees seem to differ in part-of-speech tags"
+            reading = "tagged" if has_tags else "untagged"
+            note_at(name, None, f"{cause}, but both were read as {reading}; give both one form")
+    return has_tags
 
 
 def _token_options(given: dict[str, Any], actions: str | None) -> TokenOptions:
@@ -187,7 +213,8 @@ def _withhold(
     """Take the sentences that match out of each split, and return the card's rows."""
     counts = []
     for split, data in splits.items():
-        # A small validation split may lack a construction that the training data has.
+        # The main split, which is `train` if there is one, must have some matches and enough left.
+        # A small validation split may have no match, and is refused only if it would be emptied.
         is_main = split == next(iter(splits))
         is_match = construction.matches(data.trees, may_be_absent=not is_main)
         if is_main or is_match.all():
@@ -199,6 +226,8 @@ def _withhold(
 
 def _hold_out(splits: dict[str, SplitData], name: str, percentage: int) -> dict[str, str]:
     """Make a validation split of the first training sentences, as transformers' run_clm.py does.
+
+    Later copies of those sentences are taken out of the training split too.
 
     Returns:
         The card's row about that.
@@ -218,7 +247,8 @@ def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
 
     The user's splits may be samples from a grammar, in which some sentences recur by chance. So
     nothing is removed. A new sample's sentence is in the training data about as often as a training
-    sentence has a copy there (Good 1953), and that gives the share to expect.
+    sentence has a copy there (Good 1953), and that gives the share to expect. Short sentences,
+    such as "thank you", recur in any text and are not counted.
 
     Returns:
         The card's row about the overlap, if there is any.
@@ -246,12 +276,14 @@ def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
 def _our_dataset(
     name: str, config_name: str | None, options: dict[str, Any], tokens: TokenOptions
 ) -> TrainingCorpus:
+    """Make the corpus of one of hf_synlm's datasets, in the language that `config_name` names."""
     dataset = open_dataset(name, **options)
     language, grammar = dataset.language(config_name), dataset.source.grammar
     splits = {
         str(split): SplitData(dataset.derivations(language, split), dataset.has_trees)
         for split in _SPLITS
     }
+    # The derivations have their part-of-speech tags, and simplifying drops those.
     trees = {split: dataset.source.simplified(data.trees) for split, data in splits.items()}
     provenance = Provenance(
         name,
@@ -300,6 +332,7 @@ def _other_dataset(
     source = {"name": name, "kind": "dataset", "licence": licence}
     if export is None:
         return splits, Provenance(name, language, source=source)
+    # The export's `mem` and `actions` need not be those that this run trains with.
     settings = {
         key: value for key, value in export.settings.items() if key not in TokenOptions.model_fields
     }
