@@ -38,15 +38,18 @@ def shell_command(
     """Wrap a function of `api/` so that typer can run it as a command.
 
     Args:
-        function: A function with the decorator `command`. Its annotated parameters become flags,
-            and the first paragraph of its docstring becomes the help.
+        function: A function with the decorator `command`. Each parameter of the form
+            `Annotated[type, Option(...)]` becomes a flag, and the others are for Python alone. The
+            first paragraph of its docstring becomes the help.
         styles: The choices of `--format`, with the default first.
         to_file: Whether the command gets `--out`, which writes its output to a file.
 
     Returns:
         A function that prints the result, and exits with its status.
     """
-    function = unwrap(function)  # without `command`, it returns the whole `Result`
+    # Without its decorator, the function returns a `Result`. That has the text to print and the
+    # exit status, besides the value that a Python caller gets.
+    function = unwrap(function)
     all_parameters = signature(function).parameters.values()
     parameters = [item for item in all_parameters if get_origin(item.annotation) is Annotated]
     names = [parameter.name for parameter in parameters]
@@ -64,7 +67,8 @@ def shell_command(
     either_way = {}  # the arguments that can also be given by a flag
     lists = []  # the flags that take several values at once
     for parameter in parameters:
-        option = get_args(parameter.annotation)[1]
+        _, option = get_args(parameter.annotation)
+        # An `Argument` is a positional kind of `Option`. Its `names` is the flag that can give it.
         if isinstance(option, Argument) and option.names:
             either_way[parameter.name] = option
         elif type(option) is Option and str(option.metavar).endswith("..."):  # as in FILE...
@@ -86,7 +90,7 @@ def shell_command(
         out = arguments["out"] if to_file else None
         style = arguments.get("style")
         table_file = out if out and _gets_table(out, style) else None
-        with sparing_inputs(arguments):
+        with sparing_inputs(arguments):  # this refuses to read a file that is named as an output
             result = function(**{name: arguments[name] for name in names})
             if table_file:
                 write_table(table_file, *_header_and_rows(result.value()))
@@ -154,6 +158,7 @@ def _gets_table(out: Path, style: str | None) -> bool:
         raise InputError(
             f"{out} cannot hold --format {style}; leave out --format, or choose another --out"
         )
+    # CSV under any name goes through `write_table`, which keeps its cells from running as formulas.
     return suffix in TABLE_SUFFIXES or style == "csv"
 
 

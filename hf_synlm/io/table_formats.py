@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
-_GZIP_FORMAT = 16 + zlib.MAX_WBITS
-# A file with such a name must be in a format that we do not write.
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS  # adding 16 makes zlib write gzip's header and checksum
+# These suffixes name formats that we do not write.
 _FOREIGN_SUFFIXES = (
     *(".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".doc", ".docx", ".pdf"),
     *(".parquet", ".feather", ".rds", ".rdata", ".sav", ".dta"),
@@ -55,14 +55,15 @@ def frame_rows(frame: "pd.DataFrame") -> tuple[list[Any], list[list[Any]]]:
 def delimited_text(
     header: Sequence[Any], rows: Iterable[Sequence[Any]], separator: str = "\t"
 ) -> str:
-    """Return a table as CSV or TSV, with every cell as it is.
+    """Return a table as CSV or TSV, with no guard against cells that are formulas.
 
     Args:
         header: The names of the columns.
         rows: The cells of each row. None is an empty cell.
         separator: What stands between two cells.
     """
-    # Older Pythons quote a cell with a carriage return only if lines end in one too.
+    # Older Pythons quote a cell with a carriage return only if lines end in one too. So the rows
+    # are written with \r\n, each by one call of `write`, and their endings are then replaced.
     lines: list[str] = []
     file = SimpleNamespace(write=lines.append)
     csv.writer(file, delimiter=separator, lineterminator="\r\n").writerows(chain([header], rows))
@@ -81,7 +82,8 @@ def write_table(path: str | Path, header: Sequence[Any], rows: Iterable[Sequence
     as it was.
 
     Args:
-        path: A name that ends in `.xlsx` or `.tsv`. Any other gets CSV. After `.gz` it is gzipped.
+        path: A name that ends in `.xlsx` or `.tsv`. Any other gets CSV. A further `.gz`, as in
+            `.tsv.gz`, compresses the file.
         header: The names of the columns.
         rows: The cells of each row. None is an empty cell.
 

@@ -1,4 +1,8 @@
-"""Read and write trees in Penn Treebank brackets, and tell files of such trees from prose."""
+"""Read and write trees in Penn Treebank brackets, and tell files of such trees from prose.
+
+A `Forest` lists its nodes in preorder. A node's symbol is its label's number, or ~i for word i. Its
+size is the number of nodes in its subtree.
+"""
 
 import re
 import unicodedata
@@ -18,7 +22,7 @@ from hf_synlm.trees.conllu import as_token, is_conllu, parse_conllu
 from hf_synlm.trees.forest import ROOT, Forest
 
 _TOKEN = re.compile(r"[()]|[^\s()]+")
-_FUNCTION_TAGS = re.compile(r"(?<=[^-=])[-=].*")
+_FUNCTION_TAGS = re.compile(r"(?<=[^-=])[-=].*")  # the -SBJ-1 of NP-SBJ-1, or the =2 of NP=2
 _EMPTY_ELEMENT = "-NONE-"  # the Penn Treebank's tag of a trace or other unspoken leaf
 # A header above the first tree may have at most this many lines.
 _LINES_ABOVE_TREES = 200
@@ -59,7 +63,8 @@ def read_sentences_or_trees(path: str | Path) -> tuple[Forest, bool]:
     """Read the file at `path`, which may hold bracketed trees, CoNLL-U or plain sentences.
 
     Returns:
-        Its trees, and whether it held bracketed trees. If it did not, the trees are flat.
+        Its trees, and whether it held bracketed trees. If it did not, each tree is a
+        sentence's words directly under a root.
     """
     text = read_text(path)
     lines = text.split("\n")
@@ -80,6 +85,7 @@ def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
     Prose may begin with a bracket too. A file that is clearly a treebank, but a damaged one, is
     refused. Where it is not clear that the file holds trees, a note says how it was read.
     """
+    # Markup such as <S ID=7> may stand in front of a tree.
     top = [annotations.without_leading_tags(line) for line in lines[:_LINES_ABOVE_TREES]]
     # Find the first line that may open a tree, and the first that is certainly not prose.
     first = _first_row(top, annotations.opens_a_tree)
@@ -92,6 +98,7 @@ def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
         return None
     if certain is None and _SENTENCE_IN_BRACKETS.fullmatch(top[first]):
         return None
+    # Prose seldom has a bracket that opens directly inside another.
     is_nested = bool(annotations.NESTED.search(" ".join(top[first:])))
     has_text_above = any(line.strip() and not _is_comment(line) for line in top[:first])
     if has_text_above and not is_nested:
@@ -102,6 +109,8 @@ def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
         with kept_notes(passed_on=False) as notes:
             trees = parse_trees((unicodedata.normalize("NFC", line) for line in lines), source)
     except InputError:
+        # Lines that are no trees are prose, unless they look like a damaged treebank. A line of a
+        # tree may end in an opening bracket too.
         filled = [line.strip() for line in top if line.strip()]
         all_in_brackets = all(line[0] == "(" and line[-1] in "()" for line in filled)
         if certain is not None or all_in_brackets:
@@ -127,7 +136,7 @@ def _is_comment(line: str) -> bool:
 def _require_no_trees_further_down(lines: Sequence[str], source: object) -> None:
     """Refuse a treebank whose header is so long that the file would be read as prose."""
     last = next((line for line in reversed(lines) if line.strip()), "")
-    if not last.rstrip().endswith(")"):
+    if not last.rstrip().endswith(")"):  # a treebank ends with a tree
         return
     for number, line in enumerate(lines, 1):
         if number > _LINES_ABOVE_TREES and _TAGGED_WORD_IN_PHRASE.search(line):
@@ -146,7 +155,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
         lines: The lines of the file.
         source: The file's name, for messages.
     """
-    labels: dict[str, int] = {}
+    labels: dict[str, int] = {}  # the number of each
     words: dict[str, int] = {}
     symbols: list[int] = []
     # A node gets its size when it closes. Until then it has 0, or 1 if a child of it was dropped.
@@ -158,6 +167,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     dropped_leaves: list[tuple[int, str]] = []  # the line and the text of each
     expects_label = False
     # Where the present tree starts, its words so far, and how many leaves were dropped before it.
+    # `first_line` is 0 until the first tree opens.
     first_line = length = dropped_before = 0
     # The depth of the open node, such as CODE, that holds an editor's notes in place of words.
     no_metadata = limits.TREE_DEPTH + 1
@@ -165,7 +175,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
 
     def open_node(label: str) -> None:
         open_nodes.append((len(symbols), label))
-        symbols.append(0)
+        symbols.append(0)  # the real symbol is set when the node closes
         sizes.append(0)
 
     for number, line in enumerate(lines, 1):
@@ -188,7 +198,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                     raise error_at(source, number, "there is an empty pair of brackets")
                 if token != "(":
                     open_node(token)
-                    # The first letter rules out most labels more quickly than the full check.
+                    # Only labels such as CODE and METADATA need the full check, which is slow.
                     if token[0] in "CM" and annotations.is_metadata(token):
                         metadata_depth = min(metadata_depth, len(open_nodes))
                     continue
@@ -210,6 +220,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                     raise error_at(source, first_line, f"the tree is unbalanced, or {limit}")
                 expects_label = True
             elif not open_nodes:
+                # Each label goes back against its bracket, so that a tree can be recognised.
                 rest_of_line = " ".join(tokens).replace("( ", "(")
                 _require_trailing_comment(token, rest_of_line, source, number)
                 break
@@ -226,9 +237,10 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                         sizes[parent_node] = 1
                 else:
                     if not label.startswith("-"):  # a label such as -LRB- has no function tags
-                        label = _FUNCTION_TAGS.sub("", label) or ROOT
+                        label = _FUNCTION_TAGS.sub("", label) or ROOT  # the root may have no label
                     symbols[node] = labels.setdefault(label, len(labels))
                     sizes[node] = len(symbols) - node
+                # A tree of nothing but dropped leaves, such as an editor's note, is left out.
                 if not open_nodes and len(symbols) > offsets[-1]:
                     offsets.append(len(symbols))
                 elif not open_nodes and len(dropped_leaves) == dropped_before:
@@ -238,11 +250,13 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                 if parent == _EMPTY_ELEMENT:
                     continue
                 is_dropped = len(open_nodes) >= metadata_depth
-                # As above, a quick test rules out most leaves before the full check.
+                # Only a trace, such as *T* or 0, or a sentence's ID needs the full check.
                 if not is_dropped and (token[0] in "*0" or parent == "ID"):
                     _, top_label = open_nodes[0]
                     depth = len(open_nodes)
-                    is_dropped = annotations.is_annotation(token, parent, depth, not top_label)
+                    is_dropped = annotations.is_annotation(
+                        token, parent, depth, in_bare_bracket=not top_label
+                    )
                 if is_dropped:
                     dropped_leaves.append((number, f"({parent} {token[:40]})"))
                     sizes[parent_node] = 1
@@ -264,7 +278,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     return Forest(
         symbols=np.array(symbols, np.int32),
         sizes=np.array(sizes, np.int32),
-        switches=np.full(len(sizes), -1, np.int8),
+        switches=np.full(len(sizes), -1, np.int8),  # no switch reorders these trees
         offsets=np.array(offsets, np.int64),
         labels=tuple(labels),
         words=tuple(words),
@@ -308,7 +322,8 @@ def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:
     nodes = Sequences(forest.symbols, forest.offsets)
     words_alone = nodes.totals((forest.sizes == 2).astype(float))  # 2 is a label and one word
     is_tagged = words_alone == forest.sentences.lengths
-    if set(forest.labels).issubset(phrase_labels) or 2 * is_tagged.sum() < len(forest):
+    has_only_phrases = set(forest.labels).issubset(phrase_labels)
+    if has_only_phrases or is_tagged.sum() < len(forest) / 2:
         return False
     if is_tagged.all():
         return True

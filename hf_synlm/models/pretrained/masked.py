@@ -47,6 +47,7 @@ _TOKENS_PER_SENTENCE = 32
 _TOKENS_IN_LONG_WORD = 8
 # Equal inputs are looked for among this many tokens at a time, to bound the memory.
 _TOKENS_COMPARED = 500_000
+# This bounds the memory of a model that computes logits at every position.
 _LOGITS_AT_ONCE = 50_000_000
 
 # An input is the tokens that the model reads, masks included, and the position that it predicts. It
@@ -61,7 +62,8 @@ class MaskedModel(PretrainedModel):
     text has no cost.
     """
 
-    quantity = "pseudo_surprisal"
+    quantity = "pseudo_surprisal"  # what a table calls its costs
+    # It can read a sentence after the ones before it, and it takes --masking.
     abilities = ("context", "masking")
 
     def __init__(self, name: str, model: Any, tokenizer: Any) -> None:
@@ -70,17 +72,20 @@ class MaskedModel(PretrainedModel):
             raise InputError(
                 f"{name} is a masked language model, but its tokenizer has no mask token"
             )
+        # Any short text shows which special tokens the tokenizer puts before and after a text.
         framed = tokenizer("a", return_special_tokens_mask=True)
         inside = np.flatnonzero(np.equal(framed["special_tokens_mask"], 0))
         self._before = framed["input_ids"][: inside[0]]
         self._after = framed["input_ids"][inside[-1] + 1 :]
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
+        """Return the cost of each token of the `texts`, with that token hidden."""
         self.preparation(method)  # tells the user if options for preparing the text are ignored
         tokenized = self.tokenize(texts)
         mask_token = self._tokenizer.mask_token_id
         framed = Sequences.of([*self._before, *ids.tolist(), *self._after] for ids in tokenized.ids)
         self._require_embeddings(np.append(framed.tokens, mask_token))
+        # Each token of `framed` gets the number of its word.
         words = Sequences(tokenized.words, tokenized.ids.offsets)
         before, after = [NO_WORD] * len(self._before), [NO_WORD] * len(self._after)
         word_of = Sequences.of([*before, *numbers.tolist(), *after] for numbers in words).tokens
@@ -95,6 +100,7 @@ class MaskedModel(PretrainedModel):
             masking=masking,
             batch_size=method.batch_size,
         )
+        # `Scores` has an entry for each text's end, after its tokens. Here that entry is NaN.
         offsets = tokenized.spans.offsets
         with_ends = np.insert(nats[word_of != NO_WORD], offsets[1:], np.nan)
         return Scores(with_ends, ended_offsets(offsets), self.tokens(tokenized))
@@ -153,6 +159,7 @@ def pseudo_costs(
     with fast_cpu_layers(model), progress("Masked tokens", scored_count) as advance:
         for batch in _batches(inputs, tokens_at_once):
             logits = _logits_at_masks(model, list(batch), shortcut)
+            # One input, and so one row of logits, may predict tokens in several texts.
             rows = np.repeat(np.arange(len(batch)), [len(places) for places in batch.values()])
             places = np.concatenate(list(batch.values()))
             nats[places] = costs_at(logits, rows, sequences.tokens[places]).nats
@@ -237,6 +244,7 @@ def _after_last_attention(model: Any) -> torch.nn.Module | None:
     config = model.config
     is_stock = type(model).__module__.startswith("transformers.models.")
     is_known = is_stock and config.model_type in AFTER_LAST_ATTENTION
+    # A feed-forward layer that takes its positions in chunks cannot take a single position.
     if not is_known or config.chunk_size_feed_forward:
         return None
     name = AFTER_LAST_ATTENTION[config.model_type].format(last=config.num_hidden_layers - 1)
@@ -248,7 +256,8 @@ def _logits_at_masks(
 ) -> torch.Tensor:
     """Return the logits of each input's predicted position, as [inputs, vocabulary].
 
-    From the module `shortcut` on, the model computes only that position.
+    From the module `shortcut` on, the model computes only that position. Without a `shortcut` it
+    computes them all.
     """
     tokens = torch.tensor([read for read, _ in inputs], device=model.device)
     rows = torch.arange(len(inputs), device=model.device)

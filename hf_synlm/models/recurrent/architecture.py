@@ -1,6 +1,7 @@
 """How studies build, train and search the LSTM and the SRN of Kuribayashi et al. (2024).
 
-`Neural` describes the methods. The "converging" ones adapt a model to the default training recipe.
+The base class `Neural` says what each method is for. The converging recipe is the default way to
+train, which is planned from the corpus so that a model really learns it.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ class Recurrent(Neural):
     """The family of the LSTM (`lstm`) and the simple recurrent network (`srn`)."""
 
     model_type = "synlm_recurrent"
+    # The config fields that each name stands for. The config's defaults are those of the LSTM.
     presets = {  # noqa: RUF012
         "lstm": {},
         "srn": {"cell": "tanh", "embedding_size": 64, "hidden_size": 64},
@@ -39,6 +41,7 @@ class Recurrent(Neural):
         return RecurrentStepper(model, weights)
 
     def can_group(self, config: Any) -> bool:
+        # `recurrent_nats` takes the output layer's weights from the embeddings.
         return bool(config.tie_word_embeddings)
 
     def grouped_nats(

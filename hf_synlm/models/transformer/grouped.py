@@ -2,6 +2,9 @@
 
 The models are called members. A narrow model on one CPU thread runs in the Numba kernels of
 `kernels.residual`. Any other runs in plain PyTorch, with its sentences laid out in a `_Grid`.
+
+The sequences stand end to end, without padding, and a `Packing` says where each one lies. The
+hidden states are [members, tokens, width].
 """
 
 import math
@@ -34,7 +37,13 @@ from hf_synlm.models.transformer.packing import Packing
 
 
 class _Masks(NamedTuple):
-    """One layer's dropout masks. Each is None where nothing is dropped."""
+    """One layer's dropout masks, which all members share. Each is None if nothing is dropped.
+
+    Attributes:
+        attention: Each sequence's [heads, length, length], flattened and joined end to end.
+        after_attention: [tokens, width].
+        after_feed_forward: [tokens, width].
+    """
 
     attention: Tensor | None
     after_attention: Tensor | None
@@ -45,11 +54,12 @@ class _Grid(NamedTuple):
     """The tokens laid out in rows of equal length, each of whole sequences, for plain attention.
 
     Attributes:
-        barrier: [rows, 1, time, time]: 0 where a query sees a key, and else minus infinity.
+        barrier: [rows, 1, time, time]: 0 where a query sees a key, and else minus infinity. If
+            all sequences have one length, it has only one row, which serves for all.
         tokens: [rows * time]: the token in each cell, or None if the tokens fill the rows exactly.
         cells: [tokens]: each token's cell, or None likewise.
-        mask_cells: [rows, heads, time, time]: each pair's index in the dropout mask, or None if
-            the mask already has that layout or there is no mask.
+        mask_cells: [rows, heads, time, time]: the index in `_Masks.attention` of each query and
+            key, or None if that mask already has this layout or there is no mask.
     """
 
     barrier: Tensor
@@ -69,7 +79,7 @@ def transformer_nats(
         inputs: [members, tokens]: the ids of sequences that stand end to end.
         targets: [members, tokens]: the id that follows each input. A negative one costs 0.
         lengths: The sequences' lengths, which are the same for all members.
-        dropout: What draws the dropout masks.
+        dropout: What draws the noise of training: the dropout masks and the shifts of position.
 
     Returns:
         The costs in nats, as [members, tokens].
@@ -79,11 +89,12 @@ def transformer_nats(
     embedding = weights["model.embed_tokens.weight"]
     positions = _position_embeddings(model, packing, dropout, embedding)
     scale = math.sqrt(config.d_model) if config.scale_embedding else 1
-    hidden = embedded(embedding, ids_beside(weights, inputs)) * scale + positions
+    input_ids = ids_beside(weights, inputs)  # a tensor on the weights' device
+    hidden = embedded(embedding, input_ids) * scale + positions
     hidden = dropout(hidden, config.dropout)
 
     head_width = config.d_model // config.attention_heads
-    # Tiled means that the Numba kernels run, which take only some sizes.
+    # Tiled means that the Numba kernels run, which take only some widths, devices and types.
     is_tiled = has_panels(head_width, config.ffn_dim) and suits_tiles(hidden, config.d_model)
     drops_attention = dropout.training and config.attention_dropout > 0
     grid = None if is_tiled else _grid(packing, hidden, drops_attention)
@@ -117,8 +128,9 @@ def _position_embeddings(model: Any, packing: Packing, dropout: Dropout, like: T
     Each sequence starts at a random position from 0 to `dropout.position_shift`.
     """
     lengths, shift = packing.lengths, dropout.position_shift
-    table = model.model.embed_positions(torch.arange(int(lengths.max()) + shift)[None])[0]
-    positions = on_device(packing.places, like.device)
+    all_positions = torch.arange(int(lengths.max()) + shift)
+    table = model.model.embed_positions(all_positions[None])[0]  # the module takes a batch
+    positions = on_device(packing.places, like.device)  # each token's place in its sequence
     if shift:
         shifts = torch.randint(
             shift + 1, (len(lengths),), generator=dropout.generator, device=like.device
@@ -134,13 +146,16 @@ def _grid(packing: Packing, like: Tensor, drops_attention: bool) -> _Grid:
     if packing.lengths.min() == time:
         return _Grid(like.new_full((1, 1, time, time), -math.inf).triu(1))
 
-    bounds = packing.chunks(time)  # each chunk becomes a row
+    bounds = packing.chunks(time)  # row i holds the tokens from bounds[i] up to bounds[i + 1]
+    # [rows, time]: the token that each cell would hold if its row ran on past its end.
     unclamped = bounds[:-1, None] + np.arange(time)
     is_filled = unclamped < bounds[1:, None]
     # An empty cell repeats its row's last token. No token's own cell sees it.
     tokens = np.minimum(unclamped, bounds[1:, None] - 1)
 
     device = like.device
+    # These indices of tokens broadcast to [rows, 1, queries, keys]. A query sees the keys from the
+    # first token of its own sequence up to itself.
     keys = on_device(unclamped, device)[:, None, None, :]
     queries = on_device(tokens, device)[:, None, :, None]
     first_keys = on_device(packing.first_tokens[tokens], device)[:, None, :, None]
@@ -148,8 +163,10 @@ def _grid(packing: Packing, like: Tensor, drops_attention: bool) -> _Grid:
     barrier = like.new_zeros(is_seen.shape).masked_fill_(~is_seen, -math.inf)
     mask_cells = None
     if drops_attention:
-        row_starts = on_device(packing.mask_rows[:, tokens], device).transpose(0, 1)[..., None]
-        mask_cells = row_starts + (keys - first_keys) * is_seen
+        # [rows, heads, queries, 1]: where each query's entries start in the flat dropout mask.
+        starts = on_device(packing.mask_rows[:, tokens], device).transpose(0, 1)[..., None]
+        # An unseen key has no entry. Its attention is 0, so it may borrow the query's first.
+        mask_cells = starts + (keys - first_keys) * is_seen
     cells = on_device(np.flatnonzero(is_filled), device)
     return _Grid(barrier, queries.flatten(), cells, mask_cells)
 
@@ -169,11 +186,11 @@ def _layer(hidden: Tensor, weights: Weights, grid: _Grid, heads: int, masks: _Ma
     """Apply one layer in plain PyTorch, for any device and any sizes."""
     members, _, width = hidden.shape
     time, head_width = grid.barrier.shape[-1], width // heads
-    normal = _normalised(hidden, weights, "self_attn_layer_norm")
+    normalised = _normalised(hidden, weights, "self_attn_layer_norm")
 
     def by_head(name: str) -> Tensor:
         """Project the tokens, as [members, rows, heads, time, head width]."""
-        projected = linear(normal, weights, f"self_attn.{name}")
+        projected = linear(normalised, weights, f"self_attn.{name}")
         if grid.tokens is not None:
             projected = projected.index_select(1, grid.tokens)
         return projected.view(members, -1, time, heads, head_width).transpose(2, 3)
@@ -189,8 +206,9 @@ def _layer(hidden: Tensor, weights: Weights, grid: _Grid, heads: int, masks: _Ma
         mixed = mixed.index_select(1, grid.cells)
     hidden = _added(hidden, linear(mixed, weights, "self_attn.out_proj"), masks.after_attention)
 
-    normal = _normalised(hidden, weights, "final_layer_norm")
-    inner = nn.functional.gelu(linear(normal, weights, "fc1"))
+    # XGLM calls the norm in front of the feed-forward sublayer "final".
+    normalised = _normalised(hidden, weights, "final_layer_norm")
+    inner = nn.functional.gelu(linear(normalised, weights, "fc1"))
     return _added(hidden, linear(inner, weights, "fc2"), masks.after_feed_forward)
 
 
