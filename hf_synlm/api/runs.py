@@ -47,11 +47,8 @@ def plot(folder: str | Path, name: str, figure_width: float | None = None) -> "F
     page = _results(folder).page()
     sections = {known: section for section in page.sections for known in section.figures}
     if name not in sections:
-        if sections:
-            known = f"it has {', '.join(sections)}"
-        else:
-            known = "it has none, as no fold has every language"
-        raise error_at(folder, None, f"this run has no figure {name!r}; {known}")
+        available = ", ".join(sections) or "none"
+        raise error_at(folder, None, f"this run has no figure {name!r}; it has {available}")
     return sections[name].figure(name, figure_width)
 
 

@@ -2,6 +2,9 @@
 
 A text is one string. Its words, its regions and a model's tokens are all spans of that string, so
 that the costs of tokens can be added up by word or by region, however the model splits the text.
+
+A `Preparation` says how a model's training text was prepared, for example by splitting off its
+punctuation or by putting it in lower case. A text must be prepared in the same way to be scored.
 """
 
 import re
@@ -22,7 +25,9 @@ from hf_synlm.trees.forest import Forest
 
 _WORD = re.compile(r"\S+")
 _FREE_STANDING_MARK = re.compile(r"\s[.,](\s|$)")
+# The plain character for each of the Penn Treebank's spellings, such as ( for -LRB-.
 _PENN_SPELLINGS = PENN_ESCAPES | {"``": '"', "''": '"', "`": "'"}
+# A mark that can only open a quotation, and one that can only close it.
 _ONE_WAY_QUOTES = {"``": "„", "''": "”"}
 
 
@@ -75,7 +80,7 @@ class Text:
         spans: The span of each word in the string.
         cells: The spans of the cells from which it was joined, such as the regions of a stimulus.
         forms: For a text from a treebank, the treebank's own words within each of these words. The
-            word `didn't` has `did` and `n't`.
+            word `didn't` has `did` and `n't`. A word with no forms is treated as typed text.
     """
 
     string: str
@@ -169,22 +174,28 @@ class Text:
 
     def prepared(self, preparation: Preparation) -> list[tuple[str, Span]]:
         """Return the words that a model with this `preparation` reads, each with its span."""
-        # False means a model of raw text. None means that the words stay as they were typed.
-        forms = self._raw_forms() if preparation.tokenize is False else self._forms(preparation)
+        # `tokenize` may also be None, for which `_forms` leaves the words as they were typed.
+        learnt_raw_text = preparation.tokenize is False
+        forms = self._raw_forms() if learnt_raw_text else self._forms(preparation)
         if preparation.drop_punctuation:
             # A text of nothing but punctuation keeps it, so that there is something to score.
             forms = [(form, span) for form, span in forms if not form.is_punctuation] or forms
         words = [(form.spelling, span) for form, span in forms]
         if preparation.lowercase:
+            # An escape such as -LRB- stands for a bracket, so it has no lower case.
             return [
                 (word if word in PENN_ESCAPES else lower_case(word), span) for word, span in words
             ]
         return words
 
     def _forms(self, preparation: Preparation) -> list[tuple[Form, Span]]:
-        """Return the treebank's own forms where there are any, and otherwise split the words."""
+        """Return the forms of all the words, each with its span.
+
+        A treebank's own forms are kept, and each has the span of its whole word. Other words are
+        split if the `preparation` tokenizes, or if it drops punctuation, which must come off first.
+        """
         # In a text that is already tokenized, a full stop on a word marks an abbreviation.
-        full_stops = not _FREE_STANDING_MARK.search(self.string)
+        is_tokenized = bool(_FREE_STANDING_MARK.search(self.string))
         found = []
         quotes = 0
         for index, (word, span) in enumerate(zip(self.words, self.spans, strict=True)):
@@ -196,7 +207,7 @@ class Text:
                     is_last=index == len(self.words) - 1,
                     is_quoted=quotes % 2 == 1,
                     clitics=preparation.clitics,
-                    full_stops=full_stops,
+                    full_stops=not is_tokenized,
                 )
                 quotes += word.count('"')
                 part_spans = pairwise(accumulate(map(len, parts), initial=span[0]))
@@ -214,7 +225,7 @@ class Text:
             if touches_last and not SPACELESS.search(self.string, start - 1, start + 1):
                 start, _ = spans.pop()
             spans.append((start, end))
-        words = [as_token(self.string[start:end]) for start, end in spans]
+        words = [as_token(self.string[start:end]) for start, end in spans]  # a space becomes _
         forms = [Form(word, is_punctuation(word)) for word in words]
         return list(zip(forms, spans, strict=True))
 
@@ -225,7 +236,7 @@ def _shifted(spans: Iterable[Span], shift: int) -> list[Span]:
 
 def _conllu_form(form: str, relation: str) -> Form:
     """Return a word of CoNLL-U. Its relation, if it has one, says whether it is punctuation."""
-    if relation == "_":
+    if relation == "_":  # CoNLL-U's mark for an empty field
         return Form(as_token(form), is_punctuation(form))
     return Form(as_token(form), relation.partition(":")[0] == "punct")
 
@@ -279,8 +290,8 @@ class Texts:
         """Return the words that a model with this `preparation` reads.
 
         Returns:
-            The words as flat trees, and a function that gives their spans. It is a function so that
-            a large corpus need not work out spans for which nobody asks.
+            The words of each sentence as a tree of only a root and leaves, and a function that
+            gives their spans. It is a function so that `CorpusTexts` can put off that work.
         """
         sentences = [text.prepared(preparation) for text in self.sentences]
         spans = Spans.of([span for _, span in words] for words in sentences)
@@ -308,10 +319,13 @@ class CorpusTexts(Texts):
 
     @cached_property
     def words(self) -> Spans:
-        sentences = self.trees.sentences
-        lengths = np.array([len(word) for word in self.trees.words])[sentences.tokens]
-        before = offsets_of(lengths + 1)  # each word is followed by one space
-        starts = before[:-1] - np.repeat(before[sentences.offsets[:-1]], sentences.lengths)
+        """The spans of the words, worked out from their lengths without making the strings."""
+        vocabulary, sentences = self.trees.words, self.trees.sentences
+        lengths = np.array([len(word) for word in vocabulary])[sentences.tokens]  # [all words]
+        # Where each word would start if the corpus were one string, with a space after every word.
+        in_corpus = offsets_of(lengths + 1)
+        sentence_starts = in_corpus[sentences.offsets[:-1]]
+        starts = in_corpus[:-1] - np.repeat(sentence_starts, sentences.lengths)
         return Spans(starts, starts + lengths, sentences.offsets)
 
     def prepared(self, preparation: Preparation) -> tuple[Forest, Callable[[], Spans]]:

@@ -53,4 +53,5 @@ def some(items: Iterable[object], most: int = 6) -> str:
 
 def listed(names: Sequence[str], joint: str = "and") -> str:
     """Return the names as in prose, with `joint` before the last: `a, b and c`."""
-    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    all_but_last = ", ".join(names[:-1])
+    return f"{all_but_last} {joint} {names[-1]}" if all_but_last else names[-1]

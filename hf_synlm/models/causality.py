@@ -8,6 +8,7 @@ from hf_synlm.devices import whole_float32
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.configs import position_limit
 
+# The reason that messages give for refusing such a model.
 SEES_AHEAD = "it would see the word that it scores"
 # The trial input has this many tokens, and is changed from each of these positions on.
 _LENGTH = 12
@@ -25,8 +26,8 @@ def _trial_inputs(vocabulary: int, length: int, cuts: list[int], device: Any) ->
     first_id = vocabulary // 5
     usable = vocabulary - first_id
     inputs = first_id + (torch.arange(length, device=device) * 7) % usable
-    others = first_id + (inputs + 1 - first_id) % usable
-    changed = [torch.cat([inputs[:cut], others[cut:]]) for cut in cuts]
+    next_ids = first_id + (inputs + 1 - first_id) % usable  # the last id wraps round to the first
+    changed = [torch.cat([inputs[:cut], next_ids[cut:]]) for cut in cuts]
     return torch.stack([inputs, *changed])
 
 
@@ -45,12 +46,13 @@ def require_causal(name: str, model: Any) -> None:
     Raises:
         InputError: The model looks ahead, or does not give one row of logits for each token.
     """
-    # The package's own models are tested elsewhere, and some of them read only derivations.
+    # The package's own models are known to be causal. Some of them could not read the trial input,
+    # since they need parser actions that build a tree.
     if model.config.model_type.startswith("synlm_"):
         return
     config = model.config.get_text_config()
-    positions = position_limit(config) or 0
-    length = positions if 0 < positions < _LENGTH else _LENGTH
+    most_tokens = position_limit(config) or 0  # 0 if the model has no limit
+    length = most_tokens if 0 < most_tokens < _LENGTH else _LENGTH
     cuts = [cut for cut in _CUTS if cut < length]
     rows = _trial_inputs(config.vocab_size, length, cuts, model.device)
     precision = torch.finfo(model.dtype)
@@ -60,12 +62,13 @@ def require_causal(name: str, model: Any) -> None:
         # Some models are causal only with an attention mask, and some only without one.
         for mask in (None, torch.ones_like(rows)):
             output = model.eval()(input_ids=rows, attention_mask=mask, use_cache=False)
-            logits, *changed = output.logits
+            logits, *changed = output.logits  # each is [length, vocabulary]
             if len(logits) != length:
                 raise InputError(
                     f"{name} gives {len(logits)} rows of logits for {length} tokens, as a "
                     "prompt-tuned model does, so its scores cannot be matched with the tokens"
                 )
+            # A model may rule out a token with -inf, which must not make the tolerance infinite.
             finite = logits.nan_to_num(nan=0, posinf=0, neginf=0)
             tolerance = roundings * precision.eps * finite.abs().max()
             for cut, other in zip(cuts, changed, strict=True):

@@ -22,7 +22,7 @@ class ModelPlace(NamedTuple):
 
     Attributes:
         path: A folder, a file, or the name of a repository on the Hub.
-        keywords: The keywords that say how to download.
+        keywords: The other arguments of `from_pretrained`, such as `revision` and `token`.
         commit: The hash of the commit on the Hub. It is None for a folder or a file.
     """
 
@@ -37,7 +37,8 @@ def locate(name: str, what: str = "model", **hub: Any) -> ModelPlace:
     Args:
         name: A path, a name on the Hub, or `NAME@REVISION` with a branch, a tag or a commit.
         what: What messages call it.
-        hub: The keywords `cache_dir`, `revision`, `token` and `trust_remote_code`.
+        hub: The keywords `cache_dir`, `revision`, `token` and `trust_remote_code`. A revision in
+            the `name` wins over the keyword.
 
     Returns:
         Its place.
@@ -73,7 +74,11 @@ def revision_in(name: str) -> str | None:
 
 
 def _commit_of(repository: str, revision: str | None, what: str, keywords: dict[str, Any]) -> str:
-    """Return the commit that a revision names. Without a network, the Hub's cache knows it."""
+    """Return the commit that a revision names, or the latest commit if the revision is None.
+
+    It downloads one file and reads the commit from that file's path in the cache. This also works
+    without a network, if the file is cached already.
+    """
     import huggingface_hub
     from huggingface_hub import errors
 

@@ -1,19 +1,23 @@
 """The five typology scores, after Kuribayashi et al. (2024).
 
-Four are -100 times Pearson's correlation between a model's cost for each order and a target, so a
-score is high when the orders with a high target are easy.
+A word order is one value, usually L or R, for each of a grammar's switches. A model has a cost for
+each order, such as its perplexity. Four scores are -100 times Pearson's correlation between those
+costs and a target, so a score is high when the orders with a high target are easy.
 
 - `global`: The target is the order's frequency among the world's languages.
 - `local`: The same, within each group of orders that share their first two switches, and averaged
   over those groups.
-- `harmony`: The target is the number of switches that agree with the majority.
+- `harmony`: The target is the number of switches that have the order's commoner value, L or R.
 - `left`: The target is the number of switches that are set to L.
 
 The fifth, `mrr`, is 100 times the mean reciprocal rank, by cost, of the orders that are possible.
 An order is possible if at least `POSSIBLE_FROM` languages match it in every switch.
 
 Many rows of costs are scored at once, against many versions of the targets. A version is the real
-typology, a relabelling of it, or a resample of its language families.
+typology, a relabelling that permutes its orders, or a resample of its language families.
+
+Frequencies are counted in votes, which the world's languages give to the orders that they match. A
+`Tally` holds the sum of the votes within each language family.
 """
 
 from collections.abc import Sequence
@@ -40,11 +44,12 @@ class Targets:
     """What a model's costs are compared with, for each score.
 
     Attributes:
-        values: By metric, the [versions, orders] targets of each score that can be computed.
+        values: By metric, the [versions, orders] targets of each score that can be computed. For
+            `mrr` they are 1 if the order is possible, and otherwise 0.
         basic_order: [versions, orders] The number of each order's group. The orders of a group
             share their first two switches.
         omitted: For each other metric, why it cannot be computed.
-        symmetries: How each switch may be relabelled.
+        symmetries: For each switch, the permutations of its values that a relabelling may use.
     """
 
     values: dict[str, Floats]
@@ -55,18 +60,21 @@ class Targets:
     @classmethod
     def of(cls, orders: Orders, votes: Votes) -> "Targets":
         """Return the real targets, as one version, for these `orders` and the `votes` on them."""
+        switches = orders.named  # those whose values make up an order
+        # [orders, switches] The index of each order's value in each switch.
         indices = np.array(orders.indices).reshape(len(orders.names), -1)
         _, groups = np.unique(indices[:, :2], axis=0, return_inverse=True)
         basic_order = groups.reshape(1, -1)
-        tally = votes.tally(orders)
+        tally = votes.tally(orders)  # None if there are no data on the world's languages
         omitted = _omitted(orders, tally, votes.absent_because, basic_order[0])
         values = {}
         if tally is not None:
-            values = _from_tally(tally, np.ones((1, len(tally.votes))))
+            each_family_once = np.ones((1, len(tally.votes)))
+            values = _from_tally(tally, each_family_once)
         left = (indices == 0).sum(1)[None].astype(float)  # L is each switch's first value
-        values |= {"harmony": np.maximum(left, len(orders.named) - left), "left": left}
+        values |= {"harmony": np.maximum(left, len(switches) - left), "left": left}
         kept = {metric: values[metric] for metric in METRICS if metric not in omitted}
-        return cls(kept, basic_order, omitted, tuple(map(symmetry_of, orders.named)))
+        return cls(kept, basic_order, omitted, tuple(map(symmetry_of, switches)))
 
     def groups(self, metric: str) -> Ints:
         """Return the [versions, orders] groups within which a `metric` correlates."""
@@ -115,10 +123,13 @@ class Targets:
         return scores
 
     def mean_scores(self, profiles: Sequence[Floats]) -> dict[str, Floats]:
-        """Score each fold of the [folds, orders] `profiles`, and average over each one's folds.
+        """Score each model in each of its folds, and average over those folds.
+
+        Args:
+            profiles: For each model, its [folds, orders] costs.
 
         Returns:
-            By metric, the [versions, profiles] scores.
+            By metric, the [versions, models] scores.
         """
         folds = np.array([len(profile) for profile in profiles])
         scores = self.score(np.concatenate(profiles))
@@ -145,10 +156,10 @@ def normalised(values: Floats, groups: Ints) -> Floats:
     Returns:
         An array of the same shape, with NaN in any group whose values are all equal.
     """
-    members = (groups[:, None] == np.arange(groups.max() + 1)).astype(float)
-    means = values @ members / members.sum(0)
+    in_group = (groups[:, None] == np.arange(groups.max() + 1)).astype(float)  # [orders, groups]
+    means = values @ in_group / in_group.sum(0)
     centred = values - means[..., groups]
-    squares = centred**2 @ members
+    squares = centred**2 @ in_group
     lengths = np.sqrt(np.where(squares > NO_VARIANCE, squares, np.nan))
     return centred / lengths[..., groups]
 
@@ -175,6 +186,7 @@ def _correlation(values: Floats, present: Bools, target: Floats, chosen: Bools) 
     """
     weights = present.T.astype(float)
     inside = chosen.astype(float)
+    # Scaling leaves r as it is, and lets `NO_VARIANCE` apply to targets of any size.
     target = target / target.max(1, keepdims=True) * inside
     count = inside @ weights
     sum_x = inside @ values.T
@@ -190,13 +202,15 @@ def _from_tally(tally: Tally, family_counts: Floats) -> dict[str, Floats]:
     """Return the targets that depend on the languages, for [versions, families] counts."""
     votes = tally.resampled(family_counts)
     values = {"global": votes, "local": votes}
-    if tally.exact_matches is not None:
-        values["mrr"] = (family_counts @ tally.exact_matches > _POSSIBLE).astype(float)
+    # `exact_matches` is [families, orders], and counts the languages that match in every switch.
+    if tally.exact_matches is not None:  # a table of frequencies may lack those counts
+        matching_languages = family_counts @ tally.exact_matches
+        values["mrr"] = (matching_languages > _POSSIBLE).astype(float)
     return values
 
 
 def _omitted(
-    orders: Orders, tally: Tally | None, absent_because: str | None, basic_order: Ints
+    orders: Orders, tally: Tally | None, why_no_tally: str | None, basic_order: Ints
 ) -> dict[str, str]:
     """Return the metrics that cannot be computed, each with the reason."""
     if not orders.named:
@@ -205,7 +219,7 @@ def _omitted(
         return dict.fromkeys(METRICS, f"the grammar has fewer than {_FEWEST_POINTS} orders")
     omitted: dict[str, str | None] = {}
     if tally is None:
-        omitted = dict.fromkeys(("global", "local", "mrr"), str(absent_because))
+        omitted = dict.fromkeys(("global", "local", "mrr"), str(why_no_tally))
     else:
         if np.ptp(tally.frequency) == 0:
             omitted["global"] = "all orders are equally frequent"

@@ -1,4 +1,8 @@
-"""SyntaxGym's JSON format (Gauthier et al. 2020)."""
+"""SyntaxGym's JSON format (Gauthier et al. 2020).
+
+A suite has items and predictions. An item has one sentence in each of several conditions, cut into
+numbered regions. A prediction is a formula that compares the surprisals of regions.
+"""
 
 from collections import Counter
 from pathlib import Path
@@ -58,7 +62,8 @@ def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite
 
 def _metric(meta: dict[str, Any]) -> str:
     """Return how the surprisals of a region's tokens make its value, such as by their `sum`."""
-    metric = str(meta.get("metric") or "sum").lower().strip(" []'")  # it may be a list of one
+    # It may be a list of one, which prints as ['sum'], so brackets and quotes are stripped.
+    metric = str(meta.get("metric") or "sum").lower().strip(" []'")
     if metric not in METRICS:
         cause = f"its metric is {meta['metric']!r}"
         raise InputError(f"{cause}; predictions need one of {some(METRICS)}")
@@ -78,6 +83,7 @@ def _field(record: Any, key: str, kind: type) -> Any:
 
 
 def _is_number(value: object) -> bool:
+    """Return whether a `value` is a whole number, and short enough to be that of a region."""
     return str(value).strip().isdecimal() and len(str(value)) < 10
 
 
@@ -110,6 +116,7 @@ def _require_references(item: Item, predictions: list[Formula]) -> None:
             if condition not in item.conditions:
                 cause = f"the condition {condition}, which it lacks; it has {some(item.conditions)}"
                 raise InputError(f"prediction {number} names {cause}")
-            if region is not None and region not in item.conditions[condition]:
+            is_whole_sentence = region is None
+            if not is_whole_sentence and region not in item.conditions[condition]:
                 cause = f"region {region}, which its condition {condition} lacks"
                 raise InputError(f"prediction {number} names {cause}")

@@ -22,8 +22,8 @@ from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 class RecurrentStepper(TensorStepper):
     """The stepper of a recurrent `model`, or of a group of them that has these `weights`.
 
-    A state's vectors are [layers * parts, hidden]. A layer has one part, its hidden state, and in
-    an LSTM its cell state is a second part.
+    `self.vectors` is [states, layers * parts, hidden], from the bottom layer up. A layer has one
+    part, its hidden state, and in an LSTM its cell state is a second part.
     """
 
     def __init__(self, model: Any, weights: Weights | None = None) -> None:
@@ -31,21 +31,25 @@ class RecurrentStepper(TensorStepper):
         self.parts = 2 if config.cell == "lstm" else 1
         vectors = config.num_hidden_layers * self.parts
         super().__init__(weights or group_of_one(model), vectors, config.hidden_size)
-        # Each token's term in the first gates is computed once, as [members, vocabulary, gates].
+        # What a token adds to the bottom layer's gates does not depend on its context. So it is
+        # computed once, as [members, vocabulary, gates].
         embedding = self.weights["embedding.weight"]
         self.token_gates = product(embedding, self.weights["layers.weight_ih_l0"].mT)
-        # The start state is a state of zeros that has read `</s>`. It is all zeros until then, so
-        # it can be its own parent.
+        # Each member's start state is a state of zeros that has read `</s>`. It is all zeros until
+        # then, so it can be its own parent.
         self.pool.parent[:] = self.start()
         self._read(self.start(), np.full(self.members, END))
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        return self._read(self.push(states, in_use), tokens)
+        """Return new states in which `states` have read `tokens`. Those `in_use` are not freed."""
+        children = self.push(states, in_use)
+        return self._read(children, tokens)
 
     def logits(self, states: Ints) -> Tensor:
+        """Return the [states, vocabulary] logits of the next token."""
         weights, members = self.weights, self.pool.member[states]
-        top_layer = self.vectors[:, -self.parts]
-        hidden = top_layer.index_select(0, self.indices(states))
+        top_hidden = self.vectors[:, -self.parts]  # the first part of the last layer
+        hidden = top_hidden.index_select(0, self.indices(states))
         if "projection.weight" in weights:
             bias = weights["projection.bias"]
             hidden = self.linear(weights["projection.weight"], hidden, members, bias)
@@ -54,8 +58,9 @@ class RecurrentStepper(TensorStepper):
 
     def _read(self, new: Ints, tokens: Ints) -> Ints:
         """Compute the vectors of the `new` states from their parents and the `tokens`."""
+        table = self.token_gates.flatten(0, 1)  # [members * vocabulary, gates]
         rows = self.pool.member[new] * self.config.vocab_size + tokens
-        inputs = TableRows(self.token_gates.flatten(0, 1), rows)
+        inputs = TableRows(table, rows)
         weight_names = "layers.{}"  # such as layers.weight_ih_l0
         step_layers(self, weight_names, self.config.num_hidden_layers, new, inputs)
         self.pool.parent[new] = NO_STATE  # nothing reads the earlier states again
