@@ -139,6 +139,8 @@ def test_python_gives_the_commands_table(synlm, write, grammar):
             "He left. She’d've well-known o'clock 'tea'.",
             "He left . She ’d 've well-known o'clock ‘ tea ' .",
         ),
+        ("He left. She paused . . . and ran.", "He left . She paused . . . and ran ."),
+        ("in Jan. . . . she ran .", "in Jan. . . . she ran ."),
         ("the dog 's bone , -LRB- n't .", "the dog 's bone , -LRB- n't ."),
     ],
 )

@@ -25,6 +25,7 @@ from hf_synlm.trees.forest import Forest
 
 _WORD = re.compile(r"\S+")
 _FREE_STANDING_MARK = re.compile(r"\s[.,](\s|$)")
+_SPACED_ELLIPSIS = re.compile(r"\.(\s\.){2,}")
 # The plain character for each of the Penn Treebank's spellings, such as ( for -LRB-.
 _PENN_SPELLINGS = PENN_ESCAPES | {"``": '"', "''": '"', "`": "'"}
 # A mark that can only open a quotation, and one that can only close it.
@@ -194,8 +195,9 @@ class Text:
         A treebank's own forms are kept, and each has the span of its whole word. Other words are
         split if the `preparation` tokenizes, or if it drops punctuation, which must come off first.
         """
-        # In a text that is already tokenized, a full stop on a word marks an abbreviation.
-        is_tokenized = bool(_FREE_STANDING_MARK.search(self.string))
+        # In a text that is already tokenized, a full stop on a word marks an abbreviation. The
+        # dots of ". . ." stand free in ordinary prose too, so they are no sign of such a text.
+        is_tokenized = bool(_FREE_STANDING_MARK.search(_SPACED_ELLIPSIS.sub("…", self.string)))
         found = []
         quotes = 0
         for index, (word, span) in enumerate(zip(self.words, self.spans, strict=True)):
