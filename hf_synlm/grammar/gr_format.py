@@ -38,7 +38,8 @@ def parse_gr(text: str, source: str) -> Grammar:
         source: The file's name, for messages.
 
     Returns:
-        The grammar. Switches 1 to 7 are the `PAPER_SWITCHES`, and others are named by number.
+        The grammar. Switches 1 to 7 are those of Kuribayashi et al. (2024), and others are named
+        by their number.
     """
     mistakes = MistakeLog(source)
     start, lines = _contents(text, mistakes)
@@ -58,7 +59,8 @@ def parse_gr(text: str, source: str) -> Grammar:
             return text
         if _is_quoted(text):
             return Word(text[1:-1])
-        like = bare_words.looks_like(rule.left, rule.right, place)
+        # A misspelt nonterminal or a stray weight would silently become a word.
+        like = bare_words.looks_like(rule.left, rule.right, place)  # a phrase, such as "a weight"
         if like:
             mistakes.add(rule.line, text, _doubtful_word_warning(text, like))
         return Word(text)
@@ -68,7 +70,7 @@ def parse_gr(text: str, source: str) -> Grammar:
         switch = None if rule.switch_number is None else switches[rule.switch_number].name
         return Rule(rule.left, right, rule.weight, switch, rule.line)
 
-    rules = mistakes.without_zero_weights(map(finished, written))
+    rules = mistakes.without_zero_weights(map(finished, written))  # it warns of those it drops
     grammar = Grammar(start or "ROOT", rules, tuple(switches.values()), source)
     mistakes.report()
     return grammar
@@ -96,7 +98,7 @@ def _without_comment(line: str, number: int, mistakes: MistakeLog) -> str:
     if not kept:
         return line
     content, comment = line[: kept.end()], line[kept.end() :]
-    if comment and content[-1:].strip():
+    if comment and content and not content[-1].isspace():
         word = content.split()[-1] + comment.split()[0]
         warning = "was cut at its #, which starts a comment; if it is a word, put it in quotes"
         mistakes.add(number, word, warning)
@@ -122,6 +124,7 @@ def _split_rule(
     if _ends_in_switch(fields, right, nonterminals, source, line):
         switch_number = int(right.pop())
     elif len(fields) > 3 and " " in fields[2]:
+        # Spaces separate this rule's children, so a further field is hardly one more child.
         warning = "stands where a switch number would, but was read as part of the right side"
         mistakes.add(line, fields[3], warning)
     if len(fields) > 2 and " " in fields[1]:
@@ -148,14 +151,15 @@ def _doubtful_word_warning(word: str, like: str) -> str:
 
 
 def _needs_quotes(word: str) -> bool:
+    """Return whether a word among other children could pass for a comment, a weight or the like."""
     return "#" in word or notation_like(word, alone=False) is not None
 
 
 def _is_quoted(text: str) -> bool:
     """Return whether the text has quotes around it that are not part of the word.
 
-    A word such as `'n'` keeps its quotes. They are dropped only where they protect something that
-    would otherwise be taken for notation.
+    A word such as `'n'` keeps its quotes. They are dropped only around a word that needs them, as
+    in `'#'`, or around quotes that would themselves be dropped, as in `"'#'"`.
     """
     has_quotes = len(text) > 2 and text[0] == text[-1] and text[0] in "'\""
     return has_quotes and (_needs_quotes(text[1:-1]) or _is_quoted(text[1:-1]))
@@ -214,7 +218,10 @@ def format_gr(grammar: Grammar) -> str:
 
 
 def _written(symbol: str | Word, *, alone: bool) -> str:
-    """Return a symbol as it is written. It is `alone` if it is its rule's only child."""
+    """Return a symbol as it is written.
+
+    It is `alone` if it is its rule's only child. A number or a single sign then needs no quotes.
+    """
     if isinstance(symbol, str):
         return symbol
     text = symbol.text

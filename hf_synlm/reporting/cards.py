@@ -28,7 +28,9 @@ def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
 
     Args:
         model: The model, which gives its config and its class.
-        provenance: Its data, recipe and results, by the names in templates/model_card.md.
+        provenance: Its data, recipe and results, by the names in templates/model_card.md. Its
+            `source` describes the data, and may be empty. Its `language` is the variety of the
+            data, such as a word order.
         citation: The paper behind the architecture, or an empty string.
     """
     config, source = model.config, provenance["source"]
@@ -37,6 +39,7 @@ def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
         "pipeline_tag": "text-generation",
         "tags": [MODEL_TAG],
     }
+    # The kind is "grammar", "treebank", "text" or the like. If unstated, a digest shows a grammar.
     kind = source.get("kind", "grammar" if provenance["grammar_digest"] else None)
     if kind == "grammar":
         metadata["language"] = ["art"]  # ISO 639 for artificial languages
@@ -47,15 +50,17 @@ def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
     result = _hub_result(provenance, source.get("evaluated_on", data))
     if result["metrics"]:
         metadata["model-index"] = [{"name": config.model_type, "results": [result]}]
+    # Any other class comes from a plugin, which the card must tell its reader to import.
     package = type(model).__module__.partition(".")[0]
     is_known_class = package in ("transformers", "transformers_modules", "hf_synlm")
+    recorded = getattr(config, "synlm", {})  # what hf_synlm noted about the training
     values = {
         **provenance,
         "model_type": config.model_type,
         "data": data,
         "kind": kind,
         "citation": citation,
-        "reads": _reads(getattr(config, "synlm", {}).get("strategy", "words")),
+        "reads": _reads(recorded.get("strategy", "words")),
         "samples": hasattr(model, "sample"),  # whether the card can show that method
         "users_class": None if is_known_class else type(model).__name__,
     }
@@ -83,7 +88,10 @@ def _slug(name: str) -> str:
 
 
 def citations(dataset: str = "wordorder") -> str:
-    """Return the papers behind a `dataset`, as a Markdown list."""
+    """Return the papers behind a `dataset`, as a Markdown list.
+
+    The dataset of impossible languages has its own paper, and the others share one list.
+    """
     name = "kallini.md" if dataset == "impossible" else "citations.md"
     text = (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
     return text.removeprefix("## Citations").strip()

@@ -20,8 +20,8 @@ WORD, FINISH, FIRST_ACTION = range(3)
 # The columns of a configuration in the top-down and left-corner systems. They hold the kind of the
 # last move, the number of open nodes, the number of nodes opened since the last word, and the top
 # entry of the stack of open nodes. `BottomUp` has three columns, of which `DEPTH` counts its items.
-_LAST, DEPTH, _RUN, _LABELS = range(4)
-# The kinds of move.
+_LAST, DEPTH, _RUN, _TOP = range(4)
+# The kinds of move. `_NOTHING` is the kind of FINISH, and of the last move before there is any.
 _NOTHING, _WORD, _OPENING, _CLOSING = range(4)
 # The columns of an entry in the stacks of open nodes.
 _OPENED_BY, _OUTER = range(2)
@@ -72,7 +72,7 @@ class TransitionSystem(ABC):
     @classmethod
     @abstractmethod
     def linearise(cls, forest: Forest) -> Actions:
-        """Return the words and actions that build each tree, from `Forest.simplified`'s trees."""
+        """Return the words and actions that build each tree. The trees have no preterminals."""
 
     @abstractmethod
     def legal(self, configurations: Ints, outlook: Outlook | None = None) -> Bools:
@@ -147,7 +147,7 @@ class _Bracketing(TransitionSystem):
         following[:, DEPTH] += self._deepens[moves]
         following[:, _RUN] = (configurations[:, _RUN] + opens) * (moves != WORD)
         if self.labels_closings:
-            entries = following[:, _LABELS]  # a view, so `following` changes with it
+            entries = following[:, _TOP]  # a view, so `following` changes with it
             closes = kinds == _CLOSING
             entries[closes] = self._opened[entries[closes], _OUTER]
             new = self._entries + np.arange(opens.sum())
@@ -179,9 +179,10 @@ class _Bracketing(TransitionSystem):
     def _moves(self, configurations: Ints, reads: Bools, opens: Bools, closes: Bools) -> Bools:
         """Return the legal moves, given whether each configuration may read, open and close."""
         if self.labels_closings:
-            closable = self._closes[self._opened[configurations[:, _LABELS], _OPENED_BY]]
+            opened_by = self._opened[configurations[:, _TOP], _OPENED_BY]
+            closable = self._closes[opened_by]
         else:
-            closable = self._closes[WORD]  # every row allows the bare REDUCE
+            closable = self._closes[0]  # any row will do, since a bare REDUCE closes every node
         legal = (opens[:, None] & (self._kinds == _OPENING)) | (closes[:, None] & closable)
         legal[:, WORD] = reads
         legal[:, FINISH] = (configurations[:, _LAST] == _CLOSING) & (configurations[:, DEPTH] == 0)
@@ -189,7 +190,11 @@ class _Bracketing(TransitionSystem):
 
 
 def _lacks_root(spans: Sequence[Span]) -> bool:
-    """Return whether `linearise` would have left out a ROOT above the last of these nodes."""
+    """Return whether `linearise` would have left out a ROOT above the last of these nodes.
+
+    It leaves out a top ROOT that has one phrase under it. So if the last node is such a ROOT, it
+    cannot have been the top.
+    """
     top = spans[-1]
     has_one_phrase = len(spans) > 1 and (spans[-2].start, spans[-2].end) == (top.start, top.end)
     return top.label != ROOT or has_one_phrase
@@ -206,8 +211,8 @@ class TopDown(_Bracketing):
         opens = (depth > 0) | (last == _NOTHING)
         closes = (depth > 0) & (last != _OPENING)
         if outlook:
-            # Nodes that open together either end at different words or stand over the same span.
-            # So this bound loses no tree, whatever the word order.
+            # Nodes that open in a row start at the same word, so at most `chain` of them can end at
+            # each word to come. This bound loses no tree, whatever the word order.
             opens &= run < outlook.chain * outlook.to_come
             if outlook.run is not None:
                 opens &= run < outlook.run
@@ -226,8 +231,8 @@ class LeftCorner(_Bracketing):
         opens = (last == _WORD) | (last == _CLOSING)
         closes = depth > 0
         if outlook:
-            # Of the nodes that open between two words, the first children either start at
-            # different words or stand over the same span.
+            # Nodes that open between two words have first children that all end here. One child is
+            # the last word, and at most `chain` others can start at each word that has been read.
             has_room = run <= outlook.chain * outlook.read
             opens &= has_room
             # The last open node may close before the end only if another can open above it.
@@ -301,7 +306,8 @@ class BottomUp(TransitionSystem):
                 starts.append(read)
                 read += 1
             else:
-                del starts[len(starts) - self._children[move] + 1 :]
+                first_child = len(starts) - self._children[move]
+                del starts[first_child + 1 :]  # the new node starts where its first child did
                 spans.append(Span(self._names[move], starts[-1], read))
         return spans
 
@@ -318,13 +324,14 @@ class BottomUp(TransitionSystem):
 def longest_chain(forest: Forest) -> int:
     """Return the greatest number of nodes that stand over one span, in any tree of `forest`."""
     # Each node is stored just before its first child, and its size counts its whole subtree.
-    is_phrase = forest.symbols >= 0
+    is_phrase = forest.symbols >= 0  # a word's symbol is negative
     has_one_child = forest.sizes[:-1] == forest.sizes[1:] + 1
-    is_unary = is_phrase[:-1] & is_phrase[1:] & has_one_child
     chain = 1
-    while is_unary.any():
+    # Whether each node is the top of more than `chain` phrases over one span.
+    tops_longer = is_phrase[:-1] & is_phrase[1:] & has_one_child
+    while tops_longer.any():
         chain += 1
-        is_unary = is_unary[:-1] & is_unary[1:]
+        tops_longer = tops_longer[:-1] & tops_longer[1:]
     return chain
 
 

@@ -1,6 +1,7 @@
 """The options of the datasets, with one class for each kind of source.
 
-`rows.open_dataset` chooses the class. docs/reference/dataset-options.md explains every option.
+The datasets are `wordorder`, `memory` and `impossible`, and `rows.open_dataset` chooses the class.
+docs/reference/dataset-options.md explains the options.
 """
 
 from pathlib import Path
@@ -18,10 +19,11 @@ from hf_synlm.io.documents import AnyCase, Schema
 _Size = Annotated[int, Field(ge=FEWEST_SENTENCES, le=limits.SENTENCES)]
 _Seed = Annotated[int, Field(ge=0, lt=2**32)]
 _FoldIndex = Annotated[int, Field(ge=0, lt=limits.FOLDS)]
+# Sentences of at most this many words are trained on, and longer ones are tested.
 _Length = Annotated[int, Field(ge=1)] | None
 _Files = str | Path | list[str | Path]
 _Patterns = str | Annotated[list[str], Field(min_length=1)]
-_Paths = _Files | dict[str, _Files]
+_Paths = _Files | dict[str, _Files]  # a dict has the files of each split
 
 
 class TokenOptions(Schema):
@@ -56,7 +58,7 @@ class _TreeOptions(TokenOptions):
 
 class _GrammarOptions(_TreeOptions):
     seed: _Seed = 1
-    grammar: str | Path | None = None
+    grammar: str | Path | None = None  # None is the built-in one
 
 
 class WordOrderOptions(WithholdOptions, _GrammarOptions):
@@ -80,10 +82,10 @@ class PerfectTreeOptions(MemoryOptions):
 
 
 class _FileOptions(WithholdOptions):
-    sentences: _Size | None = None
+    sentences: _Size | None = None  # a limit on how many are read
     fold: _FoldIndex = 0
     max_train_length: _Length = None
-    keep_splits: bool = False
+    keep_splits: bool = False  # whether to use the files' own splits, in place of folds
     licence: str | None = None
 
 
@@ -91,15 +93,15 @@ class TreebankOptions(_FileOptions, _TreeOptions):
     """The options of `wordorder` on a treebank."""
 
     treebank: _Paths
-    relations: str | Path | None = None
-    ordering: _Files | None = None
+    relations: str | Path | None = None  # a table of the switches that order each relation
+    ordering: _Files | None = None  # grammars that order the dependents, in place of switches
 
 
 class TextOptions(_FileOptions):
     """The options of `impossible`."""
 
     data_files: _Paths | None = None
-    grammar: str | Path | None = None
+    grammar: str | Path | None = None  # its sample is the text, in place of files
     tokens: Annotated[Tokens, AnyCase] = "words"
     seed: _Seed = 1
 

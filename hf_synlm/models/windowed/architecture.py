@@ -17,11 +17,12 @@ class Windowed(Architecture):
 
     Args:
         name: The name of its model.
-        *settings: The config fields that its `fit` takes, besides `window` and `mem`.
+        *settings: The config fields that its Hugging Face class's `fit` takes, besides `window`
+            and `mem`.
         steps: Its usual number of updates, or None if it is fitted by counting.
     """
 
-    is_windowed = True
+    is_windowed = True  # so the model itself puts the memory tokens among the words
     actions = (None,)  # its name takes no suffix of parser actions, such as -td
 
     def __init__(self, name: str, *settings: str, steps: int | None = None) -> None:

@@ -46,23 +46,26 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def __init__(self, config: WordOrderSettings, folder: RunFolder) -> None:
         super().__init__(config, folder)
-        with self.reading("source"):
+        with self.reading("source"):  # keeps the warnings for the report, under this name
             self._source = self._open_source()
         source, orders = self._source, self._source.orders
-        self._lexicons: dict[int, TreeSource] = {}
+        # With `lexicon_seed`, each fold has a source of its own, with its pseudo-words drawn again.
+        self._fold_sources: dict[int, TreeSource] = {}
         if config.lexicon_seed is not None:
-            self._lexicons = {fold: self._with_lexicon(fold) for fold in self.folds}
+            self._fold_sources = {fold: self._with_lexicon(fold) for fold in self.folds}
         self._languages = self._chosen_languages()
-        self.keeps_words = config.words
+        self.keeps_words = config.words  # whether to store each test word's surprisal
+        # Languages can train as one group only if their sentences are equally long.
         self.cohorts = orders.same_length_groups(self._languages)
         self.corpus_version = source.version
-        stored_versions = {entry.corpus for entry in folder.entries.values()}
-        self._has_outdated_corpora = bool(stored_versions - {source.version})
+        corpus_versions = {entry.corpus for entry in folder.entries.values()}
+        self._has_outdated_corpora = bool(corpus_versions - {source.version})
+        # A folder refuses a change of its `fixed_settings`. The `description` goes into run.json.
         self.fixed_settings = {"grammar_digest": source.digest} | self.fixed_settings
         self.description |= {
             "grammar_digest": source.digest,
             "source": source.description,
-            "test_over_train": source.test_over_train,
+            "test_over_train": source.test_over_train,  # a ratio of sizes, if folds share text
             "switches": [switch.model_dump() for switch in orders.switches],
         }
         if source.grammar is None:
@@ -72,7 +75,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
                     "minimal pairs are checked against a true grammar, and these trees come from "
                     "none"
                 )
-        if config.measures:
+        if config.measures:  # the corpora's measures are stored as if they were a model's results
             self.model_settings[CORPUS_MEASURES] = {}
         # The votes say how common each order is among the world's languages.
         has_new_votes = config.is_from_command("frequencies") or config.is_from_command("weighting")
@@ -96,7 +99,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
                 "lexicon_seed draws a grammar's pseudo-words, and these trees have words of their "
                 "own"
             )
-        source: TreeSource
+        source: TreeSource  # "orders" asks for trees that can be put in any word order
         if config.treebank:
             limit = config.sentences if "sentences" in config.model_fields_set else None
             options = config.model_dump(include={"treebank", *OF_TREEBANKS})
@@ -125,21 +128,23 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
     def _chosen_languages(self) -> list[Language]:
         """Return the pairs of an order and a comp that `--orders` and `--comp` ask for."""
         source, config = self._source, self.config
+        # The references are orders that no switches give, such as a treebank's own, `attested`.
         every = [*source.orders.names, *source.references]
-        chosen = {source.language(typed)[0] for typed in config.orders or every}
+        chosen = {order for order, _ in map(source.language, config.orders or every)}
         names = sorted(chosen, key=every.index)
         comps: list[str | None] = [config.comp]
         if config.comp.lower() == "both":
             comps = [*source.orders.variants]
         elif config.comp.lower() == "follows":
             comps = [None]  # each order gets the one comp that goes with it
-        # A reference order, such as `attested`, has no comp. It would come once for each comp.
+        # A reference has no comp, so it would come once for each comp.
         languages = [source.language(name, comp) for name, comp in product(names, comps)]
         return list(dict.fromkeys(languages))
 
     def plan(self) -> str:
+        """Say what the run will train, and how many languages stand behind each order."""
         orders = self._source.orders
-        scored = [order for order, _ in self._languages if order in orders.values]
+        scored = [order for order, _ in self._languages if order in orders.values]  # no references
         count = len(set(scored))
         if len(scored) == count:
             return f"{super().plan()} Each order is one language."
@@ -152,9 +157,10 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def source(self, fold: int, language: Language) -> TreeSource:
         """Return the trees of a `fold`. Each `language` reorders the same ones."""
-        return self._lexicons.get(fold, self._source)
+        return self._fold_sources.get(fold, self._source)
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
+        """Yield the missing jobs of the models, and then those of the corpora."""
         yield from super().jobs(folder, is_done)
         for fold, language in product(self.folds, self._languages):
             key = (CORPUS_MEASURES, fold, *language)
@@ -190,6 +196,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         return {words_file(fold, *language): words_bytes(self.corpus(fold, language))}
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
+        """Estimate a `job`'s seconds, or return None if a dry run can simply time all of it."""
         return None if isinstance(job.task, _CorpusTask) else super().trial_seconds(job, device)
 
     @classmethod

@@ -21,6 +21,7 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.stored_runs import StoredRun
 from hf_synlm.typology.divergence import has_diverged
 
+# The columns that `load_words` returns and explains.
 COLUMNS = [
     "sentence_id",
     "token_id",
@@ -35,7 +36,9 @@ COLUMNS = [
 
 
 class KeptWords:
-    """The word surprisals that a run has stored. Opening them gives the run's warnings.
+    """The word surprisals that a run has stored.
+
+    Opening them warns of results from older code, and of models that did not learn.
 
     Args:
         folder: A run folder of the word-order study.
@@ -55,6 +58,7 @@ class KeptWords:
         unlearnt = [name for name in unlearnt_models(final) if _is_chosen(name, model)]
         for text in unlearnt_warning(unlearnt):
             note(text)
+        # Training that diverged is left out of the scores, unless the user chose to keep it.
         diverged = final[has_diverged(final) & (not self.run.keep_diverged)]
         self._left_out = {(run.model, run.fold, run.order) for run in diverged.itertuples()}
         self.corpora_of = self._stored_corpora(model)
@@ -88,7 +92,10 @@ class KeptWords:
         return (model, fold, order) in self._left_out
 
     def looks_ahead(self, model: str) -> bool:
-        """Return whether the `model`'s trees were chosen with the whole sentence in view."""
+        """Return whether the `model`'s surprisal of a word depends on later words too.
+
+        It does if the model sums over the whole sentence's parses, or if they guide its search.
+        """
         settings = self.folder.description["model_settings"].get(model, {})
         return model.endswith(MARGINAL) or bool(settings.get("guide"))
 
@@ -109,6 +116,7 @@ class KeptWords:
             A row for each word and each sentence's end. A model that scored only the first
             sentences has only their rows.
         """
+        # All models share one file of words. A model's own file has only its bits, row for row.
         bits = self._table(surprisals_file(model, *place), None)["surprisal"]
         if not len(bits):
             cause = f"{model} gives one cost for a whole sentence, and none for its words"
@@ -156,6 +164,7 @@ def load_words(
     places = [
         place for place in kept.corpora_of[model] if (place.fold, place.order) == (fold, order)
     ]
+    # A treebank's own order is not among the `names`, and has no comp to choose.
     if order in orders.names and (comp or len(places) > 1):
         places = [place for place in places if place.comp == orders.variant(comp, order)]
     if not places:
