@@ -121,7 +121,7 @@ def suite(
 
     Args:
         paths: A file, a folder or a data frame of minimal pairs, or a list of them.
-        model: One model as for `surprisal`, or a list. Each two are then compared as well.
+        model: One model as for `surprisal`, or a list, whose models are also compared in pairs.
         grammar: A grammar to test as if it were a model, or a list of grammars.
         good: The column or key of a pair's acceptable sentence.
         bad: The column or key of its unacceptable sentence. By default, both are found by their
@@ -130,7 +130,8 @@ def suite(
         column: The column of sentences, if a pair is two rows.
         label: The column that says which of the two rows is good.
         rows: The order of two rows that have no labels: `good,bad` or `bad,good`.
-        group: The column whose values each make one suite of pairs.
+        group: The column whose values each make one suite of pairs. By default it is BLiMP's `UID`,
+            and a file without that is one suite.
         normalise: With `tokens`, a pair's sentences are compared by bits per token.
         comparisons: A .csv, .tsv or .xlsx file for the tests between each two models.
         regions: A .csv, .tsv or .xlsx file for the surprisal of each item's regions.
@@ -149,15 +150,16 @@ def suite(
         dtype: The number type of the model's weights.
         plugins: Python files that register the class of a saved model.
         device: Where the model runs: `auto`, `cpu` or `cuda:N`.
-        beam_size: The number of hypotheses that a syntactic model keeps at each action. If none
-            of the three sizes is given, the beam is widened until the scores settle.
+        beam_size: The number of hypotheses that a syntactic model keeps at each action. Without
+            this and the next two, the beam is widened until the scores hardly change.
         word_beam_size: The number of hypotheses kept at each subword.
         fast_track: The number of hypotheses that read the next word whatever their rank.
         max_nt_run: The most phrases that a top-down model may open in a row.
 
     Returns:
-        A data frame with one row for each model, suite and prediction, and the totals. With
-        several models, `p_against_MODEL` has the p-value of McNemar's test against that model.
+        A data frame with one row for each model, suite and prediction, and the totals. A
+        prediction is a comparison of surprisals that each item should pass. With several models,
+        `p_against_MODEL` has the p-value of McNemar's test against that model.
 
     Raises:
         InputError: If a suite is faulty, or a model cannot be opened.
@@ -199,6 +201,7 @@ def suite(
         good=good, bad=bad, column=column, label=label, rows=rows, prefix=prefix, group=group
     )
     suites = results.normalised(read_suites(paths, layout), normalise)
+    # Each opener is a function that loads a model, so that they are loaded one at a time.
     openers = model_openers(model, grammar, device=device, dtype=dtype)
     if comparisons and len(openers) < 2:
         raise InputError("--comparisons needs two or more models")
@@ -218,4 +221,4 @@ def suite(
         from hf_synlm.evaluation.suites.figure import suites_figure
 
         write_figure(partial(suites_figure, outcomes), Path(plot), figure_width)
-    return Result(lambda: frame, partial(table_text, frame, tables))
+    return Result(value=lambda: frame, text=partial(table_text, frame, tables))

@@ -1,8 +1,8 @@
 """A grammar's rules as the states that a chart parser moves through.
 
-A state is a dotted rule without what follows the dot. So `S -> NP VP` and `S -> NP VP PP` share the
-states `S -> NP` and `S -> NP VP`. A rule's left corner is its first child. Here a symbol is a
-number. The nonterminals come first, and the words are numbered after them.
+A state is a rule's left side with the children that have been read so far. So `S -> NP VP` and
+`S -> NP VP PP` share the states `S -> NP` and `S -> NP VP`. A rule's left corner is its first
+child. Here a symbol is a number. The nonterminals come first, and the words follow them.
 """
 
 from collections.abc import Callable
@@ -35,7 +35,7 @@ class RuleStates(NamedTuple):
     """The rules as a trie. A state is a left side together with the beginning of a right side.
 
     Attributes:
-        starts: For each symbol, the states that consist of it alone. An entry's value is the total
+        starts: For each symbol, the states whose only child it is. An entry's value is the total
             probability of the rules that pass through that state.
         edges: For each state, the states that are one symbol longer, with values as in `starts`.
         before: [states] The state that is one symbol shorter, or if there is none, `~left`, which
@@ -56,13 +56,14 @@ class RuleStates(NamedTuple):
 class EarleyTables(NamedTuple):
     """A grammar in the form that the Earley parser needs.
 
-    The last five fields are those of `RuleStates`. They leave out the rules that rewrite one
+    The fields from `starts` on are as in `RuleStates`. They leave out the rules that rewrite one
     nonterminal as another, which `unary_parents` covers.
 
     Attributes:
         corners: For each nonterminal, itself and its left corners at any depth, each with the
             total probability of the chains of rules that lead there.
-        above_word: For each word, counted from 0, the nonterminals that can begin with it.
+        above_word: For each word, counted from 0, the nonterminals that can begin with it. Only the
+            columns are used.
         unary_parents: For each nonterminal, itself and those that derive it by unary rules alone,
             each with the total probability of those chains.
     """
@@ -89,7 +90,7 @@ def plus(first: float, second: float, in_logs: bool) -> float:
     return np.logaddexp(first, second) if in_logs else first + second
 
 
-# This cannot be `inlined`, because its result is an array, whose references must be counted.
+# `inlined` turns off Numba's reference counting, which a function that returns an array needs.
 @partial(compiled, inline="always")
 def columns_of(rows: SparseRows, index: int) -> Ints:
     """Return the columns that have an entry in row `index` of `rows`."""
@@ -108,7 +109,7 @@ def sparse_rows(rows: Ints, columns: Ints, values: Floats, count: int) -> Sparse
 
 def reachable_rules(grammar: Grammar) -> tuple[Ints, Sequences, Floats]:
     """Return the left sides, right sides and probabilities of the reachable rules of `grammar`."""
-    parents, right, probability, _ = grammar.arrays
+    parents, right, probability, _switch_patterns = grammar.arrays
     is_reachable = ~np.isin(grammar.nonterminals, analyse(grammar).unreachable)
     rules = np.flatnonzero(is_reachable[parents])
     right = right.take(rules)
@@ -137,13 +138,14 @@ def rule_states(parents: Ints, right: Sequences, probability: Floats, symbols: i
         for symbol in tokens[offsets[rule] : offsets[rule + 1]]:
             state = state_of.setdefault((state, symbol), len(state_of))
             path.append(state)
-    # The keys are in the order of their states' numbers.
+    # The keys are in the order of their states' numbers. The copy makes each array contiguous.
     before, last_symbol = np.array(list(state_of), np.int64).T.copy()
     visited = np.array(path)
     states = np.arange(len(before))
     is_first = before < 0
     left = np.empty(len(states), np.int64)
     left[visited] = np.repeat(parents, right.lengths)
+    # This is the total probability of the rules that pass through each state.
     mass = np.bincount(visited, np.repeat(probability, right.lengths)).astype(float)
     final_states = visited[right.offsets[1:] - 1]
     return RuleStates(

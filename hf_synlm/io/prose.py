@@ -14,8 +14,9 @@ from hf_synlm.io.notes import note_at
 from hf_synlm.io.table_formats import table_suffix
 
 _LINES_SEEN = 200
-_LINES_ABOVE_HEADER = 5
-_SHARE_OF_ODD_ROWS = 0.3  # of the lines, which may have another width in a table
+_LINES_FOR_HEADER = 5  # a header is looked for in this many of the first lines
+_CHARACTERS_SEEN = 10_000  # of each line
+_SHARE_OF_ODD_ROWS = 0.3  # this share of a table's lines may have another number of cells
 _SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 # The usual names of a column of sentences, and then those of any column of a table of stimuli.
 _TEXT_HEADER = re.compile(r"(\w+[_.])?(sentences?|text|stimul(us|i))([_.]\w+)?")
@@ -26,7 +27,8 @@ _HEADER = re.compile(
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?[a-z]?")
 # A line that a spreadsheet has put in quotes, because it has a separator or a quote.
 _QUOTED_CELL = re.compile(r'"(?=.*(,|;|""))([^"]|"")*"')
-# Prose has a space after a comma, except inside a number.
+# In prose, a comma or other separator is followed by a space, or by the rest of a number, as in
+# "1,000" or "2,5 kg".
 _AFTER_PROSE_COMMA = re.compile(r" |\d{3}\b|\d+ ")
 # How a file of each other format starts, and what a message calls it.
 _OTHER_FORMATS = {
@@ -68,6 +70,7 @@ def require_prose(path: str | Path, text: str) -> None:
 def _require_no_table(path: str | Path, first_line: int, lines: list[str]) -> None:
     """Refuse a file whose first lines are surely a table's, and give a note if they may be."""
     is_named_table = table_suffix(path) in (".csv", ".tsv", ".tab", ".xls")
+    # `folded` evens out letter case and spacing, and drops punctuation at the ends.
     has_header = len(lines) > 1 and _TEXT_HEADER.fullmatch(folded(lines[0]))
     advice = "give one sentence a line, or a header and `synlm surprisal FILE --column NAME`"
     for separator, name in _SEPARATORS.items():
@@ -89,12 +92,12 @@ def _has_columns(lines: list[str], separator: str, is_named_table: bool) -> bool
 
     Less evidence is needed if the file `is_named_table`, by a suffix such as .csv.
     """
-    rows = [split_line(line[:10_000], separator) for line in lines]
+    rows = [split_line(line[:_CHARACTERS_SEEN], separator) for line in lines]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return False
     [(width, count)] = widths.most_common(1)
-    for row in rows[:_LINES_ABOVE_HEADER]:
+    for row in rows[:_LINES_FOR_HEADER]:
         heads_most_rows = len(row) == width and 2 * count > len(rows) > 1
         names_needed = 1 if heads_most_rows else 2
         if _known_column_names(row) >= names_needed:
@@ -107,10 +110,12 @@ def _has_columns(lines: list[str], separator: str, is_named_table: bool) -> bool
         return False
     rows = [row for row in rows if len(row) == width]
     columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
+    # The first row is left out, since it may be a header with unusual names.
     has_column_of_numbers = any(all(map(_NUMBER.fullmatch, column[1:])) for column in columns)
     if len(rows) > 1 and has_column_of_numbers:
         return True
     if separator == "\t":
+        # Tabs may merely indent the lines or separate their words, and then they make no table.
         filled = [column for column in columns if any(column)]
         has_spaces = any(" " in cell for column in filled for cell in column)
         return len(filled) > 1 and (is_named_table or has_spaces)
@@ -120,7 +125,7 @@ def _has_columns(lines: list[str], separator: str, is_named_table: bool) -> bool
 
 
 def _known_column_names(row: list[str]) -> int:
-    """Count the usual names of columns in a row, if the row is short enough for a header."""
+    """Count the usual names of columns in a row. A row that looks like a sentence has none."""
     names = [folded(cell) for cell in row]
     is_sentence = any(len(name.split()) > 2 for name in names) or row[-1].endswith(tuple(".?!"))
     if len(row) < 2 or is_sentence:

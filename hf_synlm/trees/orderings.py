@@ -22,10 +22,10 @@ class Ordering:
     """An ordering grammar.
 
     Attributes:
-        positions: A number from -1 to 1 for each relation, and under `*` for all other relations. A
-            negative position is before the head, and any other is after it. The closer it is to 0,
-            the nearer the head it is. Siblings with the same position keep their order of nearness
-            from the treebank.
+        positions: A number from -1 to 1 for each relation, and under `OTHERS` (`*`) for all other
+            relations. A negative position is before the head, and any other is after it. The closer
+            it is to 0, the nearer the head it is. Siblings with the same position keep their order
+            of nearness from the treebank.
     """
 
     positions: dict[str, float]
@@ -41,7 +41,7 @@ class Ordering:
         for name in sorted({OTHERS, *map(main_type, relations)}):
             digest = hashlib.sha256(f"{number} {name}".encode()).digest()
             share = int.from_bytes(digest[:8]) / 2**64
-            positions[name] = round(2 * share - 1, 9)
+            positions[name] = round(2 * share - 1, 9)  # short enough to read in a file
         return cls(positions)
 
     @classmethod
@@ -68,7 +68,7 @@ class Ordering:
         return csv_for_spreadsheets(["relation", "position"], rows)
 
     def position(self, relation: str) -> float:
-        """Return the position of a `relation`. An unlisted subtype has that of its main type."""
+        """Return the position of a `relation`, or else of its main type, or else of `*`."""
         return self.positions[listed_as(relation, self.positions)]
 
     def mirrored(self) -> "Ordering":
@@ -80,8 +80,8 @@ class Ordering:
 
         Args:
             trees: The trees, in the treebank's own order.
-            relations: The names of the relations. Each node's role, in `trees.switches`, is an
-                index into these. A relation that no node has needs no position.
+            relations: The names of the relations. In dependency trees, `trees.switches` holds each
+                node's relation as an index into these. One that no node has needs no position.
         """
         listed = [listed_as(name, self.positions) for name in relations]
         positions = np.array([self.positions.get(name, 0.0) for name in listed])
@@ -91,5 +91,8 @@ class Ordering:
 
 
 def main_type(relation: str) -> str:
-    """Return a `relation` without its subtype, such as `obl` for `obl:tmod`."""
+    """Return a `relation` without its subtype, such as `obl` for `obl:tmod`.
+
+    If that leaves no name, return `*`.
+    """
     return relation.partition(":")[0] or OTHERS

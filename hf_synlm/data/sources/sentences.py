@@ -1,7 +1,8 @@
 """The sentences of a text that is to be perturbed, from plain lines, CoNLL-U or bracketed trees.
 
-A perturbation turns a text into an impossible language. The hop languages move the marker of a
-verb's agreement, so they must know which words are verbs.
+A perturbation turns a text into an impossible language. Some of these, the hop languages, replace a
+verb by its lemma and mark its number with a separate token, which may stand a few words later. So a
+sentence is a `Line`, which holds its words and the verbs to be marked.
 """
 
 from collections import Counter
@@ -35,6 +36,8 @@ def read_text_lines(
 ) -> Iterator[tuple[bool, Line]]:
     """Yield for each sentence of a file whether it starts a document, and the sentence.
 
+    Only CoNLL-U says where documents start, and which words are verbs.
+
     Args:
         path: Plain lines, CoNLL-U or bracketed trees.
         streamed: Whether the caller keeps no sentences, so that the file may have any size.
@@ -43,9 +46,10 @@ def read_text_lines(
     if str(path).lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
         cause = "this is a table or a file of records, not running text"
         raise error_at(path, None, f"{cause}; give one sentence a line, or CoNLL-U")
-    first, lines = peeked_lines(path, streamed=streamed)
+    first, lines = peeked_lines(path, streamed=streamed)  # `lines` includes `first`
     if is_conllu(path, first):
         for sentence in parse_conllu(lines, path):
+            # A space inside a form becomes `_`, and so does an empty form.
             words = [as_token(form.strip()) or EMPTY for form in sentence.forms]
             yield sentence.starts_document, Line(words, marked_verbs(sentence))
     elif needs_verbs:
@@ -63,11 +67,12 @@ def _holds_trees(first: list[str], path: object) -> bool:
     lines = [line.rstrip("\n") for line in first]
     depths = list(accumulate(line.count("(") - line.count(")") for line in lines))
     # The lines may end inside a tree. That tree is left out, or closed if it is the only one.
-    complete = max((row + 1 for row, depth in enumerate(depths) if depth == 0), default=0)
-    rest = [line.lstrip() for line in lines[complete:] if line.strip()]
-    if "(" in "".join(lines[:complete]):
-        lines = lines[:complete]
-    elif len(rest) > 1 and all(line[0] in "()" for line in rest):
+    balanced = max((row + 1 for row, depth in enumerate(depths) if depth == 0), default=0)
+    unclosed = [line.lstrip() for line in lines[balanced:] if line.strip()]
+    looks_like_open_tree = len(unclosed) > 1 and all(line[0] in "()" for line in unclosed)
+    if "(" in "".join(lines[:balanced]):
+        lines = lines[:balanced]
+    elif looks_like_open_tree:
         lines.append(")" * depths[-1])
     with kept_notes(passed_on=False):  # this is only a trial, so its notes are dropped
         return trees_if_any(lines, path) is not None
@@ -80,8 +85,10 @@ def subword_spelling(lines: Iterable[Line]) -> Spelling:
     @cache
     def pieces_of(word: str) -> list[str]:
         found = subwords.model.tokenize(word + WORD_END)
-        if any(piece.id == UNKNOWN for piece in found):  # a lemma with a letter that no form has
+        # The BPE has not seen the lemmas that replace verbs, so it may lack one of their letters.
+        if any(piece.id == UNKNOWN for piece in found):
             return [word]
+        # The mark of the word's end may be a piece of its own, which is dropped.
         *inner, last = filter(None, (piece.value.removesuffix(WORD_END) for piece in found))
         return [*(piece + CONTINUED for piece in inner), last]
 

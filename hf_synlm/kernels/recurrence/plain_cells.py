@@ -2,8 +2,11 @@
 
 The equations are those of `torch.nn.LSTM` and `torch.nn.RNN`. An LSTM has four gates for each
 hidden unit, and its cell states are called memories here. A tanh layer has one gate and no memory.
-A row is one input, a slot is a stored state, and a level is one time step or one depth of a stack
-(see levels.py). A member is one of the models that run as a group.
+In a shape, `gates` is thus 4 * hidden or hidden. A member is one of the models that run as a group.
+
+A row is one input, and a slot is a stored state. A level is the run of slots of one time step, or
+of one depth of a stack. A row continues the slot that holds its previous state. If a later row
+needs its new state, it fills a slot of the next level with that.
 """
 
 from collections.abc import Iterator
@@ -54,8 +57,9 @@ def forward(
             must be `gates` itself, since the activated gate is the hidden state.
         hiddens: [members, slots, hidden]: the hidden states of all slots.
         memories: [members, slots, hidden]: their memories, or None for a tanh layer.
-        links: Which rows continue and fill which slots, as in `Levels`.
-        level: The level.
+        links: Which rows continue and fill which slots. With None, row i continues slot i, and
+            fills the slot at the same place in the next level if there is one.
+        level: Its `size` slots begin at the slot `start`. The next level has `following` slots.
     """
     for member, place, row, slot in _rounds(gates, links, level):
         from_state = 0 if carried is None else carried[member, place]
@@ -94,8 +98,8 @@ def backward(
             their activation.
         grad_carried: [members, slots, gates], which gets the sum of those over each slot's rows.
             Without links it is the same tensor as `grad_gates`.
-        links: Which rows continue and fill which slots, as in `Levels`.
-        level: The level.
+        links: As in `forward`.
+        level: As in `forward`.
 
     Returns:
         [members, level's slots, hidden]: the gradient of this level's memories, if it has any.
@@ -106,7 +110,7 @@ def backward(
     grad_memory = None if memories is None else torch.zeros_like(memories[:, level.start : stop])
     for member, place, row, slot in _rounds(gates, links, level):
         fills = slot >= 0
-        filled = member[fills], slot[fills] - stop
+        filled = member[fills], slot[fills] - stop  # the next level starts at the slot `stop`
         row_gates, grad_hidden = gates[member, row].to(wide), grad_output[member, row].to(wide)
         if grad_next_hidden is not None:
             grad_hidden[fills] += grad_next_hidden[filled]
@@ -144,11 +148,12 @@ def _rounds(
     """
     index = torch.arange(len(gates) * level.size, device=gates.device)
     member, place = index // level.size, index % level.size
-    row = level.start + place
-    if links is None:  # plain sequences: each slot has one row, and the longest come first
-        yield member, place, row, torch.where(place < level.following, row + level.size, -1)
+    continued = level.start + place
+    if links is None:  # plain sequences: row i continues slot i, and the longest come first
+        filled = torch.where(place < level.following, continued + level.size, -1)
+        yield member, place, continued, filled
         return
-    row = links.first_row[member, row]
+    row = links.first_row[member, continued]
     exists = row >= 0
     while exists.any():
         member, place, row = member[exists], place[exists], row[exists]

@@ -1,4 +1,8 @@
-"""The count-based windowed model as a Hugging Face model."""
+"""The count-based windowed model as a Hugging Face model.
+
+The sentences of some artificial languages begin with the word `bos` and end with the word `eos`.
+These two words are called the frame.
+"""
 
 from collections.abc import Iterable
 from typing import Any, Self
@@ -27,10 +31,10 @@ class WindowedConfig(WindowConfig, CountedConfig):
 
 @registered
 class WindowedForCausalLM(CountedModel):
-    """A model of counts that sees a window of symbols. Make one with `fit`.
+    """A model of counts that sees only the last few symbols. Make one with `fit`.
 
-    It reads plain tokens, and inserts memory tokens by itself. Those name the subtrees that are
-    finished so far. Its probabilities are smoothed by the Witten-Bell method.
+    A symbol is a token of the text, or a memory token, which names the subtrees that are finished
+    so far. The model inserts those by itself. Its probabilities have Witten-Bell smoothing.
     """
 
     config_class = WindowedConfig
@@ -44,8 +48,8 @@ class WindowedForCausalLM(CountedModel):
         Args:
             trees: Bracketed trees, or a `Forest`.
             window: How many symbols the model sees.
-            mem: The m of the memory tokens, one of which follows every m - 1 words. None means
-                that there are no memory tokens.
+            mem: In training, a memory token follows every `mem` - 1 words. None means that there
+                are no memory tokens.
 
         Returns:
             The model and its tokenizer.
@@ -54,21 +58,27 @@ class WindowedForCausalLM(CountedModel):
             >>> model, tokenizer = WindowedForCausalLM.fit(["(S (A a b) (B c d))"], window=3, mem=3)
         """
         WindowedConfig(window=window, mem=mem)  # this refuses bad settings before any work
-        forest, symbols = training_trees(trees)
-        gold = symbols.memories(forest, mem)
-        [counted] = fit_windowed(symbols, symbols.tokens(forest), gold, [window])
-        settings = settings_of(symbols, gold.names)
-        model = cls._from_counts(counted, window=window, mem=mem, **settings)
-        label_model(model, Encoding(symbols.subwords), None)
-        return model, Encoding(symbols.subwords).hf_tokenizer()
+        forest, vocabulary = training_trees(trees)
+        memory_tokens = vocabulary.memories(forest, mem)
+        [ngrams] = fit_windowed(vocabulary, vocabulary.tokens(forest), memory_tokens, [window])
+        settings = settings_of(vocabulary, memory_tokens.names)
+        model = cls._from_counts(ngrams, window=window, mem=mem, **settings)
+        label_model(model, Encoding(vocabulary.subwords), block_size=None)
+        return model, Encoding(vocabulary.subwords).hf_tokenizer()
 
     def read_as(self, tokens: Ints) -> Ints:
-        """Read `bos` and `eos`, the words that may frame each sentence of the data, as `</s>`."""
+        """Return the ids under which the counts list these `tokens`. The frame becomes `</s>`."""
         return without_frame(self.config, tokens)
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
-        """Rule out tokens that never occur, and generate `bos` and `eos` if the data had them."""
-        # A closed vocabulary holds every word.
+        """Rule out tokens that never occur, and predict the frame if the training trees had one.
+
+        Args:
+            tokens: [rows] The last token that was read.
+            rows: [rows, vocabulary] The next token's probabilities by the counts. They are changed
+                in place.
+        """
+        # A closed vocabulary holds every word, so no word is unknown.
         never = [PAD, UNKNOWN] if self.config.closed else [PAD]
         rows[:, never] = 0
         return with_frame(self.config, tokens, rows, impossible=0, certain=1)

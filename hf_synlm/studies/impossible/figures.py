@@ -1,6 +1,8 @@
 """The figures of the impossible-language report.
 
-A family is a control language together with the perturbed languages that are compared with it.
+A family is a control language together with the perturbed languages that are compared with it. In
+the tables, `difference` is a language's mean bits minus its control's, and `low` and `high` are the
+ends of its confidence interval.
 """
 
 from itertools import cycle, product
@@ -24,7 +26,7 @@ from hf_synlm.reporting.drawing import (
     shortened,
 )
 
-# A colour and a marker for each kind of perturbation. Its sizes, if any, differ in their dashes.
+# A colour and a marker for each kind of perturbation, such as `local` for `local-3` and `local-5`.
 _KINDS = ((VERMILION, "s"), (BLUE, "x"), (GREEN, "^"), (ORANGE, "+"), (PURPLE, "v"))
 _DASHES = ("-", "--", ":", "-.")
 
@@ -40,7 +42,9 @@ def differences(frame: pd.DataFrame, unit: str) -> Figure:
     models, languages = list(frame["model"].unique()), list(frame["language"].unique())
     width = 2.6 if len(models) > 1 else 4.5
     height = 0.7 + 0.2 * len(languages)
-    figure, all_axes = panels(len(models), 3, width, height, sharex=True, sharey=True)
+    figure, all_axes = panels(
+        len(models), columns=3, width=width, height=height, sharex=True, sharey=True
+    )
     controls = frame.drop_duplicates("language")["control"].tolist()
     for axes, model, title in zip(all_axes, models, shortened(models), strict=True):
         rows = frame[frame["model"] == model]
@@ -62,7 +66,8 @@ def curves(frame: pd.DataFrame, unit: str) -> Figure:
     """Draw learning curves, in a row of panels for each model and a column for each family.
 
     Args:
-        frame: The rows of curves.csv.
+        frame: The rows of curves.csv. A `stage` is a share of one training's updates, or, if a new
+            model was trained for each stage, a share of the corpus.
         unit: `word` or `subword`.
     """
     models, controls = list(frame["model"].unique()), list(frame["control"].unique())
@@ -116,7 +121,10 @@ def _add_family_legend(axes: Axes, lines: dict[str, Line2D]) -> None:
 
 
 def _styles(languages: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    """Return each language's style. Those that differ only in a number differ only in dashes."""
+    """Return each language's style, from a table with one row for each `language`.
+
+    Names that differ only in a final number are of one kind, and their lines differ only in dashes.
+    """
     styles = {}
     for control, family in languages.groupby("control"):
         styles[str(control)] = {"color": "black", "marker": "o", "linestyle": "-"}
