@@ -9,6 +9,7 @@ from scipy import stats
 from hf_synlm import InputError, InputWarning, load_grammar, score
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
+from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.sources import votes_for
 
 ORDERS = load_grammar().orders
@@ -369,3 +370,11 @@ def test_a_copy_of_a_table_is_no_replicate(write):
     assert len(scoring.assessment.profiles["lstm"]) == 1
     wider = write("b.csv", table(lstm=RANDOM_ROW, srn=RANDOM_ROW))
     assert "replicates of lstm are identical" in assess([path, wider], ScoringOptions()).notes[0]
+
+
+def test_two_orders_that_are_left_give_no_correlation():
+    targets = Targets({"global": np.array([[5.0, 3, 2, 1]])}, np.zeros((1, 4), int), {}, ())
+    costs = np.array([[10, 10.001, np.nan, np.nan], [1, 3, 4, np.nan]])
+    of_two, of_three = targets.score(costs)["global"][0]
+    assert np.isnan(of_two)
+    assert of_three == pytest.approx(100)

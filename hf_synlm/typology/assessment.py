@@ -320,7 +320,8 @@ class Assessment:
             undefined = [metric for metric, values in scores.items() if np.isnan(values).any()]
             if undefined:
                 metrics = " or ".join(undefined)
-                yield f"{model} has no {metrics} score: the orders that it compares do not differ."
+                cause = "the orders that it compares do not differ, or fewer than three are left"
+                yield f"{model} has no {metrics} score: {cause}."
 
     def _different_data_notes(self) -> Iterator[str]:
         by_basis = defaultdict(list)

@@ -194,7 +194,7 @@ def _correlation(values: Floats, present: Bools, target: Floats, chosen: Bools) 
     squares_x = inside @ (values**2).T - sum_x**2 / count
     squares_y = target**2 @ weights - sum_y**2 / count
     products = target @ values.T - sum_x * sum_y / count
-    is_defined = (squares_x > NO_VARIANCE) & (squares_y > NO_VARIANCE)
+    is_defined = (count >= _FEWEST_POINTS) & (squares_x > NO_VARIANCE) & (squares_y > NO_VARIANCE)
     return np.where(is_defined, products / np.sqrt(squares_x * squares_y), np.nan)
 
 
