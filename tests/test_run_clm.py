@@ -560,7 +560,7 @@ def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):
         assert found["perplexity"] < 1.5
 
 
-def test_splits_that_differ_in_tags_get_a_warning(write):
+def test_splits_that_differ_in_tags_are_refused_for_a_model_of_trees(write):
     files = {
         "tagged": str(write("a.trees", "(S (NP (D the) (N dog)) (VP (V sleeps)))\n")),
         "untagged": str(write("b.trees", "(S (NP the cat) (VP sleeps))\n")),
@@ -569,8 +569,9 @@ def test_splits_that_differ_in_tags_get_a_warning(write):
         options = TrainOptions(
             train_file=files[train], validation_file=files[validation], dataset_options={}
         )
-        with pytest.warns(InputWarning, match=f"both were read as {train}"):
-            load_corpus(options, needs_validation=True)
+        corpus = load_corpus(options, needs_validation=True)
+        with pytest.raises(InputError, match="only one of the training and validation files"):
+            corpus.require_trees()
 
 
 def test_the_papers_recipe_is_that_of_the_models_family(checkpoints):

@@ -57,6 +57,7 @@ class TrainingCorpus:
         provenance: The facts for the model's card.
         tokens: The actions or memory tokens that are asked for.
         preparation: What the data's source says of how its words were prepared.
+        tags_differ: Whether just one of the splits seems to have part-of-speech tags.
     """
 
     splits: dict[str, SplitData]
@@ -64,6 +65,7 @@ class TrainingCorpus:
     provenance: Provenance
     tokens: TokenOptions
     preparation: Preparation
+    tags_differ: bool = False
 
     @property
     def name(self) -> str:
@@ -76,10 +78,16 @@ class TrainingCorpus:
         return all(split.has_trees for split in self.splits.values())
 
     def require_trees(self) -> None:
-        """Refuse plain text, for a model that learns from trees."""
+        """Refuse plain text, or trees of two forms, for a model that learns from trees."""
         if not self.has_trees:
             cause = f"this model learns from trees, but {self.name} has plain text"
             raise InputError(f"{cause}; give it bracketed trees")
+        if self.tags_differ:
+            raise InputError(
+                f"{self.name}: only one of the training and validation files seems to have "
+                "part-of-speech tags; give both the same form, or say which they have with --tags "
+                "or --no_tags"
+            )
 
     def with_memories(self, split: str, mem: int) -> tuple[Forest, Memories]:
         """Return the sentences of a `split`, and the memory tokens that `mem` puts among them.
@@ -164,33 +172,31 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
         settings |= _check_overlap(splits, provenance.dataset)
     trees = {split: data.trees for split, data in splits.items()}
     preparation = export.preparation if export else Preparation()
+    tags_differ = False
     if all(data.has_trees for data in splits.values()):
         # Punctuation is a leaf of its own, so it must be split off any text that the model scores.
         preparation = replace(preparation, tokenize=True)
         has_tags = options.tags
-        if has_tags is None:
-            has_tags = export.has_tags if export else _guess_tags(trees, provenance.dataset)
+        if has_tags is None and export:
+            has_tags = export.has_tags
+        elif has_tags is None:
+            first, *others = trees.values()
+            has_tags = looks_tagged(first)
+            tags_differ = any(_differ_in_tags(first, other) for other in others)
         settings["tags"] = "dropped" if has_tags else "none"
         if has_tags:
             trees = {split: forest.simplified() for split, forest in trees.items()}
     provenance = replace(provenance, data_settings=settings)
-    return TrainingCorpus(splits, trees, provenance, tokens, preparation)
+    return TrainingCorpus(splits, trees, provenance, tokens, preparation, tags_differ)
 
 
-def _guess_tags(trees: dict[str, Forest], name: str) -> bool:
-    """Guess whether the first split has part-of-speech tags, and warn if the other differs."""
-    (first_split, first), *others = trees.items()
+def _differ_in_tags(first: Forest, other: Forest) -> bool:
+    """Return whether just one of two splits seems to have part-of-speech tags."""
     has_tags = looks_tagged(first)
-    for split, forest in others:
-        try:
-            agrees = looks_tagged(forest, () if has_tags else first.labels) == has_tags
-        except InputError:  # only some of its trees look tagged
-            agrees = False
-        if not agrees:
-            cause = f"the {first_split} and {split} trees seem to differ in part-of-speech tags"
-            reading = "tagged" if has_tags else "untagged"
-            note_at(name, None, f"{cause}, but both were read as {reading}; give both one form")
-    return has_tags
+    try:
+        return looks_tagged(other, () if has_tags else first.labels) != has_tags
+    except InputError:  # only some of its trees look tagged
+        return True
 
 
 def _token_options(given: dict[str, Any], actions: str | None) -> TokenOptions:
