@@ -18,14 +18,15 @@ from typing import NamedTuple
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.writing import undone_if_refused
 
-# The files of a saved model, which libraries read by themselves.
+# The files of a saved model. Libraries open them without calling `require_not_output`, so the guard
+# must know their names.
 MODEL_FILES = (
     "config.json",
     "generation_config.json",
     "model.safetensors",
     "model-*-of-*.safetensors",
     "model.safetensors.index.json",
-    "import_hf_synlm.py",
+    "import_hf_synlm.py",  # it lets transformers find this package's model classes
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -56,7 +57,8 @@ class _Command:
 
     Attributes:
         outputs: The files and folders that its flags name as outputs.
-        flag_of_output: The flag of each output that was there when the command began.
+        flag_of_output: The flag of each output that was there when the command began. Only these
+            outputs can overwrite anything.
         inputs: The files that it has read.
         drafts: The temporary folders that it is writing in.
     """
@@ -105,18 +107,21 @@ def writing_to(outputs: Mapping[str, Path]) -> Iterator[None]:
 def writing_freely_in(draft: Path) -> Iterator[None]:
     """Give a context in which any file may be written in the temporary folder `draft`."""
     command = _command.get()
-    drafts = [] if command is None else command.drafts
-    drafts.append(draft.resolve())
+    if command is None:
+        yield
+        return
+    command.drafts.append(draft.resolve())
     try:
         yield
     finally:
-        drafts.pop()
+        command.drafts.pop()
 
 
 def require_named_by_user(path: Path) -> None:
-    """Stop our own code from writing straight into a command's output folder.
+    """Catch the programming error of writing straight into a command's output folder.
 
-    The user named that folder, but not the files in it, which may be the user's own.
+    The user named that folder, but not the files in it, which may be the user's own. An
+    `OutputFolder` checks whose they are, and so writes them without calling this.
 
     Args:
         path: A file that is about to be written.
@@ -171,7 +176,7 @@ def require_no_output_in(folder: Path) -> None:
 
 
 def require_not_read(paths: Iterable[Path]) -> None:
-    """Refuse to replace any of `paths`, in an output folder, that the command has read."""
+    """Refuse to replace any of `paths`, in the folder of `--out`, that the command has read."""
     command = _command.get()
     if command is None:
         return

@@ -18,11 +18,11 @@ USER_CLASSES: dict[str, Any] = {}
 class Function(Architecture):
     """The architecture of a user's function `fit`, which studies know by `name`."""
 
-    learner = "hf_synlm.models.functions:FunctionLearner"
+    learner = "hf_synlm.models.functions:FunctionLearner"  # it is imported only when it is used
     actions = (None,)  # it reads plain words, and no parser actions
 
     def __init__(self, name: str, fit: Fit) -> None:
-        self.presets = {name: {}}
+        self.presets = {name: {}}  # it has one name, which stands for no config fields
         self.fit = fit
 
 
@@ -39,11 +39,12 @@ class UserClass(Neural):
         self.presets = {name: fields}
         self.model_class = model_class
         USER_CLASSES[model_class.__name__] = model_class
-        self.model_type = model_class.config_class.model_type or name
+        self.model_type = model_class.config_class.model_type or name  # a config need not set one
 
     def config(self, fields: Fields, **from_data: Any) -> Any:
         """Make the class's own config. What comes `from_data`, such as `vocab_size`, wins."""
         config_class = self.model_class.config_class
+        # The fields of any named model include `model_type`, which here the class itself decides.
         given = {name: value for name, value in fields.items() if name != "model_type"}
         unknown = [name for name in given if not hasattr(config_class(), name)]
         if unknown:
@@ -51,4 +52,5 @@ class UserClass(Neural):
         return config_class(**(given | from_data))
 
     def build(self, fields: Fields, encoding: Encoding, train: Forest) -> Any:
+        """Make an untrained model of the class, with the vocabulary of this `encoding`."""
         return self.model_class(self.config(fields, **self.data_fields(encoding, train)))

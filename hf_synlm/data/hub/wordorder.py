@@ -1,4 +1,4 @@
-"""The builder of hf_synlm/wordorder."""
+"""The builder behind `datasets.load_dataset("hf_synlm/wordorder")`."""
 
 from hf_synlm.data.hub.builders import RowsBuilder, configs_of
 
@@ -10,7 +10,8 @@ class WordOrderBuilder(RowsBuilder):
 
     @staticmethod
     def dataset() -> str:
+        """Return the name by which the base class finds this dataset's rows."""
         return "wordorder"
 
 
-BUILDER = WordOrderBuilder
+BUILDER = WordOrderBuilder  # `builders.load_dataset` looks for this name in each dataset's module

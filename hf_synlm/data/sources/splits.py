@@ -38,8 +38,8 @@ class Partition:
         part_of_sentence: [sentences] The part that each belongs to.
         folds: The number of folds that the parts give.
         method: How the sentences were dealt, in words.
-        first_copies: [sentences] The row of the first sentence with the same words. It is None
-            unless some fold has copies to remove.
+        first_copies: [sentences] A number that copies of a sentence share: the row that the first
+            of them had when they were found. None means that no fold has copies to remove.
     """
 
     part_of_sentence: Ints
@@ -65,22 +65,25 @@ class Partition:
         # `units` numbers the documents or runs from 0, and has an entry for each sentence.
         if len(np.unique(documents[is_marked])) >= _FEWEST_DOCUMENTS:
             is_first = np.diff(documents, prepend=-1) != 0
-            row_in_document = rows - np.maximum.accumulate(rows * is_first)
+            document_start = np.maximum.accumulate(np.where(is_first, rows, 0))
+            row_in_document = rows - document_start
+            # An unmarked document may be a whole file, so it is still cut into runs.
             starts_run = ~is_marked & (row_in_document % _RUN_LENGTH == 0)
-            units, unit = np.cumsum(is_first | starts_run) - 1, "documents"
-        elif count > (len(SPLITS) - 1) * _RUN_LENGTH:
-            units, unit = rows // _RUN_LENGTH, f"runs of {_RUN_LENGTH} sentences"
+            units, unit_name = np.cumsum(is_first | starts_run) - 1, "documents"
+        elif count > (len(SPLITS) - 1) * _RUN_LENGTH:  # there is a run for each split
+            units, unit_name = rows // _RUN_LENGTH, f"runs of {_RUN_LENGTH} sentences"
         else:
-            units, unit = rows, "sentences"
+            units, unit_name = rows, "sentences"
         folds = min(int(units[-1]) + 1, _PARTS) // 2
-        method = f"{unit} dealt in turn into {_PARTS} parts"
+        method = f"{unit_name} dealt in turn into {_PARTS} parts"
         return cls((units % _PARTS).astype(np.int8), folds, method)
 
     @classmethod
     def given(cls, name: str, parts: Ints) -> "Partition":
         """Return one fold, from the `parts` that the corpus `name` came with.
 
-        Each sentence's part is `TEST`, `VALIDATION` or `TRAIN`, which are numbered to suit fold 0.
+        Each sentence's part is `TEST`, `VALIDATION` or `TRAIN`. Those are 0, 1 and 2, so fold 0
+        uses each part as its name says.
         """
         parts = parts.astype(np.int8)
         if VALIDATION not in parts:
@@ -107,7 +110,7 @@ class Partition:
         first_copies = _first_copies(name, trees)
         removed = []
         for fold in range(self.folds):
-            is_held_out = self.part_of_sentence // 2 == fold
+            is_held_out = np.isin(self.part_of_sentence, (2 * fold, 2 * fold + 1))
             removed.append(int((~is_held_out & _is_copy_of(first_copies, is_held_out)).sum()))
         if not any(removed):
             return self
@@ -153,7 +156,7 @@ def partitioned(
         The rows to use among the kept sentences, and their partition.
     """
     rows = np.arange(is_kept.sum())
-    if files.parts:
+    if files.parts:  # the corpus keeps its own splits, and each file belongs to one
         parts = np.repeat(files.parts, [len(starts) for starts in document_starts])[is_kept]
         _note_if_too_few(files.name, int((parts == TRAIN).sum()), "training sentences", most)
         is_within_most = np.cumsum(parts == TRAIN) <= (most or len(rows))
@@ -162,6 +165,7 @@ def partitioned(
     _note_if_too_few(files.name, len(rows), "sentences", most)
     # Each file starts a document, whether or not it says so.
     is_start = np.concatenate([np.append(True, starts[1:]) for starts in document_starts])
+    # A sentence's document is marked if its file has marked a start at or before that sentence.
     is_marked = np.concatenate([np.logical_or.accumulate(starts) for starts in document_starts])
     documents = np.cumsum(is_start)[is_kept][:most]
     return rows[:most], Partition.dealt(files.name, documents, is_marked[is_kept][:most])
@@ -201,19 +205,23 @@ class FixedSource(TreeSource):
 
     @property
     def test_over_train(self) -> float:
+        """The ratio of test to training sentences, by which intervals over folds are widened."""
         folds = [self.splits(fold, len(self.trees)) for fold in range(self.folds)]
         return sum(len(fold["test"]) for fold in folds) / sum(len(fold["train"]) for fold in folds)
 
     def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
+        """Return all the trees. The arguments matter only to a source that samples its trees."""
         return self.trees
 
     def splits(self, fold: int, trees: int) -> dict[Split, Ints]:
+        """Return the rows of each split of a `fold`. The number of `trees` is not needed here."""
         assert self.partition is not None
         return self.partition.splits(self.name, fold)
 
     @property
     def description(self) -> dict[str, Any]:
-        sizes = {"sentences": len(self.trees), "words": int((self.trees.symbols < 0).sum())}
+        is_word = self.trees.symbols < 0
+        sizes = {"sentences": len(self.trees), "words": int(is_word.sum())}
         return self.origin | sizes | ({"splits": self.partition.method} if self.partition else {})
 
 
@@ -235,8 +243,8 @@ def rows_to_train_on(name: str, trees: Forest, held_out: Ints) -> Ints:
 def _first_copies(name: str, trees: Forest) -> Ints:
     """Return for each sentence the row of the first that has the same words.
 
-    A corpus that is mostly copies is refused, since its counts would mislead even with the copies
-    out of the test set.
+    A sentence of fewer than `FEWEST_WORDS` words gets its own row. A corpus that is mostly copies
+    is refused, since its counts would mislead even if no held-out sentence were trained on.
     """
     row_of_words: dict[bytes, int] = {}
     is_long = trees.sentences.lengths >= FEWEST_WORDS

@@ -56,15 +56,16 @@ def tokenise(
         sentences: The test sentences.
 
     Returns:
-        The first ids, which all the texts share, and each sentence's remaining ids.
+        The prompt's ids, after any start token that the tokenizer adds, and each sentence's ids.
+        If some sentence changes how the prompt's end is split, that end goes with the sentences.
     """
     prompt = prompt_text(shots)
     texts = [prompt, *(prompt + as_line(sentence) for sentence in sentences)]
-    # A word that is spelt like a special token is text, as it is where the tokens get their spans.
+    # These options must match those of `PretrainedModel._encoded`, which finds the tokens' spans.
     encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
     alone, *joined = encoded["input_ids"]
-    columns = zip(alone, *joined, strict=False)
-    shared = len(list(takewhile(lambda ids: len(set(ids)) == 1, columns)))
+    texts_agree = (len(set(ids)) == 1 for ids in zip(alone, *joined, strict=False))
+    shared = sum(takewhile(bool, texts_agree))  # the number of ids before the first difference
     return added_start(tokenizer) + alone[:shared], Sequences.of(ids[shared:] for ids in joined)
 
 
@@ -87,10 +88,10 @@ class FewShotModel(PretrainedModel):
         self._prompts = prompts
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
-        """Score each sentence with a full stop after it, which bears the cost of its end."""
+        """Score each sentence with a full stop after it, which takes the place of an end token."""
         strings = [text.string for text in texts.sentences]
         prompt_of = np.arange(len(strings)) % len(self._prompts)
-        found: dict[int, Any] = {}
+        found: dict[int, tuple[Floats, StringTokens]] = {}
         for prompt in np.unique(prompt_of):
             rows = np.flatnonzero(prompt_of == prompt)
             scored = self._after(self._prompts[prompt], [strings[row] for row in rows], method)
@@ -99,21 +100,23 @@ class FewShotModel(PretrainedModel):
         ids, starts, ends, words = map(np.concatenate, zip(*tokens, strict=True))
         offsets = offsets_of([len(costs) for costs in nats])
         tokenized = Tokenized(Sequences(ids, offsets), Spans(starts, ends, offsets), words)
-        ended = np.concatenate([np.append(costs, 0) for costs in nats])  # the end itself is free
+        # `Scores` wants a cost for each sentence's end. It is 0, since the full stop has paid it.
+        ended = np.concatenate([np.append(costs, 0) for costs in nats])
         return Scores(ended, ended_offsets(offsets), self.tokens(tokenized))
 
     def _after(
         self, shots: Sequence[str], sentences: Sequence[str], method: Method
     ) -> Iterator[tuple[Floats, StringTokens]]:
         """Yield each sentence's costs after one prompt, and its tokens without the prompt's."""
-        boundary = self.word_starts if method.word_ends else None
+        word_starts = self.word_starts if method.word_ends else None
         with fast_cpu_layers(self._model):
             tests, costs = _token_costs(
-                self._model, self._tokenizer, shots, sentences, method.batch_size, boundary
+                self._model, self._tokenizer, shots, sentences, method.batch_size, word_starts
             )
         nats = costs.nats
-        if boundary is not None:
-            nats = with_word_ends(costs, boundary[tests.tokens], tests.offsets[:-1])
+        if word_starts is not None:
+            nats = with_word_ends(costs, word_starts[tests.tokens], tests.offsets[:-1])
+        # `tests` has only ids, so the texts are tokenised again for their spans.
         prompt = prompt_text(shots)
         encoded = self._encoded([prompt + as_line(sentence) for sentence in sentences])
         for tokens, start, stop in zip(encoded, tests.offsets[:-1], tests.offsets[1:], strict=True):
@@ -132,7 +135,8 @@ def _token_costs(
 ) -> tuple[Sequences, TokenCosts]:
     """Return the ids of the sentences and their costs, reading the prompt once if possible.
 
-    `boundary` marks the ids that start a word, if the cost of a word's end is wanted.
+    `boundary` says for each id of the vocabulary whether it starts a word. It is None unless the
+    cost of a word's end is wanted.
     """
     prompt, tests = tokenise(tokenizer, shots, sentences)
     needed = len(prompt) + int(tests.lengths.max())
@@ -141,10 +145,11 @@ def _token_costs(
     # token.
     cache = _prompt_cache(model, prompt[:-1])
     if cache is not None and needed <= packable_length(model):
+        # This model can read many sentences as one row without padding: about `2 * batch_size`.
         started = tests.started_by(prompt[-1])
         costs = packed_costs(model, started, 2 * batch_size, boundary, cache=cache)
-        # Drop the entry of the prompt's token from the front of each sentence.
-        return tests, TokenCosts(*np.delete(costs, started.offsets[:-1], axis=1))
+        prompt_places = started.offsets[:-1]
+        return tests, TokenCosts(*(np.delete(values, prompt_places) for values in costs))
     costs = TokenCosts.zeros(len(tests.tokens))
     for rows in map(np.array, _batches(tests.lengths, batch_size)):
         places, _ = select_rows(tests.offsets, rows)
@@ -185,19 +190,23 @@ def _batch_costs(
     model: Any, cache: Any, prompt: list[int], tests: Sequences, boundary: Bools | None
 ) -> TokenCosts:
     """Score one padded batch of sentences. Without a cache, every row reads the whole prompt."""
-    given = prompt if cache is None else prompt[-1:]
-    rows = [torch.tensor([*given, *tokens[:-1].tolist()], device=model.device) for tokens in tests]
+    uncached = prompt if cache is None else prompt[-1:]
+    # A sentence's last token predicts nothing, so it is not read.
+    rows = [
+        torch.tensor([*uncached, *tokens[:-1].tolist()], device=model.device) for tokens in tests
+    ]
     tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
-    mask = torch.nn.functional.pad(tokens >= 0, (len(prompt) - len(given), 0), value=True).long()
+    # The mask must also cover the cached tokens, which stand before each row.
+    mask = torch.nn.functional.pad(tokens >= 0, (len(prompt) - len(uncached), 0), value=True).long()
     arguments: dict[str, Any] = {"use_cache": cache is not None}
     if cache is not None:
-        # The model would extend the prompt's own cache in place, so it gets a copy for each row.
+        # The model would extend the prompt's own cache in place, so it gets a copy.
         arguments[CACHE_NAME] = copy.deepcopy(cache)
-        arguments[CACHE_NAME].reorder_cache(tokens.new_zeros(len(rows)))
+        arguments[CACHE_NAME].reorder_cache(tokens.new_zeros(len(rows)))  # repeat its only row
     output = model(input_ids=tokens.clamp(min=0), attention_mask=mask, **arguments)
-    logits = output.logits[:, len(given) - 1 :]
-    real = np.flatnonzero(np.arange(logits.shape[1]) < tests.lengths[:, None])
-    return costs_at(logits.flatten(0, 1), real, tests.tokens, boundary)
+    logits = output.logits[:, len(uncached) - 1 :]  # [sentences, tokens, vocabulary]
+    unpadded_places = np.flatnonzero(np.arange(logits.shape[1]) < tests.lengths[:, None])
+    return costs_at(logits.flatten(0, 1), unpadded_places, tests.tokens, boundary)
 
 
 def _require_fit(
@@ -212,7 +221,8 @@ def _require_fit(
         prompt, test = tokenise(tokenizer, shots[:count], [longest])
         return len(prompt) + len(test.tokens)
 
-    fitting = bisect.bisect_right(range(len(shots)), positions, key=length) - 1
+    fewest_too_many = bisect.bisect_right(range(len(shots)), positions, key=length)
+    fitting = fewest_too_many - 1
     if fitting >= 0:
         advice = f"at most {fitting} shots would fit"
     else:

@@ -25,8 +25,9 @@ from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
 from hf_synlm.models.pretrained.start_token import added_start, start_ids
 from hf_synlm.models.scores import Scores, Tokens, ended_offsets
 
-# A token that starts with white space. Only a byte-level vocabulary spells a space, a line break, a
-# tab and a carriage return as Ġ, Ċ, ĉ and č. In any other those are letters.
+# These match a token that starts with white space. SentencePiece spells a space as ▁, and a lone
+# byte as in <0x0A>. Only a byte-level vocabulary spells a space, a line break, a tab and a carriage
+# return as Ġ, Ċ, ĉ and č. In any other those are letters.
 _STARTS_A_WORD = re.compile(r"[▁\s]|<0x(0A|0D|09|20)>")
 _STARTS_A_WORD_IN_BYTES = re.compile(r"[ĠĊĉč\s]")
 # The tokenizer's results take far more memory than the arrays that are kept of them.
@@ -49,7 +50,10 @@ class StringTokens(NamedTuple):
     words: Ints
 
     def counted_from(self, origins: Ints | int) -> "StringTokens":
-        """Return the tokens with their spans counted from `origins`, and cut off before those."""
+        """Return the tokens with their spans counted from a later place in the string.
+
+        `origins` is that place, for each token or for all. An earlier start or end becomes 0.
+        """
         starts = np.maximum(self.starts - origins, 0).astype(np.int32)
         ends = np.maximum(self.ends - origins, 0).astype(np.int32)
         return self._replace(starts=starts, ends=ends)
@@ -86,10 +90,10 @@ class PretrainedModel(LanguageModel):
     """
 
     abilities: Collection[str] = (
-        "context",
-        "no_start_token",
-        "fragments",
-        "prefixes",
+        "context",  # it can read stories
+        "no_start_token",  # its start token can be changed or left out
+        "fragments",  # it can read any run of words
+        "prefixes",  # cutting off a text's end does not change the earlier costs
         "entropy",
         "renyi_entropy",
     )
@@ -113,6 +117,11 @@ class PretrainedModel(LanguageModel):
         return Preparation()
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
+        """Score each sentence or story between the start and end tokens that `method` calls for.
+
+        With `method.word_ends`, a word's cost includes that of its ending, as `with_word_ends`
+        explains. `method.ends` asks for the cost of the text's end.
+        """
         self.preparation(method)  # tells the user if options for preparing the text are ignored
         tokenized = self.tokenize(texts)
         start = []
@@ -123,30 +132,35 @@ class PretrainedModel(LanguageModel):
         end = [self.end_id] if needs_end and self.end_id is not None else []
         framed = Sequences.of([*start, *ids.tolist(), *end] for ids in tokenized.ids)
         self._require_embeddings(framed.tokens)
-        boundary = self.word_starts if method.word_ends else None
+        word_starts = self.word_starts if method.word_ends else None
         with fast_cpu_layers(self._model):
+            # The costs line up with `framed.tokens`, which holds all the strings' ids end to end.
+            # Strings that begin alike share the work on that beginning.
             costs = shared_costs(
                 self._model,
                 framed,
                 method.batch_size,
-                boundary,
+                word_starts,
                 measures=method.measures,
-                # A model whose tokenizer always adds a start has never read a window without one.
-                # One like GPT-2 learnt from windows that begin anywhere in a document.
+                # A string that is too long for the model is read in overlapping windows. Each gets
+                # the start again if the tokenizer always adds one, as such a model has never read
+                # text without it. One like GPT-2 learnt from windows that begin anywhere.
                 repeated_start=len(start) if added_start(self._tokenizer) else 0,
             )
         nats = costs.nats
-        if boundary is not None:
+        if word_starts is not None:
             firsts = framed.offsets[:-1] + len(start)
-            nats = with_word_ends(costs, boundary[framed.tokens], firsts)
+            nats = with_word_ends(costs, word_starts[framed.tokens], firsts)
 
-        # Each sentence has a place for its end, which only a story's last sentence fills. Without
-        # stories, each sentence is a story of its own.
+        # `Scores` has a place after each sentence for its end, which only a story's last sentence
+        # fills. Without stories, each sentence is a story of its own.
         sentence_offsets = ended_offsets(tokenized.spans.offsets)
-        stories = sentence_offsets if texts.stories is None else sentence_offsets[texts.stories]
+        story_offsets = sentence_offsets
+        if texts.stories is not None:  # it has each story's first sentence, and then the total
+            story_offsets = sentence_offsets[texts.stories]
         is_scored = np.ones(sentence_offsets[-1], bool)
         is_scored[sentence_offsets[1:] - 1] = False
-        is_scored[stories[1:] - 1] = bool(end)
+        is_scored[story_offsets[1:] - 1] = bool(end)
         start_places = (framed.offsets[:-1, None] + np.arange(len(start))).ravel()
 
         def by_sentence(values: Floats) -> Floats:
@@ -157,13 +171,13 @@ class PretrainedModel(LanguageModel):
 
         measures = {name: by_sentence(getattr(costs, name)) for name in method.measures}
         # Without a start token, nothing predicts a story's first token.
-        unpredicted = None if start else stories[:-1]
+        unpredicted_places = None if start else story_offsets[:-1]
         return Scores(
             by_sentence(nats),
             sentence_offsets,
             self.tokens(tokenized),
             measures=measures,
-            unpredicted=unpredicted,
+            unpredicted=unpredicted_places,
         )
 
     def tokenize(self, texts: Texts) -> Tokenized:
@@ -179,7 +193,7 @@ class PretrainedModel(LanguageModel):
                 for first, stop in pairwise(texts.stories)
             ]
             strings, sentence_spans = [story for story, _ in joined], [spans for _, spans in joined]
-        tokens, counts, lengths = [], [], []
+        tokens, sentence_lengths, string_lengths = [], [], []
         for encoded, spans in zip(self._encoded(strings), sentence_spans, strict=True):
             sentence_starts, sentence_ends = np.array(spans).T
             # A token belongs to the sentence that holds its last character.
@@ -187,18 +201,21 @@ class PretrainedModel(LanguageModel):
             sentence = np.searchsorted(sentence_ends, last_characters, "right")
             sentence = np.minimum(sentence, len(spans) - 1)
             tokens.append(encoded.counted_from(sentence_starts[sentence]))
-            counts += np.bincount(sentence, minlength=len(spans)).tolist()
-            lengths.append(len(sentence))
+            sentence_lengths += np.bincount(sentence, minlength=len(spans)).tolist()
+            string_lengths.append(len(sentence))
         ids, starts, ends, words = map(np.concatenate, zip(*tokens, strict=True))
         return Tokenized(
-            Sequences(ids, offsets_of(lengths)), Spans(starts, ends, offsets_of(counts)), words
+            Sequences(ids, offsets_of(string_lengths)),
+            Spans(starts, ends, offsets_of(sentence_lengths)),
+            words,
         )
 
     def tokens(self, tokenized: Tokenized) -> Tokens:
         """Return the spans and spellings of the tokens in `tokenized`, and which are unknown."""
         ids, unknown = tokenized.ids.tokens, self._tokenizer.unk_token_id
         # GPT-2 names its end token as the unknown one too, though it can spell any text.
-        is_unknown = ids == (-1 if unknown in (None, self._tokenizer.eos_token_id) else unknown)
+        has_unknown = unknown not in (None, self._tokenizer.eos_token_id)
+        is_unknown = ids == unknown if has_unknown else np.zeros(len(ids), bool)
         return Tokens(
             tokenized.spans, is_unknown, lambda: self._tokenizer.convert_ids_to_tokens(ids.tolist())
         )
@@ -217,7 +234,7 @@ class PretrainedModel(LanguageModel):
         starts = np.array([bool(pattern.match(token or "")) for token in vocabulary])
         # The tokenizer attaches spaces to the next word if the second `a` here starts with one.
         [trial] = self._encoded(["a a"])
-        after_first_word = trial.ids[trial.ends > 1]
+        after_first_word = trial.ids[trial.ends > len("a")]
         if not starts[after_first_word[0]]:
             return None
         if self.end_id is not None:
@@ -268,4 +285,7 @@ def with_word_ends(costs: TokenCosts, starts_a_word: Bools, firsts: Ints) -> Flo
     """
     moved = np.where(starts_a_word, costs.boundary_nats, 0)
     moved[firsts[firsts < len(moved)]] = 0
-    return np.maximum(costs.nats - moved, 0) + np.append(moved[1:], 0)
+    # A token that starts a word costs at least as much as the boundary, but for rounding.
+    kept = np.maximum(costs.nats - moved, 0)
+    from_next_token = np.append(moved[1:], 0)
+    return kept + from_next_token

@@ -17,8 +17,8 @@ from hf_synlm.arrays import Bools, Ints, compiled
 from hf_synlm.data.subwords import END
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
 
-# A distance is the query's depth in the tree minus the key's. It is clipped to this range, and each
-# value has a row in a table.
+# In attention, a distance is the query's depth in the tree minus the key's. It is clipped to this
+# range, and each value has a row in the model's learnt tables of distances.
 LEAST_DISTANCE, GREATEST_DISTANCE = -1, 62
 DISTANCES = GREATEST_DISTANCE - LEAST_DISTANCE + 1
 
@@ -31,7 +31,7 @@ class AttentionLayout(NamedTuple):
 
     Attributes:
         tokens: The id that each position reads, with each closing twice.
-        depth: Each position's depth in the tree.
+        depth: Each position's depth in the tree. The root has 1, and `</s>` has 0.
         first_seen: The earliest position that each position may see.
         last_query: The latest position that may see each position.
         predictors: For each token, the position that predicts what follows it.
@@ -47,7 +47,7 @@ class AttentionLayout(NamedTuple):
 
     @property
     def places(self) -> Ints:
-        """Each position's place in its sentence, which is the same for all members."""
+        """[positions] How far each is past the `</s>` that begins its sentence, in any member."""
         positions = np.arange(self.tokens.shape[1])
         sentence_starts = np.maximum.accumulate(np.where(self.tokens[0] == END, positions, 0))
         return positions - sentence_starts
@@ -64,7 +64,8 @@ def make_layout(config: TransformerGrammarConfig, streams: Ints) -> AttentionLay
     `streams` is [members, tokens], with sentences end to end. All members must hold the same trees,
     apart from the order of each node's children.
     """
-    settings = config.num_subwords, config.first_closing, config.children_visible
+    first_opening = config.num_subwords
+    settings = first_opening, config.first_closing, config.children_visible
     streams = streams.astype(np.int32, order="C")
     members = [AttentionLayout(*_trace(stream, *settings)) for stream in streams]
     is_start = members[0].tokens == END  # `</s>` also begins the next sentence
@@ -85,13 +86,13 @@ def _trace(
     label, and if no phrase is open it is pushed like a word.
 
     The ids of subwords come first, then those of openings, and then those of closings. With
-    `children_visible`, which is the control for composition, a closing hides nothing.
+    `children_visible` a closing hides nothing, which gives a baseline to compare the model with.
     """
     most = 2 * len(stream)
     tokens = np.empty(most, np.int32)
     depth = np.empty(most, np.int32)
     first_seen = np.empty(most, np.int32)
-    last_query = np.full(most, most, np.int32)
+    last_query = np.full(most, most, np.int32)  # a position stays visible until it is hidden
     predictors = np.empty(len(stream), np.int32)
     must_end = np.zeros(len(stream), np.bool_)
     # The first `size` entries of `stack` are the visible positions, and the first `opened` of
