@@ -1,4 +1,8 @@
-"""The command `synlm sample`, which prints sentences or trees."""
+"""The command `synlm sample`, which prints sentences or trees.
+
+The written order is the one that a grammar's rules or a treebank's files have, before any
+reordering. A derivation is a tree in that order, with all its labels.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
     from hf_synlm.trees.forest import Forest
 
 _USUAL_COUNT = 10
+# The last three are the actions of a top-down, a left-corner and a bottom-up parser.
 _Form = Literal["text", "tree", "derivation", "td", "lc", "bu"]
 
 
@@ -169,6 +174,7 @@ def sample(
         request.refuse("it is for --treebank", "relations", "ordering", "tags")
         lines = _text_lines(request, selection) if text else _grammar_lines(request, selection)
     # Python gets a list. The shell prints lines as they come, so a text may have any size.
+    # `announced` first tells the shell's user how many sentences match the patterns.
     return Result(lambda: list(lines), lambda style: selection.announced(lines))
 
 
@@ -198,6 +204,7 @@ def _treebank_lines(treebank: Files, request: _Request, selection: "Selection") 
         "trees", treebank=paths, relations=request.relations, ordering=request.ordering
     )
     language = _language_of_treebank(source, request)
+    # `as_seen` gives the trees in the form that a pattern searches.
     trees = selection.of_treebank(source, request.count, as_seen=request.is_derivation)
     if request.is_derivation:
         return tree_lines(trees, request.form, request.mem)
@@ -252,13 +259,13 @@ def _text_lines(request: _Request, selection: "Selection") -> Iterable[str]:
         seed = request.chosen_seed
         return printing.perturbed_text(paths, perturbation, request.count, seed, tokens)
 
-    lines = list(printing.text_lines(CorpusFiles.at(paths), perturbation))
+    sentences = list(printing.text_lines(CorpusFiles.at(paths), perturbation))
     # A text's derivation is one flat phrase, which shows what --matching searches.
-    flat = Forest.flat(line.words for line in lines)
+    flat = Forest.flat(sentence.words for sentence in sentences)
     rows = selection.rows(flat)
     if request.is_derivation:
         return printing.tree_lines(flat.take(rows[: request.count]), request.form, request.mem)
-    return _perturbed([lines[row] for row in rows], perturbation, request)
+    return _perturbed([sentences[row] for row in rows], perturbation, request)
 
 
 def _perturbation(request: _Request) -> "Perturbation":
@@ -273,12 +280,13 @@ def _perturbation(request: _Request) -> "Perturbation":
 
 
 def _perturbed(
-    lines: "list[Line]", perturbation: "Perturbation", request: _Request
+    sentences: "list[Line]", perturbation: "Perturbation", request: _Request
 ) -> Iterable[str]:
+    """Perturb the sentences, and return as many lines as were asked for."""
     from hf_synlm.data.printing import perturbed_lines
 
     tokens = request.tokens or "words"
-    return perturbed_lines(lines, perturbation, request.count, request.chosen_seed, tokens)
+    return perturbed_lines(sentences, perturbation, request.count, request.chosen_seed, tokens)
 
 
 def _language_of_treebank(source: "TreeSource", request: _Request) -> tuple[str, str]:
@@ -294,7 +302,7 @@ def _language_of_treebank(source: "TreeSource", request: _Request) -> tuple[str,
     elif request.tags is False:
         raise InputError("--no-tags is for bracketed trees; CoNLL-U always has a column of tags")
     name, variant = source.language(request.order or source.default_order, request.comp)
-    # A reference is an order that no switches give, such as the attested one.
+    # A reference is an order that no switches give, such as the treebank's own.
     if name in source.references and (request.comp or request.relations):
         flag = "--comp" if request.comp else "--relations"
         note(f"{name} keeps every dependent on its side, so {flag} changes nothing")

@@ -16,7 +16,8 @@ from hf_synlm.trees.conllu import has_conllu_name
 
 Files = str | Path | Sequence[str | Path]
 Paths = Files | Mapping[str, Files]  # by split, as `datasets` takes them
-# A `splits.Partition` numbers a corpus's parts, and its fold 0 tests on part 0 and validates on 1.
+# A corpus is divided into numbered parts, and its first fold tests on part 0, validates on part 1
+# and trains on the rest. So these numbers make a corpus's own splits its first fold.
 TEST, VALIDATION, TRAIN = 0, 1, 2
 _PART_BY_NAME = {"train": TRAIN, "test": TEST} | dict.fromkeys(
     ("dev", "valid", "val", "validation"), VALIDATION
@@ -56,19 +57,20 @@ class CorpusFiles:
         """
         # Files that were given without a split get the split "".
         by_split = paths if isinstance(paths, Mapping) else {"": paths}
-        typed = [(split, path) for split, group in by_split.items() for path in _expanded(group)]
-        given = [path for _, path in typed]
+        places = [(split, path) for split, group in by_split.items() for path in _expanded(group)]
+        given = [path for _, path in places]  # files and folders
         if not given:
             raise InputError("name at least one file")
-        found = [(split, file) for split, path in typed for file in _files_at(path)]
-        by_real_path = {(split, os.path.realpath(file)): (split, file) for split, file in found}
+        files = [(split, file) for split, path in places for file in _files_at(path)]
+        by_real_path = {(split, os.path.realpath(file)): (split, file) for split, file in files}
         distinct = list(by_real_path.values())
-        if len(distinct) < len(found):
+        if len(distinct) < len(files):
             note(f"{some(given)}: a file is given twice, and counts once")
         name, licence_found = _name_and_licence(given)
         parts = None
-        names_held_out_files = by_split.keys() - {"", "train"}
-        if keep_splits or names_held_out_files:
+        held_out_splits = by_split.keys() - {"", "train"}
+        if keep_splits or held_out_splits:
+            # The name of a split, where there is one, stands in for the file's name.
             parts = _parts_by_name(name, [split or file for split, file in distinct])
         return cls(tuple(file for _, file in distinct), name, licence or licence_found, parts)
 
@@ -137,6 +139,7 @@ def _name_and_licence(paths: list[str | Path]) -> tuple[str, str | None]:
     folders = [_corpus_folder(path) for path in paths]
     names = [(folder or Path(path)).name for path, folder in zip(paths, folders, strict=True)]
     if len(set(folders)) == 1 and folders[0] and not Path(paths[0]).is_dir():
+        # These are some files of one treebank, so the name says which.
         names = [f"{folders[0].name} ({some(Path(path).name for path in paths)})"]
     licences = dict.fromkeys(_licence_in(folder) if folder else None for folder in folders)
     licence = "; ".join(text or "unknown" for text in licences) if any(licences) else None
@@ -151,7 +154,7 @@ def _corpus_folder(path: str | Path) -> Path | None:
     place = Path(path).resolve()
     if place.is_dir():
         return place
-    return place.parent if "-ud-" in place.name else None
+    return place.parent if "-ud-" in place.name else None  # as in en_ewt-ud-train.conllu
 
 
 def _licence_in(folder: Path) -> str | None:

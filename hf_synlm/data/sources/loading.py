@@ -39,9 +39,11 @@ class SourceOptions(TypedDict, total=False):
         lexicon_seed: A seed that draws the grammar's pseudo-words again.
         max_length: The most words in a sampled sentence.
         treebank: CoNLL-U files, a UD folder, or bracketed trees.
-        relations: A table of the treebank's relations, layers and switches.
-        ordering: Ordering grammars for the treebank, by name or file, in place of the switches.
-        fold: The fold on whose training part those are fitted.
+        relations: A table of how near its head each dependency relation stands, and which switch
+            moves it.
+        ordering: Ordering grammars, by name or file, in place of that table and its switches. Each
+            gives every relation a side of its head and a distance from it.
+        fold: The fold on whose training part an ordering grammar is fitted.
         text: The files of a text.
         tokens: What a perturbation of the text moves: `words` or `subwords`.
         seed: The seed of a grammar's sample, where that is the text.
@@ -109,7 +111,10 @@ def _open_grammar(grammar: str | Path | Grammar | None, options: SourceOptions) 
 
 
 def _open_treebank(files: CorpusFiles, options: SourceOptions, needs: _OfTrees) -> TreeSource:
-    """Read CoNLL-U or bracketed trees. The first lines of the first file show which it is."""
+    """Read CoNLL-U or bracketed trees. The first lines of the first file show which it is.
+
+    Only CoNLL-U can be reordered, so files that are wanted for that are always read as CoNLL-U.
+    """
     path, *others = files.paths
     first, lines = peeked_lines(path)
     contents = chain([lines], map(read_lines, others))

@@ -1,7 +1,11 @@
 """The cells of `plain_cells` on CUDA, with one Triton kernel for each level.
 
+A row is one input, a slot is a stored state, and a level is one time step or one depth of a stack
+(see levels.py). A row continues the slot whose state it reads, and may fill a slot of the next
+level. A member is one of the models that run as a group, and a memory is an LSTM's cell state.
+
 Triton runs many copies of a kernel at once, and calls each a program. Here a program takes one slot
-of one member (see `levels`), so no sum depends on the order in which the programs run.
+of one member, so no sum depends on the order in which the programs run.
 """
 
 from typing import Any
@@ -142,9 +146,14 @@ def forward_kernel(
     """Run the rows that continue one slot of one member, on all hidden units at once.
 
     `gates`, `bias`, `carried`, `output`, `hiddens` and `memories` point to the contiguous tensors
-    of `plain_cells.forward`. `first_row`, `next_row` and `slots` are the `Links`, and `start`,
-    `size` and `following` the `Level`. A member has `rows` rows and `slot_count` slots. `width` is
-    the number of hidden units, and `block` is that rounded up to a power of 2.
+    of `plain_cells.forward`. `gates` holds the inputs times their weights, and gets the activated
+    gates. `carried` holds the level's states times their weights, or is None for the first level.
+
+    `first_row` and `next_row` link each slot's rows into a list, and `slots` has the slot that each
+    row fills. All three are None for plain sequences, where row i continues slot i. The level has
+    `size` slots from `start` on, and the next has `following`. A member has `rows` rows and
+    `slot_count` slots. `width` is the number of hidden units, and `block` is that rounded up to a
+    power of 2.
 
     `real` masks the units that this rounding adds. A row reads the state in the program's slot,
     and writes its own at `filled`, in the next level's `slot`, which is -1 if nothing continues it.
@@ -184,7 +193,7 @@ def forward_kernel(
             hidden = output_gate * _tanh(memory)
         tl.store(output + flat_row * width + units, hidden, real)
         tl.store(hiddens + filled, hidden, fills)
-        # Without links a slot has one row, and a negative number ends the loop.
+        # Without links a slot has one row. `-1 - row` is always negative, so the loop ends.
         row = -1 - row if slots is None else tl.load(next_row + flat_row)
 
 
@@ -228,12 +237,13 @@ def backward_kernel(
             slot = tl.where(place < following, row + size, -1)
         else:
             slot = tl.load(slots + flat_row)
+        # The gradients of the next level hold only its slots, which begin at `start + size`.
         filled = (member * following + slot - start - size) * width + units
         fills = real & (slot >= 0)
         grad_hidden = _read(grad_output + flat_row * width + units, real)
         if grad_next_hidden is not None:
             grad_hidden += _read(grad_next_hidden + filled, fills)
-        if memories is None:
+        if memories is None:  # a plain RNN, whose `output` is the same tensor as its `gates`
             hidden = _read(gates + flat_row * width + units, real)
             grad_gate = grad_hidden * (1 - hidden * hidden)
             tl.store(grad_gates + flat_row * width + units, grad_gate, real)
@@ -263,11 +273,11 @@ def backward_kernel(
             first, second = first + grad_input_gate, second + grad_forget_gate
             third, fourth = third + grad_cell_gate, fourth + grad_output_gate
             grad_old_memory += grad_cell * forget_gate
-        # Without links a slot has one row, and a negative number ends the loop.
+        # Without links a slot has one row. `-1 - row` is always negative, so the loop ends.
         row = -1 - row if slots is None else tl.load(next_row + flat_row)
     if memories is not None:
         tl.store(grad_memory + (member * size + place) * width + units, grad_old_memory, real)
-    if slots is not None:
+    if slots is not None:  # otherwise `grad_carried` is `grad_gates`, which is already written
         if memories is None:
             tl.store(grad_carried + flat_slot * width + units, first, real)
         else:

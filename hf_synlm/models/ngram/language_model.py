@@ -86,8 +86,9 @@ class NgramModel(EncodedModel):
             table = _saved_table(folder, config)
             action_ids = range(len(subwords.pieces), tokenizer.get_vocab_size())
             actions = tuple(map(tokenizer.id_to_token, action_ids))
+            # The strategy says what the model reads besides words, such as a parser's actions.
             encoding = Encoding(subwords, recorded["strategy"], actions)
-        has_special_tokens = encoding.tokens[: END + 1] == SPECIAL_TOKENS
+        has_special_tokens = encoding.tokens[: len(SPECIAL_TOKENS)] == SPECIAL_TOKENS
         if len(encoding.tokens) != config["vocab_size"] or not has_special_tokens:
             raise InputError(
                 f"the tokenizer in {folder} is not the one that its model was trained with"
@@ -97,6 +98,10 @@ class NgramModel(EncodedModel):
     def sequence_scores(
         self, sequences: Sequences, stories: Ints | None, method: Method
     ) -> dict[str, Floats]:
+        """Return each token's `nats`, and the measures that the `method` asks for.
+
+        Each of the `sequences` is read alone, so `stories`, which would join them, is ignored.
+        """
         nats = {"nats": self._table.nats(sequences.ended_by(END).tokens, len(self.encoding.tokens))}
         if not method.measures:
             return nats
@@ -107,7 +112,7 @@ class NgramModel(EncodedModel):
 
     @property
     def unary_chain(self) -> int | None:  # type: ignore[override]
-        """The most nodes over one span that a search allows, if the config records that."""
+        """The most nodes that a search may stack over the same words, if the config says."""
         return getattr(self._open_model().config, "unary_chain", None)
 
     def stepper(self) -> NgramStepper:
@@ -126,7 +131,9 @@ def _saved_table(folder: Path, config: dict[str, Any]) -> NgramTable:
         order=int(config["order"]),
     )
     sizes = {len(table.key), len(table.probability), len(table.backoff)}
-    if sizes != {config["nodes"]} or (np.diff(table.key[START_NODE + 1 :]) <= 0).any():
+    # N-grams are found by binary search. Two nodes come before them: the root and the start.
+    is_sorted = (np.diff(table.key[START_NODE + 1 :]) > 0).all()
+    if sizes != {config["nodes"]} or not is_sorted:
         raise ValueError("its counts are damaged, or are not those that config.json describes")
     return table
 
@@ -143,7 +150,7 @@ class ArpaModel(WordModel):
         self.name = str(path)
         self._table, ids = read_arpa(path)
         # The special tokens are left out, so a typed `</s>` is an unknown word and ends nothing.
-        self._ids = {word: index for word, index in ids.items() if index > END}
+        self._ids = {word: index for word, index in ids.items() if index >= len(SPECIAL_TOKENS)}
         # `write_arpa` leaves an end mark on some words, which are typed without it.
         self._composed = {
             unicodedata.normalize("NFC", word.removesuffix(WORD_END)): index
@@ -169,9 +176,11 @@ class ArpaModel(WordModel):
         return spans
 
     def normalised(self, word: str) -> str:
+        """Compose the accents of a `word`, unless the file has it as it was typed."""
         return word if word in self._ids else super().normalised(word)
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
+        """Return the number of tokens in each of the `words`: 1, or infinity if it is unknown."""
         return np.where(self._ids_of(words) == UNKNOWN, np.inf, 1)
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
@@ -183,5 +192,5 @@ class ArpaModel(WordModel):
         return Scores(nats, words.offsets, partial(self.whole_word_tokens, words))
 
     def _ids_of(self, words: Sequence[str]) -> Ints:
-        ids = [self._ids.get(word) or self._composed.get(word, UNKNOWN) for word in words]
+        ids = [self._ids.get(word, self._composed.get(word, UNKNOWN)) for word in words]
         return np.array(ids, np.int32)

@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
     Attributes:
         offsets: Query i has the pairs from `offsets[i]` up to `offsets[i + 1]`.
         keys: Each pair's row of the keys and values.
-        distances: Each pair's row of the tables of distances.
+        distances: Each pair's row of `relative` and `bias`, which `sparse_attention` describes.
     """
 
     offsets: Ints

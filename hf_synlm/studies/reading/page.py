@@ -1,7 +1,12 @@
 """The report of a reading run, and the tables that the command prints.
 
 A predictor is a model's measure or a column of the user's. Its gain is the held-out log-likelihood
-that it adds to the baseline regression. An `Analysis` has the results for one response.
+that it adds to the baseline regression. An `Analysis` has the results for one response. Its table
+`gains` has a row for each predictor, the best first, with the gain in `delta_loglik` and its
+interval in `low` and `high`. Its `unit` is what one observation is: a word, or one reader's row.
+
+A block is a run of neighbouring words. These are not independent, so they are held out together,
+and count as one cluster in an interval. The stimuli are a second table, whose times are predicted.
 """
 
 from collections.abc import Callable, Iterator
@@ -40,7 +45,7 @@ def _finding(analysis: Analysis) -> str:
     text = f"{best.model} predicts {analysis.title} best ({gain})"
     if len(analysis.gains) == 1:
         text = f"{best.model} gains {gain}, on {analysis.title}"
-    if not best.p_corrected < SIGNIFICANT:
+    if not best.p_corrected < SIGNIFICANT:  # a p-value of NaN is not significant either
         return f"{text}, but is not reliably better than the baseline."
     # In each pair `a` is the better, so these are all the best predictor's pairs.
     rivals = analysis.pairs[analysis.pairs["a"] == best.model]
@@ -66,10 +71,11 @@ def _gain_table(analysis: Analysis) -> TextTable:
             p_text(against_best[name]) if name in against_best else "" for name in gains["model"]
         ],
         "slope": [number(slope, ".3g") for slope in gains["slope"]],
+        # This gain is a sum over all observations, from a fit that holds nothing out.
         "in sample": [number(gain, ".1f") for gain in gains["in_sample"]],
         "perplexity": [number(perplexity, ",.1f") for perplexity in gains["perplexity"]],
     }
-    # A column without any number is left out.
+    # A column without any number is left out. A dash is how NaN is printed.
     shown = {name: cells for name, cells in columns.items() if set(cells) - {"", "–"}}
     unit = analysis.unit
     count = f"{gains['rows'][0]:,} {unit}s"
@@ -104,14 +110,16 @@ def _row_table(analysis: Analysis) -> TextTable:
 def _stimulus_table(run: ReadingRun, stimuli: Trials) -> TextTable:
     """Describe the stimuli. It quotes critical words, so that a `--critical` off by one shows."""
     words = stimuli.words
-    rows = [["texts", f"{words.texts[-1] + 1:,}"], ["words", f"{len(words):,}"]]
+    text_count = words.texts[-1] + 1  # each word has its text's number, from 0 and in order
+    rows = [["texts", f"{text_count:,}"], ["words", f"{len(words):,}"]]
     caption = "predicted.csv has the time that each predictor's fit gives for each word."
     caption += "\nThose times take the fit as known; fits.csv has the interval of its slope."
-    critical = run.description["stimuli"].get("distance")
-    if critical:
-        is_critical = stimuli.rows[critical].to_numpy() == 0
+    # With `--critical`, this names the column of each row's distance from its text's critical word.
+    distance = run.description["stimuli"].get("distance")
+    if distance:
+        is_critical = stimuli.rows[distance].to_numpy() == 0
         forms = dict.fromkeys(words.forms[word] for word in stimuli.word_of_row[is_critical])
-        caption += f"\nThe critical words, where {critical} is 0, are {some(map(repr, forms), 4)}."
+        caption += f"\nThe critical words, where {distance} is 0, are {some(map(repr, forms), 4)}."
     return TextTable(["stimuli", "count"], rows, caption)
 
 

@@ -69,7 +69,7 @@ class ExactTrainer(Trainer):
         descriptions: Mapping[str, Callable[[], str]] | None = None,
         **arguments: Any,
     ) -> None:
-        args.push_to_hub = False  # `HubUploader` uploads in the Trainer's place
+        args.push_to_hub = False  # the callback in upload.py uploads in the Trainer's place
         # `_metrics` needs the totals of all the examples, in one array.
         args.prediction_loss_only = args.batch_eval_metrics = False
         args.eval_do_concat_batches = True
@@ -77,8 +77,8 @@ class ExactTrainer(Trainer):
         if args.n_gpu > 1 and architecture_of(model.config.model_type).whole_sentences:
             cure = "start it with `accelerate launch` to use them all"
             note(f"this model runs on one of the {args.n_gpu} GPUs; {cure}")
-            # DataParallel would average its replicas' mean costs. This is how the Trainer itself
-            # turns it off.
+            # A model that reads each sentence alone returns a mean cost, and DataParallel's
+            # replicas would count equally whatever their tokens. The Trainer turns it off this way.
             args._n_gpu = 1
         super().__init__(model, args, data_collator=collate, compute_metrics=_metrics, **arguments)
         self.add_callback(_WarmUpWatch())
@@ -93,6 +93,7 @@ class ExactTrainer(Trainer):
         positions.
         """
         read = inputs["input_ids"][:, :-1]
+        # A row's last token predicts nothing, so it is masked like the padding after it.
         has_target = inputs["attention_mask"][:, 1:]
         return model(input_ids=read, attention_mask=has_target, use_cache=False).logits
 
@@ -117,7 +118,7 @@ class ExactTrainer(Trainer):
         return architecture.loss(nats, tokens, len(inputs["labels"]))
 
     @torch.no_grad()
-    @whole_float32()
+    @whole_float32()  # so a GPU does not round to TF32
     def prediction_step(
         self,
         model: Any,
@@ -155,6 +156,7 @@ class ExactTrainer(Trainer):
         """Save the model, its tokenizer and its descriptions, all at once or not at all.
 
         They go to `output_dir`, which is the training's output folder by default.
+        `_internal_call` is always passed on as True, which keeps the Trainer from uploading.
         """
         folder = Path(output_dir or self.args.output_dir)
         if not self.args.should_save:  # other processes may have to take part
