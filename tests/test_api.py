@@ -44,6 +44,12 @@ def test_sample(synlm, write):
         hf_synlm.sample(form="trees")
 
 
+@pytest.mark.parametrize("keyword", ["treebank", "text"])
+def test_an_empty_list_of_files_does_not_become_a_grammars_sample(keyword):
+    with pytest.raises(InputError, match=f"{keyword} names no file"):
+        hf_synlm.sample(**{keyword: []})
+
+
 def test_suite(synlm, write, checkpoints):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
