@@ -481,6 +481,12 @@ def test_the_keys_beside_a_json_objects_columns_are_not_dropped_in_silence(write
     assert any("keys were not read: text" in note for note in notes)
 
 
+def test_the_keys_beside_a_json_objects_rows_are_not_dropped_in_silence(write, notes):
+    line = '{"text": "a b", "tokens": [{"text": "a"}, {"text": "b"}]}\n'
+    read_split(str(write("one.jsonl", line)))
+    assert any("keys were not read: text" in note for note in notes)
+
+
 def test_a_memory_column_with_a_gap_is_not_dropped_in_silence(write, notes):
     data = read_split(str(write("a.csv", "text,memory\na b c,a b [X] c\nd e f,\n")))
     assert data.with_memory_tokens is None

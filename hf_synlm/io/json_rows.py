@@ -19,14 +19,14 @@ _key = lru_cache(maxsize=1_000)(column_name)  # every line repeats the same keys
 
 
 class JsonValue(NamedTuple):
-    """A value in a JSON file, and the line on which it starts. 0 is no known line."""
+    """A value in a JSON file, and the line on which it starts, or 0 if that is not known."""
 
     line: int
     value: Any
 
 
 def json_values(path: str | Path, text: str) -> list[JsonValue]:
-    """Read the values of a JSON or JSON Lines file. One list gives its items.
+    """Read the values of a JSON or JSON Lines file, or the items if it is just one list.
 
     Keys are spelt as `column_name` spells a table's columns.
 
@@ -55,24 +55,32 @@ def json_table(path: str | Path, values: Sequence[JsonValue]) -> Table:
         InputError: If one object holds several lists of rows.
     """
     if len(values) == 1 and isinstance(values[0].value, dict):
-        lists = {key: item for key, item in values[0].value.items() if isinstance(item, list)}
-        lists_of_rows = [item for item in lists.values() if item and isinstance(item[0], dict)]
-        if len(lists_of_rows) > 1:
-            cause = f"it holds several lists of rows ({some(lists)}); give a file for each"
+        document = values[0].value
+        lists = {key: item for key, item in document.items() if isinstance(item, list)}
+        keys_of_rows = [key for key, item in lists.items() if item and isinstance(item[0], dict)]
+        if len(keys_of_rows) > 1:
+            cause = f"it holds several lists of rows ({some(keys_of_rows)}); give a file for each"
             raise error_at(path, None, cause)
-        if lists_of_rows:
-            values = [JsonValue(0, row) for row in lists_of_rows[0]]
+        if keys_of_rows:
+            [key] = keys_of_rows
+            _note_unread(path, document, [key], f"its list {key!r} was read as the rows")
+            values = [JsonValue(0, row) for row in lists[key]]
         elif len(set(map(len, lists.values()))) == 1:  # lists of one length are columns
-            others = [key for key in values[0].value if key not in lists]
-            if others:
-                cause = "the lists of its one object were read as columns"
-                note_at(path, None, f"{cause}, and these keys were not read: {some(others)}")
+            cause = "the lists of its one object were read as columns"
+            _note_unread(path, document, list(lists), cause)
             return Table.of_values(path, lists)
 
     rows = [value if isinstance(value, dict) else {"text": value} for _, value in values]
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: [row.get(name) for row in rows] for name in names}
     return Table.of_values(path, columns, [line for line, _ in values])
+
+
+def _note_unread(path: str | Path, document: dict[str, Any], read: list[str], cause: str) -> None:
+    """Give a note that starts with `cause`, if the `document` has keys besides those `read`."""
+    others = [key for key in document if key not in read]
+    if others:
+        note_at(path, None, f"{cause}, and these keys were not read: {some(others)}")
 
 
 def _top_values(path: str | Path, text: str) -> Iterator[JsonValue]:
@@ -97,12 +105,13 @@ def _top_values(path: str | Path, text: str) -> Iterator[JsonValue]:
 
 
 def _number(text: str) -> float:
-    """Read a number with a point. pandas and R write the whole number 5 as 5.0."""
+    """Read a decimal, as an int if it is whole, since a table's 5 may be written as 5.0."""
     number = float(text)
     return int(number) if number.is_integer() else number
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a JSON object's dictionary with column names as keys, and refuse a repeated key."""
     values = {_key(key): value for key, value in pairs}
     if len(values) < len(pairs):
         [(repeated, _)] = Counter(_key(key) for key, _ in pairs).most_common(1)
