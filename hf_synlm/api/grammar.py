@@ -47,4 +47,4 @@ def describe_grammar(
             return json.dumps(summary, indent=1, ensure_ascii=False)
         return summary_text(summary)
 
-    return Result(lambda: summary, text)
+    return Result(value=lambda: summary, text=text)

@@ -19,9 +19,10 @@ class InputWarning(UserWarning):
 
 def _warn(text: str) -> None:
     # `warnings.warn` would stay silent when a notebook's cell reads the same file again.
-    warnings.warn_explicit(text, InputWarning, "hf_synlm", 0, "hf_synlm")
+    warnings.warn_explicit(text, InputWarning, filename="hf_synlm", lineno=0, module="hf_synlm")
 
 
+# The function that receives each note.
 _listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=_warn)
 
 
@@ -35,8 +36,8 @@ def note_at(source: object, line: int | None, text: str) -> None:
 
     Args:
         source: The file, or what else to call the input.
-        line: The line, counted from 1, or None. A fault that recurs gets one note, with its first
-            line and a count.
+        line: The line, counted from 1, or None. For a fault that recurs, call this once, with its
+            first line, and put the count in the `text`.
         text: What was found, and what was done about it.
     """
     note(placed(source, line, text))
@@ -58,6 +59,7 @@ def kept_notes(*, passed_on: bool = True) -> AbstractContextManager[list[str]]:
 
 @contextmanager
 def _sent_to(listener: Callable[[str], None]) -> Iterator[list[str]]:
+    """Send each different note to the `listener` once, and yield the growing list of them."""
     seen: list[str] = []
 
     def send_once(text: str) -> None:

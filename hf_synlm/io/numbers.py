@@ -19,7 +19,7 @@ _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _HAS_THOUSANDS = re.compile(r"[+-]?\d{1,3}([., '’]\d{3})+([.,]\d*)?")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # such as #DIV/0! or #NAME?
 _RAISED_OR_LOWERED = re.compile("[¹²³⁰-₉]")
-# On a log scale, a number is nearer to 1000 x than to x once it is this many times x.
+# On a log scale, this factor (about 32) lies halfway between a number and 1000 times that number.
 _HALFWAY_TO_A_THOUSAND = 1000**0.5
 _CURE = "write numbers like 1234.5"
 
@@ -33,7 +33,13 @@ class NumberError(ValueError):
 
 
 class Numbers(NamedTuple):
-    """A column's numbers, with NaN for no value. `doubt` is a note on the `doubtful` rows."""
+    """A column's numbers.
+
+    Attributes:
+        values: The number in each row, or NaN if it has none.
+        doubtful: The rows whose mark was read as a decimal mark, but could stand for thousands.
+        doubt: What to tell the user about those rows.
+    """
 
     values: np.ndarray
     doubtful: Sequence[int] = ()
@@ -118,6 +124,7 @@ def _doubtful_marks(
     One cell such as `1.24` or `0.125` shows that the mark is for decimals in all of them. If
     thousands are the likelier reading, this raises `NumberError`.
     """
+    # A cell that ends in no digit, such as "." for a missing value, says nothing about marks.
     # If a column has both commas and points, one of the two must stand for thousands.
     is_mixed = mark == "," and any("." in cell and cell[-1].isdigit() for cell in cells)
     marked = []
@@ -131,6 +138,7 @@ def _doubtful_marks(
 
     kind = "comma" if mark == "," else "point"
     cause = f"the {kind} in the {name} {cells[marked[0]]!r} could mark decimals or thousands"
+    # Only a table with semicolons is expected to have decimal commas.
     if is_mixed or (mark == "," and separator != ";"):
         raise NumberError(marked[0], f"{cause}; {_CURE}")
     # Tables with semicolons come from countries where a point marks thousands.
@@ -139,9 +147,11 @@ def _doubtful_marks(
     if largest_whole:
         cause += f", as another row has {largest_whole:.0f}"
         smallest = min(abs(float(cells[row].partition(mark)[0])) for row in marked)
-        # Beside 850, the cell 1.204 is more likely to mean 1204 than 1.204.
+        # Beside 850, the cell 1.204 is more likely to mean 1204 than 1.204. A table with commas
+        # between its cells is exempt, as it comes from a country with decimal points.
         fits_better = separator != "," and _HALFWAY_TO_A_THOUSAND * smallest < largest_whole
-        if (suggests_thousands or fits_better) and largest_whole < 1000:
+        has_unmarked_thousands = largest_whole >= 1000  # so this column does not mark them
+        if (suggests_thousands or fits_better) and not has_unmarked_thousands:
             raise NumberError(marked[0], f"{cause}; {_CURE}")
     elif not suggests_thousands:
         return [], ""

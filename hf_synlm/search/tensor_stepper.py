@@ -1,8 +1,8 @@
 """The base class of the steppers of neural models.
 
-A stepper runs a model one token at a time, and a state is the number that it gives to a prefix (see
-`stepper`). It may run a group of models of one shape, which are its members. The links between
-states stay in NumPy, and only the states' vectors are on the device.
+A stepper runs a model one token at a time, and a state is the number that it gives to a prefix.
+It may run a group of models of one shape, which are its members. A `Pool` hands out the states and
+keeps each one's parent, in NumPy. Only the states' vectors are on the device.
 """
 
 from abc import abstractmethod
@@ -24,12 +24,13 @@ _GPU_HYPOTHESES = 400_000
 _GPU_LOGITS = 2**28
 # The pool holds about five states for each hypothesis. Growing it, and taking a step, each double
 # the memory that is needed.
-_STATES_PER_HYPOTHESIS = 20
+_STATES_PER_HYPOTHESIS = 5 * 2 * 2
 
 
 def group_of_one(model: Any) -> Weights:
     """Return the weights of a `model` as those of a group, with a leading axis of one member."""
-    if hasattr(model, "named_weights"):  # only this package's own models have it
+    # This package's models have `named_weights`, which also works in DataParallel's replicas.
+    if hasattr(model, "named_weights"):
         named = model.named_weights().items()
     else:
         named = model.named_parameters()
@@ -59,15 +60,21 @@ class TensorStepper(Stepper):
         """Return the [states, vocabulary] logits of the next token after each of the `states`."""
 
     def start(self) -> Ints:
-        return np.arange(self.members)
+        return np.arange(self.members)  # the pool keeps state m for the start of member m
 
     def log_probabilities(self, states: Ints) -> LogProbabilities:
         return self._log_softmax(states).cpu().numpy()
 
     def _picked(self, states: Ints, subwords: Ints, first_action: int) -> LogProbabilities:
-        """Return the log probabilities of each state's subword, of any subword and of each action.
+        """Pick the log probabilities that a search needs, and copy only those from the device.
 
-        They are picked on the device, so that only these few columns are copied from it.
+        Args:
+            states: [states] The prefixes.
+            subwords: [states] The subword, or the sentence's end, that each has to read next.
+            first_action: The id of the first parser action. Lower ids are subwords and the end.
+
+        Returns:
+            [states, 2 + actions] Those of the given subword, of any subword, and of each action.
         """
         rows = self._log_softmax(states)
         read = rows.gather(1, self.indices(subwords)[:, None])
@@ -84,7 +91,10 @@ class TensorStepper(Stepper):
         return min(_GPU_HYPOTHESES, 1 + free_bytes // bytes_each)
 
     def push(self, parents: Ints, *in_use: Ints) -> Ints:
-        """Put new states on the `parents` as `Pool.push` does, and make room for their vectors."""
+        """Return a new state for each of the `parents`, whose vector the caller must fill in.
+
+        Any state may be freed, except for the `parents`, those `in_use` and their ancestors.
+        """
         new = self.pool.push(parents, *in_use)
         if len(self.pool) > len(self.vectors):
             held = self.vectors
@@ -97,7 +107,7 @@ class TensorStepper(Stepper):
         return torch.from_numpy(np.ascontiguousarray(array, np.int64)).to(self.device)
 
     def look_up(self, table: Tensor, members: Ints, rows: Ints) -> Tensor:
-        """Pick from a [members, rows, ...] `table` the entry of each of `members` and `rows`."""
+        """Return `table[members[i], rows[i]]` for each i, from a [members, rows, ...] `table`."""
         return table.flatten(0, 1).index_select(0, self.indices(members * table.shape[1] + rows))
 
     def by_member(

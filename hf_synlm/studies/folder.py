@@ -30,10 +30,11 @@ Key = tuple[Any, ...]
 # The fields that every run.json has. `config` holds all settings of the last command, and
 # `settings` holds only those that decide all results.
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
-# What a command's stored models took from the folder, and pass on to its new models. It maps a
-# setting's scope and name to its default and to the folder's value. See `ModelRequest.scopes`.
+# The settings that a command's models took from the folder, for its new models to copy:
+# {(scope, name): (default, the folder's value)}. `ModelRequest.scopes` explains the scope.
 _PassedOn = dict[tuple[str, str], tuple[Any, Any]]
 # A new model takes these settings from the folder's other models, so that all are scored alike.
+# They set the beam search, its guide, and the number of a pretrained model's few-shot prompts.
 _OF_SCORING = ("beam", "guide", "prompts")
 SettingsT = TypeVar("SettingsT", bound=StudySettings)
 
@@ -64,9 +65,11 @@ class ModelRequest:
         defaults: Every setting of the model, with its default value.
         given: The settings that the user gave.
         trained_with: The models that come from the same training, and so share its settings.
-        renewed: The settings whose stored values no longer have to be kept.
-        scopes: For a setting whose meaning differs between models, such as the batch size, the
-            key under which the user gives it.
+        renewed: The settings that may differ from the stored ones, because the user has edited
+            their own model since.
+        scopes: For a setting whose meaning differs between models, the group of settings that it
+            belongs to. A batch size counts tokens in `recipe`, but sentences in `rnng_recipe`.
+            All other settings have the scope "".
     """
 
     defaults: Fields
@@ -143,9 +146,9 @@ class RunFolder:
 
     def stored_settings(self) -> dict[str, Fields]:
         """Return the settings of each model that has results."""
-        finished = self.versions()
+        with_results = self.versions().keys()
         stored = self.description.get("model_settings", {})
-        return {model: settings for model, settings in stored.items() if model in finished}
+        return {model: settings for model, settings in stored.items() if model in with_results}
 
     def settings_of(self, *models: str) -> Fields | None:
         """Return the stored settings of these models, joined, or None if none has results."""
@@ -160,8 +163,9 @@ class RunFolder:
         """Complete a command's settings with the folder's, and tell the user what was taken.
 
         Returns:
-            The settings, with the folder's values for the source, the fixed settings and the
-            remembered settings that the command left out.
+            The settings, with the folder's values for three kinds that the command left out: those
+            that name the text or trees (`SOURCES`), those that decide all results (`FIXED`), and
+            those that last until a command changes them (`remembered`).
         """
         if not self.has_results:
             return settings
@@ -212,7 +216,7 @@ class RunFolder:
             if not has_results:
                 given = merged(_known_to(request, scoring), given)
             old = stored[model]
-            if old is None:
+            if old is None:  # neither it nor a model from the same training has results
                 chosen = merged(_inherited(request, passed_on), given)
                 resolved[model] = merged(request.defaults, chosen)
             else:
@@ -228,9 +232,13 @@ class RunFolder:
     def _resolve_stored(
         self, model: str, request: ModelRequest, given: Fields, stored: Fields, has_results: bool
     ) -> Fields:
-        """Return the settings of a model that was trained here, and refuse any that differ."""
+        """Return the settings of a model that was trained here, and refuse any that differ.
+
+        Without `has_results`, the `stored` settings are those of another model from the same
+        training. Any setting that they lack, such as the beam's, is then still free.
+        """
         stored = {name: value for name, value in stored.items() if name not in request.renewed}
-        if not has_results:  # only its training is stored, so how it is scored is still free
+        if not has_results:
             stored = given | stored
         before = merged(request.defaults, _known_to(request, stored))
         after = merged(before, given)
@@ -274,7 +282,11 @@ class RunFolder:
     def _refuse_differences(
         self, old: Fields, new: Fields, prefix: str = "", source: str = ""
     ) -> None:
-        as_stored = json.loads(json.dumps(new))
+        """Refuse `new` settings that differ from the `old` ones.
+
+        In the message, `prefix` stands before each setting's name, and `source` after them all.
+        """
+        as_stored = json.loads(json.dumps(new))  # a tuple, for one, is stored as a list
         found = list(_differences(prefix, old, as_stored))
         if found:
             cause = f"made with other settings ({'; '.join(found[:5])}){source}"
@@ -288,7 +300,8 @@ class RunFolder:
         description = self.path / "run.json"
         if not description.is_file():
             return
-        self.description = parse_json(description, None, read_text(description), "format_version")
+        content = read_text(description)
+        self.description = parse_json(description, None, content, required="format_version")
         version = self.description["format_version"]
         if version not in range(RUN_FORMAT + 1):
             raise error_at(description, None, f"format {version} needs a newer hf_synlm")
@@ -297,7 +310,7 @@ class RunFolder:
             raise error_at(description, None, f"damaged: it has no {missing[0]}")
         lines = [self._parsed(number, text) for number, text in self._lines()]
         try:
-            upgrade(self.path, self.description, lines)
+            upgrade(self.path, self.description, lines)  # converts older formats in place
             for line in lines:
                 entry = Entry(line["result"], line["version"], line["corpus"])
                 self.entries[tuple(line["key"])] = entry
@@ -307,7 +320,7 @@ class RunFolder:
 
     def _parsed(self, number: int, text: str) -> dict[str, Any]:
         """Parse and check one line of results.jsonl."""
-        line = parse_json(self._results_file, number, text, "key")
+        line = parse_json(self._results_file, number, text, required="key")
         key = line["key"]
         model = key[0] if isinstance(key, list) and key else None
         if "result" not in line or model not in self.description["model_settings"]:
@@ -335,7 +348,9 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[Changes]:
-        """Be the folder's only writer, and read it again. Bad input undoes all changes.
+        """Be the folder's only writer, and read it again.
+
+        If the command's input is refused within the block, all changes to files are undone.
 
         Yields:
             The record of the changes.
@@ -348,7 +363,8 @@ class RunFolder:
     def files(self) -> StoredFiles:
         """The files that are stored beside the results. Change them only under the lock."""
         if self._files is None:
-            self._files = StoredFiles(self.path, unlisted_files(self.path, self.description))
+            of_older_formats = unlisted_files(self.path, self.description)
+            self._files = StoredFiles(self.path, of_older_formats)
         return self._files
 
     def describe(self, **fields: Any) -> None:
@@ -373,7 +389,7 @@ class RunFolder:
         self._results = None
 
     def tidy(self) -> None:
-        """Sort results.jsonl, so that the file does not depend on which job ended first."""
+        """Sort results.jsonl and the list of `files`, so that neither shows the order of jobs."""
         replace_file(self._results_file, _as_lines(self.entries))
         self.files.tidy()
 
@@ -403,8 +419,10 @@ def _differences(prefix: str, old: Fields, new: Fields) -> Iterator[str]:
 
 def _exists(source: str | list[str]) -> bool:
     """Return whether a stored source, which is a grammar or some files, can still be found."""
-    names = [split_order(source)[0]] if isinstance(source, str) else source
-    return all(name in BUILTIN_NAMES or Path(name).exists() for name in names)
+    if isinstance(source, str):
+        without_order, _ = split_order(source)  # a grammar may be named as NAME:ORDER
+        source = [without_order]
+    return all(name in BUILTIN_NAMES or Path(name).exists() for name in source)
 
 
 def _is_json(line: str) -> bool:

@@ -45,11 +45,11 @@ class Design:
         units: The one or two columns whose values are the independent units, such as the item.
         by: The columns whose values each get a contrast of their own.
         where: For some columns, the levels whose rows are used.
-        matched: A row counts only if every condition has one that agrees with it in these columns.
-            For a study of word orders they are the grammar's other switches, so that a missing
-            order cannot pass for an effect.
-        overlaps: For a unit such as the fold, whose values share training data, a test set's size
-            over a training set's. `intervals.student_mean` widens the interval by it.
+        matched: A row counts only if all `conditions` have a row that agrees with it in these
+            columns, `units` and `by`. For a study of word orders they are the grammar's other
+            switches, so that a missing order cannot pass for an effect.
+        overlaps: The size of a test set divided by that of a training set, by the unit's name.
+            Folds that share training data are not independent, so this widens their interval.
     """
 
     comparisons: tuple[Comparison, ...]
@@ -106,7 +106,8 @@ def parse_comparison(text: str) -> Comparison:
     if against_zero and factor.strip() and not _VERSUS.search(rest):
         return Comparison(factor.strip(), tuple(name_list(against_zero["levels"])), ())
     sides = [tuple(name_list(side)) for side in _VERSUS.split(rest)]
-    if not factor.strip() or len(sides) != 2 or not all(map(all, sides)):
+    has_empty_level = any("" in side for side in sides)
+    if not factor.strip() or len(sides) != 2 or has_empty_level:
         raise InputError(
             f'{text!r} is no comparison; write one in quotes, like "Clause: OVS,VOS vs SOV,SVO"'
         )

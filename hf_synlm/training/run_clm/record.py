@@ -18,8 +18,8 @@ class TrainingRecord:
     """How a training was started.
 
     Attributes:
-        recipe_name: The recipe that gave a new model its defaults. It is None for a model that
-            was opened and trained further.
+        recipe_name: The set of defaults, such as the learning rate, that a new model was given.
+            It is None for a model that was opened and trained further.
         recipe: The values that the training used, by the names of their flags, and
             `world_size`, the number of processes that trained together.
         tokens_digest: The SHA-256 of the training examples, if it is known.
@@ -42,7 +42,7 @@ def read_record(folder: Path) -> TrainingRecord | None:
     path = folder / RECORD_FILE
     if not path.is_file():
         return None
-    fields = parse_json(path, None, read_text(path), "format_version")
+    fields = parse_json(path, None, read_text(path), required="format_version")
     version = fields.pop("format_version")
     if isinstance(version, int) and version > RECORD_FORMAT:
         raise error_at(path, None, f"format {version} needs a newer hf_synlm")
