@@ -45,9 +45,11 @@ def test_sample(synlm, write):
 
 
 @pytest.mark.parametrize("keyword", ["treebank", "text"])
-def test_an_empty_list_of_files_does_not_become_a_grammars_sample(keyword):
+def test_an_empty_list_of_files_does_not_become_a_grammars_sample(keyword, tmp_path):
     with pytest.raises(InputError, match=f"{keyword} names no file"):
         hf_synlm.sample(**{keyword: []})
+    with pytest.raises(InputError, match="names no file"):
+        hf_synlm.export("wordorder", out=tmp_path, sentences=20, orders="LLLLLL", **{keyword: []})
 
 
 def test_suite(synlm, write, checkpoints):
