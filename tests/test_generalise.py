@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import planted
 import pytest
 from conftest import ROOT
@@ -22,6 +23,7 @@ from hf_synlm.grammar.pcfg import Word
 from hf_synlm.models import plugins
 from hf_synlm.reporting.page import Page
 from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.generalise import figures
 from hf_synlm.studies.generalise.page import generalise_page
 from hf_synlm.studies.generalise.results import GeneraliseRun
 from hf_synlm.studies.generalise.settings import GeneraliseSettings
@@ -325,3 +327,13 @@ def test_a_model_with_one_fold_does_not_make_the_other_gaps_untested(run):
     results.costs = costs[(costs.model == "2gram") | (costs.fold == 0)]
     results.frames["gaps"]["p_corrected"] = 1.0
     assert generalise_page(results).findings[0].startswith("Testing the gap of rule takes two")
+
+
+def test_figures_tell_apart_long_names_that_end_alike():
+    models = [f"{size}-transformer-with-rotary-positions-td" for size in ("small", "large")]
+    frame = pd.DataFrame({"model": models, "order": "LLLLL", "stage": 1.0})
+    frame = frame.assign(gap=1.0, low=0.0, high=2.0)
+    [legend] = figures.gap_curves(frame).legends
+    assert [text.get_text() for text in legend.get_texts()] == models
+    [axes] = figures.gaps(frame).axes
+    assert [text.get_text() for text in axes.get_yticklabels()] == models

@@ -2,6 +2,9 @@
 
 A model's gap is how much harder it finds the construction if it was trained without it. The
 control is the same model, trained with it. A stage is the share of the training that is done.
+
+An accuracy is the share of minimal pairs with the construction that a model gets right. It is in
+the column `without`, and the control's is in `control`. `low` and `high` are an interval's ends.
 """
 
 from collections.abc import Iterator
@@ -21,6 +24,7 @@ from hf_synlm.reporting.drawing import (
     VERMILION,
     add_legend,
     panels,
+    short_model_names,
     shortened,
 )
 
@@ -28,6 +32,7 @@ _COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE)
 _MARKERS = "os^vDx+"
 _GAP = "gap in bits per word"
 _CHANCE = 0.5
+_PANELS_IN_A_ROW = 3
 
 
 class _Panel(NamedTuple):
@@ -50,21 +55,21 @@ def gaps(frame: pd.DataFrame) -> Figure:
 
 
 def accuracies(frame: pd.DataFrame) -> Figure:
-    """Draw each model's accuracy after both trainings, from a frame like accuracies.csv."""
+    """Draw each model's accuracy beside its control's, from a frame like accuracies.csv."""
     figure, by_order = _rows_of_models(frame)
-    keys = {}
+    legend = {}
     for axes, rows, places in by_order:
-        keys["chance"] = axes.axvline(_CHANCE, color=GREY, linewidth=0.8, linestyle="--")
+        legend["chance"] = axes.axvline(_CHANCE, color=GREY, linewidth=0.8, linestyle="--")
         axes.hlines(places, rows["without_low"], rows["without_high"], color=BLUE)
-        [keys["without the construction"]] = axes.plot(
+        [legend["without the construction"]] = axes.plot(
             rows["without"], places, "o", color=BLUE, markersize=4
         )
-        [keys["control"]] = axes.plot(
+        [legend["control"]] = axes.plot(
             rows["control"], places, "s", color=VERMILION, fillstyle="none", markersize=6
         )
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.set_xlabel("withheld pairs right")
-    add_legend(figure, keys, "outside lower center")
+    add_legend(figure, legend, "outside lower center")
     return figure
 
 
@@ -89,8 +94,8 @@ def _rows_of_models(frame: pd.DataFrame) -> tuple[Figure, list[_Panel]]:
     figure, by_order = _panels(frame, height=0.7 + 0.22 * len(models))
     filled = []
     for axes, rows in by_order:
-        axes.set_yticks(range(len(models)), shortened(models))
-        axes.set_ylim(len(models) - 0.5, -0.5)
+        axes.set_yticks(range(len(models)), short_model_names(models))
+        axes.set_ylim(len(models) - 0.5, -0.5)  # the first model is at the top
         axes.xaxis.set_major_locator(MaxNLocator(5))
         filled.append(_Panel(axes, rows, [models.index(model) for model in rows["model"]]))
     return figure, filled
@@ -100,9 +105,9 @@ def _curves(frame: pd.DataFrame, value: str, low: str, high: str, level: float) 
     """Draw the column `value` by stage, in a band from `low` to `high`, and a line at `level`."""
     models = list(frame["model"].unique())
     styles = dict(zip(models, zip(cycle(_COLOURS), cycle(_MARKERS)), strict=False))
-    labels = dict(zip(models, shortened(models), strict=True))
+    labels = dict(zip(models, short_model_names(models), strict=True))
     figure, by_order = _panels(frame, height=2.3)
-    keys = {}
+    legend = {}
     for axes, rows in by_order:
         axes.axhline(level, color=GREY, linewidth=0.8, linestyle="--")
         for model, of_model in rows.groupby("model", sort=False):
@@ -110,12 +115,12 @@ def _curves(frame: pd.DataFrame, value: str, low: str, high: str, level: float) 
             colour, marker = styles[model]
             band = points["stage"], points[low], points[high]
             axes.fill_between(*band, color=colour, alpha=0.2, linewidth=0)
-            [keys[labels[model]]] = axes.plot(
+            [legend[labels[model]]] = axes.plot(
                 points["stage"], points[value], color=colour, marker=marker, markersize=4
             )
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.set_xlabel("share of training")
-    add_legend(figure, keys, "outside lower center")
+    add_legend(figure, legend, "outside lower center")
     return figure
 
 
@@ -123,7 +128,9 @@ def _panels(frame: pd.DataFrame, height: float) -> tuple[Figure, Iterator[tuple[
     """Return an empty figure, and each order's axes with its rows of the `frame`."""
     orders = list(frame["order"].unique())
     width = 3.0 if len(orders) > 1 else 4.5
-    figure, all_axes = panels(len(orders), 3, width, height, sharex=True, sharey=True)
+    figure, all_axes = panels(
+        len(orders), _PANELS_IN_A_ROW, width, height, sharex=True, sharey=True
+    )
     for axes, title in zip(all_axes, shortened(orders), strict=True):
         axes.set_title(title)
     rows = (frame[frame["order"] == order] for order in orders)
