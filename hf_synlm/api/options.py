@@ -39,6 +39,7 @@ FigureWidth = Annotated[
 # Corpora
 GrammarName = Annotated[File | None, flags.GRAMMAR]
 Seed = Annotated[int | None, Option("The random seed for sampling the trees.  [default: 1]")]
+# Comp is the switch that puts a complementiser before or after its clause.
 Comp = Annotated[
     str | None, Option("The value of the Comp switch.  [default: that of the VP switch]", "L|R")
 ]
@@ -76,6 +77,7 @@ KeepSplits = Annotated[bool | None, flags.KEEP_SPLITS]
 Licence = Annotated[str | None, flags.LICENCE]
 
 # Scores against typology
+# The type is in quotes so that pandas, which is slow to import, is not needed yet.
 Perplexities = Annotated[
     "File | pd.DataFrame | Sequence[File | pd.DataFrame]",
     Argument(
@@ -137,7 +139,7 @@ DropPunctuation = Annotated[
     Option("Tokenize the text, and leave the punctuation out.  [default: as in training]"),
 ]
 
-# The beam search. If none of the three sizes is given, the beam widens until the scores settle.
+# The beam search. Giving any of the next three options makes a beam of fixed size.
 BeamSize = Annotated[
     int | None,
     Option(
@@ -165,7 +167,8 @@ FastTrack = Annotated[
 MaxRun = Annotated[
     int | None,
     Option(
-        "Let a top-down model open at most N phrases in a row. The paper's authors used 8.", "N"
+        "Let a top-down model open at most N phrases in a row. Kuribayashi et al. (2024) used 8.",
+        "N",
     ),
 ]
 

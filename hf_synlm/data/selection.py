@@ -1,4 +1,7 @@
-"""Choosing the sentences that `synlm sample` prints: the first ones, or the first that match."""
+"""Choosing the sentences that `synlm sample` prints: the first ones, or the first that match.
+
+The trees keep their written word order, which is that of the grammar's rules or of the treebank.
+"""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -23,6 +26,7 @@ class Selection:
     """
 
     def __init__(self, patterns: str | Sequence[str] | None) -> None:
+        # A construction is the patterns together. A sentence has it if any of them matches.
         self._construction = None if patterns is None else Construction.of(patterns)
         self._is_match: Bools | None = None  # of the last search, which `announced` reports
 
@@ -34,12 +38,13 @@ class Selection:
         return np.flatnonzero(self._is_match)
 
     def of_treebank(self, source: TreeSource, count: int | None, *, as_seen: bool) -> Forest:
-        """Return the first selected trees of a treebank, in its written order.
+        """Return the first selected trees of a treebank.
 
         Args:
             source: The treebank.
             count: The number of trees, or None for all.
-            as_seen: Whether to give them as a pattern sees them, which is `source.pattern_trees`.
+            as_seen: Whether to give the trees that patterns search, and not those that models
+                learn from. They differ for a treebank of dependencies.
         """
         # A treebank samples nothing, so it gives all its trees whatever these numbers are.
         trees = source.derivations(fold=0, sentences=0, seed=0)
@@ -49,7 +54,7 @@ class Selection:
         return (seen if as_seen else trees).take(self.rows(seen)[:count])
 
     def of_grammar(self, source: TreeSource, count: int, seed: int) -> Forest:
-        """Return the first selected trees of a grammar's sample, in the written order.
+        """Return the first selected trees of a grammar's sample.
 
         The sample grows until it has enough. A rare construction may still give fewer.
 
@@ -59,16 +64,18 @@ class Selection:
             seed: The seed of the sample.
         """
         if self._construction is None:
-            return source.derivations(0, count, seed)
+            return source.derivations(fold=0, sentences=count, seed=seed)
         from hf_synlm.data.patterns import NO_MATCH, Pattern, first_matches
 
         patterns = [Pattern(text) for text in self._construction.patterns]
         found = np.zeros((len(patterns), 0), bool)  # [patterns, sentences searched so far]
-        searched, limit = 0, DEFAULT_SENTENCES
+        searched, limit = 0, DEFAULT_SENTENCES  # at first, as many as a corpus usually has
         while searched < limit:
             size = min(limit, max(_FIRST_SAMPLE, count, 2 * searched))
-            trees = source.derivations(0, size, seed)
-            nodes = first_matches(patterns, trees.take(np.arange(searched, size)))
+            trees = source.derivations(fold=0, sentences=size, seed=seed)
+            # A larger sample begins with the smaller one, so only the rest needs searching.
+            new_trees = trees.take(np.arange(searched, size))
+            nodes = first_matches(patterns, new_trees)  # [patterns, new trees]
             found = np.hstack([found, nodes != NO_MATCH])
             searched = size
             every_pattern_occurs = found.any(axis=1).all()

@@ -23,7 +23,7 @@ _LONGEST_SPACELESS_WORD = 6  # characters, in a script such as Chinese
 # What R or a spreadsheet writes for no value, or for a formula that failed.
 _NO_VALUE = re.compile(r"NA|NaN|NULL|N/A|#N/A|#[A-Z/0]+[!?]|Err:\d+")
 # A column with such a name usually tells sentences apart.
-_PARTS_SENTENCES = re.compile(
+_GROUPING_NAME = re.compile(
     r"(cond(ition)?|subj(ect)?|participant|list|item|sent(ence)?)(_?(id|no|nr|name|number))?"
 )
 
@@ -68,7 +68,7 @@ def varying_columns(table: Table, groups: Sequence[Sequence[int]]) -> set[int]:
     neighbours = [pair for rows in groups for pair in pairwise(rows)]
     varying = set()
     for column in range(len(table.header)) if neighbours else ():
-        cells = table.typed(column)
+        cells = table.typed(column)  # as the user typed them
         if any(cells[row].strip() != cells[after].strip() for row, after in neighbours):
             varying.add(column)
     return varying
@@ -84,7 +84,8 @@ def _rows_of_sentences(table: Table, group: Sequence[int], position: int | None)
         table.note(apart, f"{cause}; rows were joined in the file's order")
         return sentences
 
-    positions = Positions(table, groups.codes, position)
+    positions = Positions(table, texts=groups.codes, column=position)
+    # Of the rows that share a sentence and a position, only one is among the `first_rows`.
     repeated = np.setdiff1d(np.arange(len(table)), positions.first_rows)
     if len(repeated):
         cause = positions.repetition(repeated[0])
@@ -92,7 +93,7 @@ def _rows_of_sentences(table: Table, group: Sequence[int], position: int | None)
     after_gaps, gap = positions.gaps()
     table.note(after_gaps, f"{gap}; if words are missing, the model read the text without them")
     positions.note_late_starts()
-    ranks = positions.slot_of_row.tolist()
+    ranks = positions.slot_of_row.tolist()  # each row's rank by sentence, then by position
     return [sorted(rows, key=ranks.__getitem__) for rows in sentences]
 
 
@@ -112,7 +113,7 @@ def _check_groups(
     doubt = "if several readers' rows are in it, --group lacks a column"
     table.note([rows[0] for rows in repeating], f"the text repeats itself; {doubt}")
     for column in varying:
-        if _PARTS_SENTENCES.fullmatch(table.names[column]):
+        if _GROUPING_NAME.fullmatch(table.names[column]):
             cause = f"{table.title(column)} changes within a sentence"
             note_at(table.path, None, f"{cause}; should --group name it?")
 
@@ -126,7 +127,7 @@ def _repeats_itself(texts: Sequence[_RowText]) -> bool:
     if len(texts) < 4:
         return False
     doubled = sum(text == after for text, after in pairwise(texts))
-    run_length = min(4, len(texts) // 3 + 1)
+    run_length = min(4, len(texts) // 3 + 1)  # shorter in a short text, so that a run can recur
     runs = list(zip(*(texts[start:] for start in range(run_length)), strict=False))
     recurring = len(runs) - len(set(runs))
     return 3 * doubled >= len(texts) or 4 * recurring >= len(runs)
@@ -141,7 +142,9 @@ def _has_a_copy_for_each_label(rows: list[int], texts: list[_RowText], labels: l
     for row in rows:
         parts[labels[row].strip()].append(texts[row])
     [(copied, copies)] = Counter(map(tuple, parts.values())).most_common(1)
-    return copies > 1 and len(set(copied)) > 1 and 2 * copies * len(copied) > len(rows)
+    # One word under several labels is no copied text: the column may simply number the words.
+    has_different_words = len(set(copied)) > 1
+    return copies > 1 and has_different_words and 2 * copies * len(copied) > len(rows)
 
 
 def _check_single_rows(table: Table, texts: list[_RowText], text_columns: Sequence[int]) -> None:
@@ -158,13 +161,17 @@ def _check_single_rows(table: Table, texts: list[_RowText], text_columns: Sequen
 
 
 def _is_one_word(cell: str) -> bool:
-    return len(cell.split()) <= 1 and len(SPACELESS.findall(cell)) <= _LONGEST_SPACELESS_WORD
+    if len(cell.split()) > 1:
+        return False
+    spaceless_characters = SPACELESS.findall(cell)
+    return len(spaceless_characters) <= _LONGEST_SPACELESS_WORD
 
 
 def _are_whole_sentences(cells: _RowText) -> bool:
     """Say whether the cells share about half of their words, or all end as sentences do."""
     first, *others = (set(cell.split()) for cell in cells)
     are_alike = all(2 * len(first & other) >= len(first | other) - 1 for other in others)
+    # A cell as short as `Mr.` is no sentence.
     have_stops = all(cell.endswith(tuple(".?!。")) and len(cell) > 3 for cell in cells)
     return have_stops or (are_alike and len(first) > 1)
 
@@ -179,7 +186,7 @@ def _note_empty_looking_words(
             doubtful[row] = cell
     if doubtful:
         table.note(list(doubtful), f"{next(iter(doubtful.values()))!r} was read as a word")
-    if table.path == DATA_FRAME:
+    if table.path == DATA_FRAME:  # the table came from pandas, and not from a file
         values = zip(*map(table.values, text_columns), strict=True)
         missing = [row for row, cells in enumerate(values) if any(cell is None for cell in cells)]
         cause = "pandas takes words like null for missing ones too"

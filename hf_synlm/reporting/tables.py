@@ -21,6 +21,8 @@ _LATEX = str.maketrans(
         "*": "{*}",
     }
 )
+# A hyphen that is a minus sign: before a digit, and after a space, `(` or the escaped `[`.
+_MINUS = re.compile(r"(?:(?<=[ (])|(?<=\{\[\}))-(?=\d)")
 
 
 @dataclass
@@ -90,7 +92,7 @@ class TextTable:
         """Return the table as a LaTeX tabular, with its `title` and caption as comments."""
         heading = f"% {_one_line(title)}\n" if title else ""
         table = self._formatted("latex_booktabs", _one_line).translate(_LATEX)
-        table = re.sub(r"(?:(?<=[ (])|(?<=\{\[\}))-(?=\d)", "$-$", table)  # a true minus sign
+        table = _MINUS.sub("$-$", table)
         return f"{heading}% Needs \\usepackage{{booktabs}}. {_one_line(self.caption)}\n{table}\n"
 
     def _formatted(self, style: str, escaped: Callable[[str], str]) -> str:

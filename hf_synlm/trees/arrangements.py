@@ -25,7 +25,7 @@ class Arrangements(NamedTuple):
         of_node: [nodes] Each node's entry, or -1 for a node without a switch.
         modes: [entries + 1] `AS_WRITTEN`, `REVERSED` or `PERMUTED`. The last serves the entry -1.
         orders: For each permuted entry, the written positions of the children in their new order.
-            The children that are dropped come last.
+            The children that are dropped come last. For any other entry it is empty.
         kept: [entries] How many of the children in `orders` each entry keeps.
     """
 
@@ -53,6 +53,7 @@ class Arrangements(NamedTuple):
             for position in range(dropped.max() + 1):
                 if position in dropped:
                     depth_change[child] += 1
+                    # Nested phrases may end together, and `-=` would count that place only once.
                     np.subtract.at(depth_change, child + sizes[child], np.int32(1))
                 child = child + sizes[child]
         return np.cumsum(depth_change[:-1], dtype=np.int32) > 0
@@ -70,12 +71,13 @@ def arrangements(
     Args:
         switches: The grammar's switches.
         setting: The language's value of each switch, by name.
-        patterns: The ways in which the grammar's rules use the switches.
+        patterns: The ways in which the grammar's rules use the switches. Each has a switch's index
+            and the roles of the children, such as S, V and O, or no roles if it orders by position.
         node_patterns: [nodes] Each node's index into `patterns`, or -1.
         draws: [nodes] Random numbers from 0 to 1. Where a value is a mixture (a random choice
-            among orders), a node's number chooses its order.
+            among orders), a node's number chooses its order. Without mixtures, this may be None.
     """
-    # A value that is no mixture counts as a mixture of itself alone.
+    # A mixture maps fixed values to their probabilities. Any other value maps itself to 1.
     by_switch = [switch.mixture(setting[switch.name]) for switch in switches]
     mixtures = [by_switch[pattern.switch] for pattern in patterns]
     # An entry is a pattern under one fixed value. Entry i is pattern i under its first value, so

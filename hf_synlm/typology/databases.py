@@ -2,7 +2,8 @@
 
 The database is either a table with a row for each language, or a CLDF dataset. A feature is a
 question, such as WALS's 82A on the order of subject and verb, and a code is an answer, such as 1.
-`sources` turns the codes into votes.
+typology/sources.py turns each language's codes into its vote for a word order. Names are compared
+once they are `folded`, which removes differences such as letter case and spacing.
 """
 
 import math
@@ -30,7 +31,7 @@ _NAME_COLUMNS = ("name", "language", "language_name")
 _DISTINCT_NAMES = 0.8
 # Languages with these labels are not related to each other, so each counts as having no group.
 _NO_GROUP = ("isolate", "isolated", "language isolate", "unclassified")
-# The most combinations over which one language's vote may be split.
+# The most combinations of codes over which one language's vote may be split.
 _MOST_COMBINATIONS = 10_000
 # A numeric code, perhaps with a label. WALS exports write `1 SV`, people write `1: SV` or `(1) SV`,
 # and a spreadsheet may write 1 as `1.0` or `1.00E+00`.
@@ -94,7 +95,8 @@ def read_language_table(table: Table, features: Features, weighting: str) -> Dat
     Args:
         table: The table.
         features: The features to look for.
-        weighting: One of `WEIGHTINGS`, or the column by which the votes will be weighted.
+        weighting: What has one vote: a `language`, a `genus`, a `family`, or each value of the
+            column with this name.
     """
     features = {
         feature: codes
@@ -126,7 +128,7 @@ def read_language_table(table: Table, features: Features, weighting: str) -> Dat
 def _require_distinct_identifiers(table: Table, column: str) -> None:
     seen = set()
     for row, typed in enumerate(table.texts(column)):
-        is_given = typed == "nan" or not is_missing(typed)  # nan is a real code in WALS
+        is_given = typed == "nan" or not is_missing(typed)  # nan is a language's ID in WALS
         if folded(typed) in seen and is_given:
             raise table.error(row, f"the language {typed} appears twice")
         seen.add(folded(typed))
@@ -138,9 +140,11 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
     Args:
         path: The dataset's folder or its metadata file.
         features: The features to look for.
-        weighting: One of `WEIGHTINGS`, or the column by which the votes will be weighted.
+        weighting: What has one vote: a `language`, a `genus`, a `family`, or each value of the
+            column with this name.
     """
     value_table, language_table = cldf_tables(path)
+    # A dataset's metadata may give these columns other names.
     usual_names = ("language_id", "parameter_id", "value", "code_id")
     columns = [value_table.column(name) for name in usual_names]
     language_column, feature_column, value_column, _ = columns
@@ -148,6 +152,7 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
     all_values = read_columns(value_table.path, language_column, feature_column, value_column)
     values = _rows_of(all_values, feature_column, wanted.keys())
     listed = _listed_groups(language_table, weighting)
+    # An ID that is not listed as typed takes its listed spelling, or else the first one seen.
     spellings = {folded(language): language for language in listed}
 
     codes: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -160,7 +165,7 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
             raise values.error(row, "the Language_ID is empty")
         language = typed if typed in listed else spellings.setdefault(folded(typed), typed)
         first_rows.setdefault(language, row)
-        by_feature = codes[language]
+        by_feature = codes[language]  # this adds the language, even if it has no known code
         unclear_rows = unclear.setdefault(feature, [])
         code = _code(value, feature, features[feature])
         if not code:  # the Code_ID may still give it, as 82A-1 does
@@ -217,7 +222,7 @@ def _code(cell: str, feature: str, accepted: Set[str]) -> str | None:
     """Return the one code that a cell gives, or None if it gives none or several.
 
     A number counts as a code even if it is not `accepted`. The language then has a known value,
-    which fits none of the switch's.
+    but none that the grammar uses.
     """
     return cell if cell in accepted else _read_code(cell, feature, frozenset(accepted))
 
@@ -225,7 +230,7 @@ def _code(cell: str, feature: str, accepted: Set[str]) -> str | None:
 @lru_cache(maxsize=1024)
 def _read_code(cell: str, feature: str, accepted: frozenset[str]) -> str | None:
     text = folded(cell.lstrip("'"))  # a spreadsheet marks text with an apostrophe
-    text = re.sub(rf"^{re.escape(folded(feature))}[-_:]", "", text)
+    text = re.sub(rf"^{re.escape(folded(feature))}[-_:]", "", text)  # 82A-1 becomes 1
     for code in sorted(accepted):
         if folded(code) == text:
             return code
@@ -251,7 +256,7 @@ def _note_unclear(
 def _code_column(table: Table, feature: str, accepted: Set[str]) -> str:
     """Return the column with a feature's codes. Columns of comments may begin with its ID too."""
     candidates = feature_columns(table.columns, feature)
-    fits = {
+    fits = {  # how many of each column's cells hold an accepted code
         name: sum(_code(cell, feature, accepted) in accepted for cell in table.columns[name])
         for name in candidates
     }
@@ -284,7 +289,8 @@ def _first_rows_of_languages(
 
     def are_one_language(rows: list[int]) -> bool:
         families = {groups[row].family for row in rows} - {""}
-        return len(families) <= 1 and sum(bool(identifiers[row]) for row in rows) <= 1
+        rows_with_ids = sum(bool(identifiers[row]) for row in rows)  # no two rows share an ID
+        return len(families) <= 1 and rows_with_ids <= 1
 
     # For each name, the rows of each language so far that has it.
     languages: dict[str, list[list[int]]] = defaultdict(list)
@@ -349,11 +355,12 @@ def _group_name(cell: str) -> str:
 
 def _listed_groups(languages: CldfTable, weighting: str) -> dict[str, Groups]:
     """Return the groups of each language in a CLDF dataset's table of languages, if it has one."""
-    if not languages.path.exists() and not languages.names:
+    is_in_metadata = bool(languages.names)
+    if not languages.path.exists() and not is_in_metadata:
         return {}
     table = read_columns(languages.path, languages.column("id"))
     if weighting not in table.columns:
-        weighting = languages.column(weighting)
+        weighting = languages.column(weighting)  # the metadata may give the column another name
     groups = _groups(table, weighting)
     identifiers = table.columns[languages.column("id")]
     listed: dict[str, Groups] = {}

@@ -23,12 +23,14 @@ from hf_synlm.typology.spread import Design
 from hf_synlm.typology.votes import Votes
 
 ORACLE = "oracle"
-_COLUMN_TYPES = {
+# The columns that `StoredRun.results` has even if it has no rows.
+_EMPTY_COLUMNS = {
     **dict.fromkeys([*RUN_COLUMNS, "owner"], object),
     **dict.fromkeys(["stage", "perplexity", "bits_per_word", BITS_PER_SENTENCE], float),
 }
 _SEEDS = ("seed", "lexicon_seed", "training_seed")
-# These add to a model's results, and change no perplexity.
+# These settings add minimal pairs, earlier stages or each word's surprisal to a model's results,
+# and change no perplexity.
 _ADDITIONS = ("pairs", "curve", "words")
 
 
@@ -39,12 +41,15 @@ class StoredRun:
         folder: A run folder of the word-order study.
 
     Attributes:
+        description: The folder's run.json.
         results: A row for each model, fold, language and stage of training. Its column `owner`
             is the model that the user named, which is `rnng-td` for the row `rnng-td-joint`.
+            It may have a column `learnt`, which comes from `learning`.
         measures: A row for each measure, fold and language.
         orders: The word orders and their switches.
         votes: How common each order is, from the folder's typology.json.
         settings: The fixed settings, which decide all results.
+        keep_diverged: Whether models whose training diverged are scored all the same.
         unit: What the orders' costs are compared in: `bits`, or `paper` for perplexity.
         learning: Which of the neural models have learnt their languages.
     """
@@ -58,7 +63,7 @@ class StoredRun:
             raise error_at(folder.path, None, cause)
         self.orders = Orders(tuple(Switch(**switch) for switch in self.description["switches"]))
         typology = folder.path / "typology.json"
-        stored_votes = parse_json(typology, None, read_text(typology), "weighting")
+        stored_votes = parse_json(typology, None, read_text(typology), required="weighting")
         self.votes = validated(Votes, stored_votes, typology)
         self.settings: dict[str, Any] = self.description["settings"]
         self.keep_diverged: bool = self.description["config"]["keep_diverged"]
@@ -99,11 +104,12 @@ class StoredRun:
             for line in lines:
                 key = (line["row"], fold, order, comp, line["stage"])
                 row = {"model": line["row"]} | source | line
-                # Both of those models store the same `-joint` row. The plain one's copy wins.
+                # A parser and its `-marginal` model store the same `-joint` row. The copy of the
+                # plain parser wins.
                 earlier = rows.get(key, {})
                 rows[key] = row | earlier if owner.endswith(MARGINAL) else earlier | row
         if not rows:
-            return pd.DataFrame(columns=list(_COLUMN_TYPES)).astype(_COLUMN_TYPES)
+            return pd.DataFrame(columns=list(_EMPTY_COLUMNS)).astype(_EMPTY_COLUMNS)
         plain_names = [name.removesuffix(MARGINAL) for name in self.description["model_settings"]]
         places = {model: place for place, model in enumerate(dict.fromkeys(plain_names))}
 
@@ -122,8 +128,8 @@ class StoredRun:
 def with_whole_columns(results: pd.DataFrame) -> pd.DataFrame:
     """Return the results without their bits per sentence, unless every row has them.
 
-    Results that were stored without them are of languages of one length. Bits per word then rank
-    a fold's orders in just the same way.
+    Where results were stored without them, a fold has equally many words in every order. Bits per
+    word then rank its orders in just the same way.
     """
     if BITS_PER_SENTENCE not in results:
         return results
@@ -177,7 +183,8 @@ def _mismatch(first: StoredRun, other: StoredRun) -> str | None:
     path = first.folder.path
     if named_switches(other.orders) != named_switches(first.orders):
         return f"its switches are not those of {path}"
-    # Grammars may differ, but two real texts have no common scale.
+    # Grammars may differ, but two real texts have no common scale. Despite its name,
+    # `grammar_digest` is the digest of any source, so it tells texts apart too.
     first_source, source = first.description["source"], other.description["source"]
     is_real = first_source.get("kind") != "grammar" or source.get("kind") != "grammar"
     if is_real and first.settings["grammar_digest"] != other.settings["grammar_digest"]:
@@ -208,9 +215,9 @@ def replicate_designs(runs: Mapping[str, StoredRun]) -> dict[str, dict[object, D
     """Return what can make the replicates of some `runs` differ.
 
     Returns:
-        For each model and replicate, its fold, its two seeds and its other settings. The fold
-        comes with the seed of its sentences. The other settings are given as the name of the first
-        run that has them.
+        For each model and replicate, a `Design`: its fold, the seeds of its pseudo-words (the
+        lexicon) and of its training, and its other settings. The fold comes with the seed of its
+        sentences. The other settings are given as the name of the first run that has them.
     """
     found: dict[str, dict[object, Design]] = defaultdict(dict)
     pairs = combinations(runs, 2)
@@ -223,6 +230,7 @@ def replicate_designs(runs: Mapping[str, StoredRun]) -> dict[str, dict[object, D
                 replicate = f"{fold} of {name}" if len(runs) > 1 else fold
                 found[model][replicate] = {
                     "fold": (run.settings.get("seed"), fold),
+                    # The value "fold" gives the folds 0, 1, ... the seeds 1, 2, ...
                     "lexicon seed": fold + 1 if lexicon == "fold" else lexicon,
                     "training seed": training,
                     "other settings": first_alike,
@@ -243,7 +251,11 @@ def setting_differences(runs: Mapping[str, StoredRun]) -> Iterator[str]:
 
 
 def scoring_differences(runs: Mapping[str, StoredRun]) -> Iterator[tuple[str, str]]:
-    """Yield each scoring setting in which one of the `runs` differs from the first, with a note."""
+    """Find where some `runs` differ from the first in how they are scored against typology.
+
+    Yields:
+        The name of the attribute of `StoredRun` that differs, and a note for the user.
+    """
     (first_name, first), *others = runs.items()
     for name, run in others:
         which = f"as in {first_name} and unlike in {name}"
