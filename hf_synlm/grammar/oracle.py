@@ -1,6 +1,8 @@
 """The true grammar as a language model, against which trained models are measured.
 
-This file builds the tables that the parser in `earley` needs, and reads its results.
+This file builds the tables that the parser in `earley` needs, and reads its results. A symbol
+is a number: the nonterminals come first, and then the words. A rule's left corner is its first
+child. A state is a rule's left side with the children that have been read so far.
 """
 
 import math
@@ -26,7 +28,7 @@ _FIRST_CAPACITY = 1 << 14
 
 
 class _Parse(NamedTuple):
-    """What `earley.parse_words` found.
+    """What `earley.parse_words` found. The last two fields are complete only after `ANY_WORD`.
 
     Attributes:
         nats: [words + 1] The surprisal of each word, and then of the sentence's end.
@@ -60,6 +62,7 @@ class Oracle:
         self._index = {word: index for index, word in enumerate(grammar.words)}
         self._tables = _tables(grammar)
         # Products of very small probabilities would underflow, so such a grammar needs logarithms.
+        # The parser multiplies those of rules, of chains of left corners and of unary chains.
         smallest = min(
             grammar.arrays.probability.min(),
             self._tables.corners.values.min(),
@@ -111,11 +114,13 @@ class Oracle:
         if np.isinf(nats[:-1]).any():
             raise InputError("no sentence of the grammar starts with these words")
         # A word either continues a rule that awaits it, or begins one that is predicted.
+        # `starts` is a sparse [symbols, states] matrix: the probability of the rules that begin
+        # with each symbol. `left` gives each state's left side.
         starts = self._tables.starts
         first_symbols = np.repeat(np.arange(len(awaited)), np.diff(starts.offsets))
         begun = predicted[self._tables.left[starts.columns]] * starts.values
         by_symbol = awaited + np.bincount(first_symbols, begun, len(awaited))
-        nonterminals = len(predicted)  # the symbols are the nonterminals, and then the words
+        nonterminals = len(predicted)
         probabilities = [*by_symbol[nonterminals:].tolist(), math.exp(-nats[-1])]
         found = zip([*self._grammar.words, None], probabilities, strict=True)
         return {word: probability for word, probability in found if probability > 0}
@@ -136,6 +141,7 @@ class Oracle:
         return _neighbours(self._grammar)
 
     def _ids(self, sentence: str | Sequence[str]) -> Ints:
+        """Return each word's index in the grammar, or `NO_WORD` if the grammar lacks it."""
         words = sentence.split() if isinstance(sentence, str) else sentence
         return np.array([self._index.get(word, earley.NO_WORD) for word in words], np.int32)
 
@@ -156,7 +162,7 @@ class Oracle:
         neighbours = self._neighbours if len(words) > LONG_SENTENCE else None
         while True:
             tables = _logarithms(self._tables) if in_logs else self._tables
-            status, nats, awaited, predicted, _ = earley.parse_words(
+            status, nats, awaited, predicted, _spans_visited = earley.parse_words(
                 tables, neighbours, words, after, capacity, in_logs
             )
             if status == earley.DONE:
@@ -182,6 +188,7 @@ def _logarithms(tables: EarleyTables) -> EarleyTables:
             part._replace(values=np.log(part.values)) if isinstance(part, SparseRows) else part
             for part in tables
         )
+        # `finish`, the probability of the rule that ends in each state, is not sparse.
         return EarleyTables._make(parts)._replace(finish=np.log(tables.finish))
 
 
@@ -189,14 +196,15 @@ def _tables(grammar: Grammar) -> EarleyTables:
     """Build the parser's tables, with the chains of first children and of unary rules summed."""
     nonterminals = len(grammar.nonterminals)
     words = len(grammar.words)
-    parents, right, probability = reachable_rules(grammar)
+    parents, right, probability = reachable_rules(grammar)  # left sides and right sides, by rule
     first = right.tokens[right.offsets[:-1]]
-    is_corner = first < nonterminals  # the rules whose left corner, or first child, is a phrase
+    is_corner = first < nonterminals  # the rules whose left corner is a phrase
     is_unary = is_corner & (right.lengths == 1)
     others = np.flatnonzero(~is_unary)
     symbols = nonterminals + words
     states = rule_states(parents[others], right.take(others), probability[others], symbols)
 
+    # A closure is [nonterminals, nonterminals]. It sums all chains of such rules, of any length.
     corners = closure(parents[is_corner], first[is_corner], probability[is_corner], nonterminals)
     unary = closure(parents[is_unary], first[is_unary], probability[is_unary], nonterminals)
     places = (parents[~is_corner], first[~is_corner] - nonterminals)
@@ -215,7 +223,11 @@ def _tables(grammar: Grammar) -> EarleyTables:
 
 
 def _neighbours(grammar: Grammar) -> Neighbours:
-    """Build the tables for the shortcuts that the parser takes in long sentences."""
+    """Build the tables for the shortcuts that the parser takes in long sentences.
+
+    They list the nonterminals that stand just before each symbol in some rule, and those that end
+    each nonterminal's rules.
+    """
     nonterminals = len(grammar.nonterminals)
     symbols = nonterminals + len(grammar.words)
     parents, right, _ = reachable_rules(grammar)

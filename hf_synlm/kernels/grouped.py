@@ -36,7 +36,7 @@ def ids_beside(weights: Weights, ids: Ints) -> Tensor:
 def target_nats(logits: Tensor, targets: Tensor) -> Tensor:
     """Return the surprisal of [...] targets under [..., vocabulary] logits.
 
-    A target of -100 (`IGNORED`), which marks a place that is not scored, gets 0.
+    A target of -100, which is torch's mark for a place that is not scored, gets 0.
     """
     flat = logits.flatten(0, -2).to(widened_type(logits))
     nats = torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none")
@@ -97,15 +97,17 @@ def embedded(table: Tensor, tokens: Tensor) -> Tensor:
 
 
 class Dropout:
-    """The random noise of training. All members share it, so none depends on its group.
+    """The random noise of training.
+
+    All members get the same noise, so a member's noise does not depend on its place in the group.
 
     Args:
         training: Whether to add any noise.
         generator: What draws it, or None for torch's global generator.
 
     Attributes:
-        position_shift: Another kind of noise. A model with fixed position embeddings starts each
-            sequence at a random position from 0 to this.
+        position_shift: Another kind of noise, which the training loop sets. A model with fixed
+            position embeddings starts each sequence at a random position from 0 to this.
     """
 
     def __init__(self, training: bool, generator: torch.Generator | None = None) -> None:
@@ -151,7 +153,7 @@ def compiles(like: Tensor) -> bool:
 
 @cache
 def compiled_step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a function as `torch.compile` makes it, and make that only once.
+    """Compile a part of a model, such as a layer, with `torch.compile`, and only once.
 
     The first shapes that it meets get special kernels, and later ones share a general set.
     """

@@ -5,6 +5,9 @@ or by a sum over known trees. Both leave some trees out, so a sentence's cost is
 
 A derivation is the sequence of subwords and parser actions that builds a tree. A guide is a
 derivation that the search never prunes. A member is one of the models that run as a group.
+
+Arrays of costs have a place for each subword and for each sentence's end, sentence after sentence.
+`CorpusTexts` are a study's own sentences, and other `Texts` are the user's.
 """
 
 import math
@@ -42,7 +45,14 @@ _UNSETTLED_BITS = 1
 
 
 class SyntacticModel(Protocol):
-    """What this module needs of a model. `EncodedModel` implements it, and explains each part."""
+    """What this module needs of a model. `EncodedModel` implements it.
+
+    Attributes:
+        name: Its name, for messages.
+        encoding: Its token ids, with the subwords first and then the parser actions.
+        unary_chain: The most nodes that the search may stack over one span of words, or None for
+            the default.
+    """
 
     name: str
     encoding: Encoding
@@ -57,7 +67,7 @@ class SyntacticModel(Protocol):
     def sequence_scores(
         self, sequences: Sequences, stories: Ints | None, method: Method
     ) -> dict[str, Floats]:
-        """Score the derivations `sequences` by a `method`. This module passes no `stories`."""
+        """Score the derivations `sequences` by a `method`, each alone if `stories` is None."""
 
     def scores_of(self, words: Words, sequences: Sequences, nats: Any, **others: Any) -> Scores:
         """Make the `Scores` of `words`, from their ids `sequences` and their costs `nats`."""
@@ -82,7 +92,10 @@ class _Member(NamedTuple):
     guides: Derivations | None
 
     def search(self, rows: Ints, beam: Beam, peaks: Ints | None = None) -> list[Parse]:
-        """Parse the sentences `rows`. `beam` and `peaks` are as for `search.guided.search`."""
+        """Parse the sentences whose indices are `rows`, with a `beam`.
+
+        `peaks` is the most hypotheses that each is expected to hold at once, for sizing batches.
+        """
         model = self.model.member(self.number)
         sentences = [self.subwords.take(rows)]
         guides = [self.guides.of_sentences(rows)] if self.guides else None
@@ -121,7 +134,7 @@ def searched_scores(
     without_actions = Encoding(encoding.subwords)
     subwords = [without_actions.encode(member_words.forest) for member_words in words]
     guides = None
-    if texts[0].guide is not None:
+    if texts[0].guide is not None:  # all members have guides, or none has
         guides = [_guides(encoding, *pair) for pair in zip(texts, words, strict=True)]
     members = [
         _Member(model, index, ids, guides[index] if guides else None)
@@ -172,16 +185,18 @@ def summed_scores(model: SyntacticModel, texts: Texts, words: Words, method: Met
     encoding, parses = model.encoding, texts.guide
     derivations, usable = Derivations.of(encoding, parses.trees, parses.offsets)
     summed = derivations.with_gold(encoding.encode(words.forest)).distinct()
-    subwords = Encoding(encoding.subwords).encode(words.forest)
+    without_actions = Encoding(encoding.subwords)
+    subwords = without_actions.encode(words.forest)
     nats = np.asarray(model.sequence_scores(summed.ids, None, method)["nats"], float)
-    log_prefixes = summed.log_prefixes(nats, len(encoding.subwords.pieces), subwords)
+    first_action = len(encoding.subwords.pieces)
+    log_prefixes = summed.log_prefixes(nats, first_action, subwords)
 
     # A parse's share of its sentence is its share of the given parses, times the share that those
-    # hold together. Only the `usable` parses, which the model can encode, were summed.
+    # hold together (`kept`). Only the `usable` parses, which the model can encode, were summed.
     sentence_of = np.repeat(np.arange(len(texts)), np.diff(parses.offsets))
-    whole = np.full(len(texts), -np.inf)
-    np.logaddexp.at(whole, sentence_of, parses.log_probabilities)
-    shares = parses.kept[sentence_of] * np.exp(parses.log_probabilities - whole[sentence_of])
+    log_totals = np.full(len(texts), -np.inf)
+    np.logaddexp.at(log_totals, sentence_of, parses.log_probabilities)
+    shares = parses.kept[sentence_of] * np.exp(parses.log_probabilities - log_totals[sentence_of])
     summary = {"kept_share": 100 * float(shares[usable].sum()) / len(texts)}
     subword_nats = nats_from_prefixes(log_prefixes, subwords)
     return model.scores_of(words, subwords, subword_nats, summary=summary)
@@ -226,15 +241,17 @@ def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Foun
 
     `names` are the wanted measures. The search gap is how far the last widening moved each cost.
     """
-    ends_word = ~Rules.of(member.model.encoding).is_inner  # by token id
+    ends_word = ~Rules.of(
+        member.model.encoding
+    ).is_inner  # by token id; a word goes on after an inner one
     word_ends = [ends_word[ids] for ids in member.subwords.ended_by(END)]
     sentences = settle(member.search, word_ends, beam)
-    gaps = np.concatenate([sentence.word_changes for sentence in sentences])
-    large = gaps[gaps > max(_UNSETTLED_BITS, beam.tolerance)]
+    bits_by_word = np.concatenate([sentence.word_changes for sentence in sentences])
+    large = bits_by_word[bits_by_word > max(_UNSETTLED_BITS, beam.tolerance)]
     if len(large):
         note(
             f"the widest search under {member.model.name} still moved {len(large):,} of "
-            f"{len(gaps):,} words and ends by over {_UNSETTLED_BITS} bit, at most "
+            f"{len(bits_by_word):,} words and ends by over {_UNSETTLED_BITS} bit, at most "
             f"{large.max():.1f}; the column search_gap of `synlm surprisal` shows which"
         )
     parses = [sentence.parse for sentence in sentences]
@@ -257,9 +274,9 @@ def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
 
     def measures() -> dict[str, Floats]:
         moved = np.full(len(nats), np.nan)
-        if method.beam.word_size > 1:  # otherwise no beam is narrower
+        if method.beam.word_size > 1:  # no beam keeps fewer than one derivation after a word
             narrower = member.search(np.arange(len(parses)), method.beam.narrowed())
-            with np.errstate(invalid="ignore"):
+            with np.errstate(invalid="ignore"):  # both costs may be infinite
                 moved = nats - nats_of(narrower)
         values = np.concatenate([parse.measures for parse in parses])
         return _measures(method.measures, values, moved)
@@ -269,7 +286,10 @@ def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
 
 
 def _measures(names: Sequence[str], values: Floats, moved: Floats) -> dict[str, Floats]:
-    """Name the wanted columns of the beam's `values`, and add the search gap in bits."""
+    """Name the wanted columns of the beam's `values`, and add the search gap in bits.
+
+    `values` is [places, measures], and `OF_BEAMS` names its columns. `moved` is the gap in nats.
+    """
     measures = {name: values[:, OF_BEAMS.index(name)] for name in names}
     return measures | {SEARCH_GAP: moved / math.log(2)}
 
@@ -277,7 +297,7 @@ def _measures(names: Sequence[str], values: Floats, moved: Floats) -> dict[str, 
 def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
     """Return the derivations never to prune: a study's parses and gold trees, or the user's."""
     if isinstance(texts, CorpusTexts):
-        parses, _ = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)
+        parses, _usable = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)
         return parses.with_gold(encoding.encode(texts.trees))
     note(
         "guides come from the whole sentence, so word surprisals under them look ahead to later "
@@ -287,6 +307,7 @@ def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
 
 
 def _require_parses(parses: Sequence[Parse]) -> None:
+    """Refuse any sentence whose `best` derivation is empty, since the search found none."""
     failed = [number for number, parse in enumerate(parses, 1) if not parse.best]
     if failed:
         raise InputError(

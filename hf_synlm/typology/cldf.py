@@ -26,7 +26,7 @@ class CldfTable:
 
     Attributes:
         path: Its file.
-        names: What it calls each column that CLDF defines, by that column's usual name.
+        names: From the usual name of a CLDF column, such as `language_id`, to its header here.
     """
 
     path: Path
@@ -83,7 +83,7 @@ def _described_tables(path: Path) -> dict[str, CldfTable]:
         return {}
     tables = {}
     try:
-        for table in parse_json(path, None, text, "tables")["tables"]:
+        for table in parse_json(path, line=None, text=text, required="tables")["tables"]:
             columns = table.get("tableSchema", {}).get("columns", [])
             names = {
                 _usual_name(column["propertyUrl"]): _header(column)
@@ -105,6 +105,9 @@ def _usual_name(property_url: str) -> str:
 
 
 def _header(column: dict[str, Any]) -> str:
-    """Return a column's header in its file, which is its title if it has one, or else its name."""
+    """Return a column's header, normalised as the headers of a file are.
+
+    It is the column's `titles` if that is a single string, and otherwise its `name`.
+    """
     titles = column.get("titles")
     return column_name(titles if isinstance(titles, str) else column["name"])

@@ -46,17 +46,17 @@ def switch_effects(orders: Orders, profiles: Mapping[str, Floats]) -> pd.DataFra
         fits = pd.DataFrame([_fit(design, fold) for fold in profile])
         means = fits.mean().to_numpy()
         deviations = fits.std().to_numpy()
-        intercept = means[0]
+        mean_cost = means[0]  # the intercept is the mean over all orders, as the terms are centred
         for column, term in enumerate(terms, 1):
             kind = "main" if column <= len(mains) else "interaction"
-            percent = 100 * means[column] / intercept
+            percent = 100 * means[column] / mean_cost
             rows.append((model, term, kind, means[column], deviations[column], percent))
     return pd.DataFrame(rows, columns=["model", "term", "kind", "effect", "std", "percent"])
 
 
 def _main_terms(orders: Orders) -> list[_MainTerm]:
     """Return a term for each value of each switch, except for its first value."""
-    indices = np.array(orders.indices)
+    indices = np.array(orders.indices)  # [orders, switches] the index of each switch's value
     terms = []
     for place, switch in enumerate(orders.named):  # the switches in the orders' names
         for index, value in enumerate(switch.values[1:], 1):

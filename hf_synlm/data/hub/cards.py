@@ -6,7 +6,8 @@ from typing import Any
 from hf_synlm.data.hub.rows import DatasetRows
 from hf_synlm.reporting.cards import dataset_card
 
-# Only a plain statement of one of these becomes the Hub's identifier. The card quotes any other.
+# The Hub's identifiers of licences. If a source's licence is not exactly one of them, apart from
+# case and spacing, the card's metadata says `other` and its text quotes the licence.
 _HUB_LICENCE = re.compile(
     r"cc-by-2\.[05]|cc-by(-sa|-nc|-nc-sa|-nc-nd)?-[34]\.0|cc-by-nd-4\.0"
     r"|cc0-1\.0|mit|apache-2\.0|gpl-[23]\.0|lgpl-lr|unknown"
@@ -14,7 +15,7 @@ _HUB_LICENCE = re.compile(
 
 
 def licence_of(source: dict[str, Any]) -> str:
-    """Return the licence of a dataset's `source`. A built-in grammar has this package's."""
+    """Return the licence in a description of a `source`. A built-in grammar has this package's."""
     return "MIT" if source.get("built_in") else source.get("licence", "unknown")
 
 
@@ -26,14 +27,14 @@ def export_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> 
         configs: For each language, its name and its files.
         form: The export's format.
     """
-    source = rows.provenance
-    is_synthetic = source["kind"] == "grammar"
+    provenance = rows.provenance  # the description of the grammar or corpus
+    is_synthetic = provenance["kind"] == "grammar"
     metadata: dict[str, Any] = {"pretty_name": f"hf_synlm {rows.name}"}
-    if not source.get("built_in"):
-        metadata["pretty_name"] += f" from {source['name']}"
+    if not provenance.get("built_in"):
+        metadata["pretty_name"] += f" from {provenance['name']}"
     if is_synthetic:
         metadata["language"] = ["art"]  # ISO 639 for artificial languages
-    spelt = re.sub(r"[\s_]+", "-", licence_of(source).strip().lower())
+    spelt = re.sub(r"[\s_]+", "-", licence_of(provenance).strip().lower())
     metadata["license"] = spelt if _HUB_LICENCE.fullmatch(spelt) else "other"
     metadata |= {
         "task_categories": ["text-generation"],
@@ -42,10 +43,10 @@ def export_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> 
     return dataset_card(
         metadata | {"configs": configs},
         name=rows.name,
-        source=source,
+        source=provenance,
         form=form,
         first_config=configs[0]["config_name"],
-        switches=rows.source.orders.named,
+        switches=rows.source.orders.named,  # those whose values make up an order's name
         settings=rows.settings,
         columns=rows.column_names,
     )

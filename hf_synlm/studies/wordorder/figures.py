@@ -1,5 +1,8 @@
 """The figures of the word-order report. `by_order.lazy_figure` calls each by its name.
 
+An `Assessment` holds the models' costs and scores. A model's profile is its cost for each order.
+A stage is the share of its training that a model has done.
+
 Sizes and margins are in inches. `required_width` is the width that a figure must have, if any.
 """
 
@@ -41,9 +44,10 @@ from hf_synlm.typology.scores import standardised
 from hf_synlm.typology.votes import POSSIBLE_FROM
 
 _MOST_NAMED_ORDERS = 80  # an axis with more orders names only every few
-_MOST_LABELS = 20  # of the points of a scatter plot
+# A scatter plot labels this many points if it stands alone, or if it is one of several panels.
+_MOST_LABELS = 20
 _MOST_LABELS_IN_A_PANEL = 8
-_LETTERS_A_LABEL = 9  # longer names leave room for fewer
+_LETTERS_A_LABEL = 9  # with longer names, fewer points are labelled
 _MONOSPACE_INCHES = 0.067  # of a letter of 8 points
 _P_INCHES = 0.45  # the room for p-values beside a panel
 _MOST_DEVIATIONS = 3  # the colours of a heat map of z-scores end here
@@ -53,6 +57,7 @@ _CHANCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": ":
 _STAGE_LABEL = "share of the updates or of the corpus"
 _STYLES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (PURPLE, "v"))
 _COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, "#56B4E9", "black")
+_CURVE_SHAPES = "os^Dv<>"  # Matplotlib's markers, one for each of the colours
 _SHAPES = "ox^+s"
 _METRIC_STYLES = dict(zip(("global", "local", "mrr", "harmony", "left"), _STYLES, strict=True))
 
@@ -64,22 +69,24 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
 
     Args:
         assessment: The scored run, which knows the mean score of chance.
-        frame: The rows of scores.csv.
+        frame: The rows of scores.csv. A score is significant if it is above its `threshold`.
+            `testable` is false where no score could be significant, as with very few orders.
     """
     models, metrics = list(frame["model"].unique()), list(frame["metric"].unique())
     names = shortened(models)
-    chance, _ = assessment.references()["chance"]
+    chance, _easiest_orders = assessment.references()["chance"]
     margins = Margins(text_inches(names) + 0.2, 0.75, right=_P_INCHES, top=0.3)
     size = (max(1.0, 4.6 / len(metrics)), 0.2 * len(models) + 0.2)
-    figure, all_axes = fixed_panels(len(metrics), len(metrics), size, margins, (_P_INCHES, 0.55))
+    gaps = (_P_INCHES, 0.55)
+    figure, all_axes = fixed_panels(len(metrics), len(metrics), size, margins, gaps)
     for axes, metric in zip(all_axes, metrics, strict=True):
         panel = frame[frame["metric"] == metric]
         is_tested = panel["testable"].any()
-        rows = panel["model"].map(models.index).to_numpy()
+        y_places = panel["model"].map(models.index).to_numpy()
         axes.axvline(chance[metric], **_CHANCE_LINE)
         means = panel["mean"].to_numpy()
         faces = np.where(panel["p_corrected"] < SIGNIFICANT, BLUE, "white")
-        axes.scatter(means, rows, 14, faces, edgecolors=BLUE, linewidths=0.9, zorder=3)
+        axes.scatter(means, y_places, s=14, c=faces, edgecolors=BLUE, linewidths=0.9, zorder=3)
         title = metric if is_tested else f"{metric} (no test)"
         axes.set(ylim=(len(models) - 0.4, -0.6), title=title)
         starts_row = axes.get_position().x0 == all_axes[0].get_position().x0
@@ -90,7 +97,7 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5]))
         axes.margins(x=0.1)
         if is_tested:
-            _add_tests(axes, panel, rows, chance[metric])
+            _add_tests(axes, panel, y_places, chance[metric])
     keys = {"score": _marker(BLUE, markerfacecolor="white")}
     if frame["testable"].any():
         keys[f"corrected p < {SIGNIFICANT}"] = _marker(BLUE)
@@ -100,17 +107,18 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
     return figure
 
 
-def _add_tests(axes: Axes, panel: pd.DataFrame, rows: Ints, chance: float) -> None:
+def _add_tests(axes: Axes, panel: pd.DataFrame, y_places: Ints, chance: float) -> None:
     """Add a grey bar up to each model's threshold of significance, and its p-value."""
     means = panel["mean"].to_numpy()
     lowest = min(means.min(), chance)
     highest = max(means.max(), panel["threshold"].max())
     start = lowest - 0.1 * (highest - lowest)
-    axes.barh(rows, panel["threshold"] - start, 0.6, start, color=_WITHIN_CHANCE, zorder=0)
+    lengths = panel["threshold"] - start
+    axes.barh(y_places, lengths, height=0.6, left=start, color=_WITHIN_CHANCE, zorder=0)
     beside: dict[str, Any] = {"size": 7, "va": "center", "transform": axes.get_yaxis_transform()}
     axes.text(1.02, -1, "p", style="italic", **beside)
-    for row, p_value in zip(rows, panel["p_corrected"], strict=True):
-        axes.text(1.02, row, p_text(p_value), **beside)
+    for y, p_value in zip(y_places, panel["p_corrected"], strict=True):
+        axes.text(1.02, y, p_text(p_value), **beside)
 
 
 def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
@@ -118,8 +126,8 @@ def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
     count = len(frequency)
     height = 0.9 if is_narrow() else 1.8
     figure, strips = _order_strips(assessment.orders.names, height, left=0.75, top=0.4)
-    # The target of the mean reciprocal rank (mrr) marks the possible orders. Without it, all bars
-    # get one colour.
+    # The [1, orders] target of the mean reciprocal rank (mrr) marks the possible orders. Without
+    # it, all bars get one colour.
     possible = assessment.targets.values.get("mrr", np.ones((1, count)))[0] > 0
     label = f"possible: {POSSIBLE_FROM} or more languages match in full"
     edges = (np.arange(count)[:, None] + [-0.4, 0.4]).ravel()
@@ -134,6 +142,8 @@ def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     if not possible.all():
         add_legend(figure, keys, "upper right")
+    # Ballots are the languages of a database, and the weighting says what has one vote, such as a
+    # family. A table of frequencies has no ballots.
     votes = assessment.votes
     y_label = f"share of votes, by {votes.weighting}" if votes.ballots else "frequency"
     strips[len(strips) // 2].set_ylabel(y_label)
@@ -163,15 +173,16 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
         models: The models to draw, each in a panel. A single one gets a large panel.
     """
     names = assessment.orders.names
+    # An order is attested by the languages that match it in every switch. `matches` counts them, as
+    # [families, orders]. Where they are not known, the frequency takes their place.
     matches = assessment.tally.exact_matches if assessment.tally else None
-    # Where it is known, an order is attested by the languages that match it in every switch.
     weight = frequency if matches is None else matches.sum(0)
     attested = weight > 0
     is_single = len(models) == 1
     most = _MOST_LABELS if is_single else _MOST_LABELS_IN_A_PANEL
     with_room = most * _LETTERS_A_LABEL // max(map(len, names))
     most = min(most, max(1, with_room))
-    best_attested = np.lexsort((-frequency, -weight))[:most]
+    best_attested = np.lexsort((-frequency, -weight))[:most]  # the frequency breaks ties
     labelled = [order for order in best_attested if attested[order]]
 
     profiles = [assessment.mean_profile(model) for model in models]
@@ -251,9 +262,9 @@ def curves(frame: pd.DataFrame) -> Figure:
     models = list(frame["model"].unique())
     lines: dict[str, Line2D] = {}
     size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.4)
-    figure, all_axes = _model_panels(models, 3, size, _STAGE_LABEL, "score", 0.4)
+    figure, all_axes = _model_panels(models, size, _STAGE_LABEL, "score")
     low, high = min(frame["mean"].min(), 0), max(frame["mean"].max(), 0)
-    room = 0.06 * (high - low)
+    room = 0.06 * (high - low) + 1  # the axis needs a height even if all scores are 0
     for axes, model in zip(all_axes, models, strict=True):
         axes.axhline(0, color=GREY, linewidth=0.6)
         for metric, rows in frame[frame["model"] == model].groupby("metric", sort=False):
@@ -261,7 +272,7 @@ def curves(frame: pd.DataFrame) -> Figure:
             style = {"color": colour, "marker": marker, "markersize": 4}
             [line] = axes.plot(rows["stage"], rows["mean"], **style)
             lines[str(metric)] = line
-        axes.set(xlim=(0, 1.05), xticks=[0, 0.5, 1], ylim=(low - room - 1, high + room + 1))
+        axes.set(xlim=(0, 1.05), xticks=[0, 0.5, 1], ylim=(low - room, high + room))
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     add_legend(figure, lines, "upper center")
     return figure
@@ -271,13 +282,13 @@ def order_curves(means: pd.DataFrame, unit: str) -> Figure:
     """Draw a panel for each model, with a learning curve for each order.
 
     Args:
-        means: The columns `model`, `order`, `stage` and `mean`.
+        means: The columns `model`, `order`, `stage` and `mean`. There are styles for 14 orders.
         unit: The name of the cost.
     """
     models, orders = list(means["model"].unique()), list(means["order"].unique())
     size = (4.6, 2.6) if len(models) == 1 else (2.3, 1.8)
     legend_inches = _legend_inches(orders)
-    figure, all_axes = _model_panels(models, 3, size, _STAGE_LABEL, unit, 0.4, legend_inches)
+    figure, all_axes = _model_panels(models, size, _STAGE_LABEL, unit, legend_inches=legend_inches)
     lines: dict[str, Any] = dict.fromkeys(orders)
     for axes, model in zip(all_axes, models, strict=True):
         for order, rows in means[means["model"] == model].sort_values("stage").groupby("order"):
@@ -286,7 +297,7 @@ def order_curves(means: pd.DataFrame, unit: str) -> Figure:
             style = {
                 "color": _COLOURS[colour],
                 "linestyle": ("-", "--")[repeat],
-                "marker": "os^Dv<>"[colour],
+                "marker": _CURVE_SHAPES[colour],
             }
             [line] = axes.plot(rows["stage"], rows["mean"], markersize=3, linewidth=1, **style)
             lines[str(order)] = line
@@ -301,6 +312,8 @@ def order_curves(means: pd.DataFrame, unit: str) -> Figure:
 def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure:
     """Plot each order's cost against its ambiguity, in a panel for each model.
 
+    Ambiguity is how uncertain the true grammar is of a sentence's tree, given its words.
+
     Args:
         points: The columns `model`, `order`, `ambiguity` and `bits`.
         orders: The run's orders. Colours show their first switch, and shapes their second.
@@ -311,7 +324,6 @@ def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure
     profiles = points.pivot(index="model", columns="order", values="bits").to_numpy()
     figure, all_axes = _model_panels(
         models,
-        columns=3,
         size=(4.6, 3.2) if len(models) == 1 else (2.15, 1.6),
         x_label="ambiguity, in bits per sentence",
         y_label=unit,
@@ -333,6 +345,8 @@ def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure
 
 def _switch_styles(orders: Orders, shown: list[str]) -> tuple[pd.DataFrame, dict[str, Line2D]]:
     """Return the numbers of each shown order's `colour` and `shape`, and the legend's keys."""
+    # Column i has the index of each order's value in switch i. Two switches are shown, and a
+    # missing one counts as 0.
     indices = pd.DataFrame(orders.indices, orders.names).reindex(columns=[0, 1], fill_value=0)
     styles = indices.loc[shown].set_axis(["colour", "shape"], axis=1)
     markers = {
@@ -351,7 +365,7 @@ def _switch_styles(orders: Orders, shown: list[str]) -> tuple[pd.DataFrame, dict
 
 def _legend_inches(labels: Collection[str]) -> float:
     """Return the height of a legend's rows after the first, in a figure of one large panel."""
-    key_inches = text_inches([*labels, ""]) + 0.55
+    key_inches = text_inches([*labels, ""]) + 0.55  # the "" allows for no labels at all
     in_a_row = max(1, int((required_width() or 5.4) / key_inches))
     rows = math.ceil(len(labels) / in_a_row)
     return 0.19 * max(0, rows - 1)
@@ -367,7 +381,7 @@ def pairs_by_distance(accuracy: pd.DataFrame, errors: pd.DataFrame) -> Figure:
     models = list(accuracy.index)
     size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.2)
     x_label, y_label = "words between subject and verb", "agreement accuracy, %"
-    figure, all_axes = _model_panels(models, 3, size, x_label, y_label, 0.4)
+    figure, all_axes = _model_panels(models, size, x_label, y_label)
     places = np.arange(accuracy.shape[1])
     low = min(40, np.nanmin(accuracy - errors.fillna(0)) - 3)
     ticks = [tick for tick in range(0, 101, 25) if tick > low]
@@ -392,7 +406,9 @@ def _tick_inches(profiles: list[Floats]) -> float:
     whole_digits = np.floor(np.log10(highest.clip(1, 1e9))) + 1
     tick_step = (highest - lowest).clip(1e-12) / 6
     decimals = -np.floor(np.log10(tick_step))
-    return 0.16 + 0.07 * float(np.max(whole_digits + decimals.clip(0)))
+    digits = float(np.max(whole_digits + decimals.clip(0)))
+    padding, digit_inches = 0.16, 0.07
+    return padding + digit_inches * digits
 
 
 def _order_strips(
@@ -401,19 +417,20 @@ def _order_strips(
     """Make a figure whose x axis has the orders.
 
     If the figure must be narrow, the axis goes on in further strips. The caller draws everything
-    in each strip, which shows only its own part.
+    in each strip, which shows only its own part. `height` is that of one strip, and `left` and
+    `top` are margins.
     """
     step = math.ceil(len(names) / _MOST_NAMED_ORDERS)
     labels = names[::step]
     label_inches = _MONOSPACE_INCHES * max(map(len, names))
     required = required_width()
     width = max(required - left - 0.15, 0.3) if required else max(4.6, 0.13 * len(labels))
-    count = math.ceil(0.1 * len(labels) / width)
-    in_strip = math.ceil(len(names) / count)
+    strip_count = math.ceil(0.1 * len(labels) / width)  # a label on its side needs 0.1 inches
+    in_strip = math.ceil(len(names) / strip_count)
     is_upright = (label_inches + 0.1) * in_strip < width
     below = 0.35 if is_upright else label_inches + 0.2
     margins = Margins(left, below, top=top)
-    figure, strips = fixed_panels(count, 1, (width, height), margins, (0, below))
+    figure, strips = fixed_panels(strip_count, 1, (width, height), margins, (0, below))
     style = {"rotation": 0 if is_upright else 90, "family": "monospace", "size": 8}
     for strip, axes in enumerate(strips):
         axes.set_xticks(range(0, len(names), step), labels, **style)
@@ -423,11 +440,11 @@ def _order_strips(
 
 def _model_panels(
     models: Sequence[str],
-    columns: int,
     size: tuple[float, float],
     x_label: str,
     y_label: str,
-    tick_inches: float,
+    columns: int = 3,
+    tick_inches: float = 0.4,
     legend_inches: float = 0,
 ) -> tuple[Figure, list[Any]]:
     """Make a titled panel for each model, with room above them for a legend.

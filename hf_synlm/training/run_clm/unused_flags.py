@@ -1,4 +1,8 @@
-"""Warnings about flags of `train` that were given, but change nothing in this run."""
+"""Warnings about flags of `train` that were given, but change nothing in this run.
+
+`flags.options` has the options of the script, and `flags.training` has the Trainer's arguments. A
+model that `is_fitted`, such as an n-gram, is fitted in one go, without the Trainer's loop.
+"""
 
 from collections.abc import Iterable
 from dataclasses import fields
@@ -13,7 +17,8 @@ from hf_synlm.training.run_clm.model import ModelSetup, model_named
 from hf_synlm.training.run_clm.options import UNUSED, TrainOptions
 from hf_synlm.training.run_clm.recipes import LENGTH_FLAGS, RECIPE_FLAGS
 
-# Flags of the training loop, which a model that is fitted in one go, such as an n-gram, never runs.
+# The flags that only the training loop uses. A recipe is a set of values such as the learning rate,
+# and --training names one. The seed is left out, because it has uses outside the loop.
 _LOOP_FLAGS = (
     *LENGTH_FLAGS,
     *(name for name in RECIPE_FLAGS if name != "seed"),
@@ -28,6 +33,7 @@ _LOOP_FLAGS = (
 )
 _HUB_FLAGS = ("hub_model_id", "hub_token", "hub_private_repo", "hub_strategy", "hub_revision")
 _EVALUATION_FLAGS = ("max_eval_samples", "max_parsed_samples")
+# The Trainer has these for tasks such as classification.
 _OTHER_TASKS_FLAGS = (
     "do_predict",
     "label_names",
@@ -54,6 +60,7 @@ def _unused(flags: Flags, names: Iterable[str], cause: str) -> None:
 
 def _note_stock_flags(flags: Flags) -> None:
     """Warn of flags that come from transformers' run_clm.py or from its Trainer."""
+    # An option that only run_clm.py uses has the help text `UNUSED` in its `Annotated` type.
     changed = [
         option.name
         for option in fields(TrainOptions)
@@ -68,7 +75,7 @@ def _note_stock_flags(flags: Flags) -> None:
 
 def _note_model_flags(flags: Flags, setup: ModelSetup) -> None:
     options = flags.options
-    is_opened = bool(options.model_name_or_path)
+    is_opened = bool(options.model_name_or_path)  # a saved model, as opposed to a new one
     if is_opened and options.model_type and not _is_of_type(setup, options.model_type):
         _unused(flags, ["model_type"], f"the model is that of {options.model_name_or_path}")
     if not is_opened:
@@ -77,7 +84,7 @@ def _note_model_flags(flags: Flags, setup: ModelSetup) -> None:
         _unused(flags, ["dtype"], "a new model is float32; see --bf16")
     if is_opened or options.tokenizer_name:
         _unused(flags, ["tokenizer_type", "vocab_size"], "no tokenizer is trained")
-    if setup.is_windowed and not is_opened:
+    if setup.is_windowed and not is_opened:  # such a model sees only the last few words
         if options.tokenizer_type != "word":
             _unused(flags, ["tokenizer_type"], "this model reads whole words")
         _unused(flags, ["vocab_size"], "this model knows every word of its training data")
@@ -91,22 +98,24 @@ def _note_model_flags(flags: Flags, setup: ModelSetup) -> None:
 def _is_of_type(setup: ModelSetup, model_type: str) -> bool:
     """Return whether the opened model is of the kind that `--model_type` names."""
     named = model_named(model_type)
+    # A name may have a suffix, such as -td, for the strategy by which trees become parser actions.
     if named.actions and named.strategy != setup.strategy:
         return False
     config = setup.model.config
-    fields = without_dropout(named.fields)
-    return all(getattr(config, name, None) == value for name, value in fields.items())
+    wanted = without_dropout(named.fields)  # the recipe may have chosen other dropout rates
+    return all(getattr(config, name, None) == value for name, value in wanted.items())
 
 
 def _note_data_flags(flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) -> None:
     options, training = flags.options, flags.training
-    if options.files:
+    if options.files:  # --train_file or --validation_file
         _unused(flags, ["dataset_config_name"], "it goes with --dataset_name")
-    if options.dataset_name in DATASETS or not corpus.has_trees:
+    is_built_in = options.dataset_name in DATASETS
+    if is_built_in or not corpus.has_trees:
         _unused(flags, ["tags"], "it is for a user's own trees")
     if not training.do_eval:
         _unused(flags, _EVALUATION_FLAGS, "--do_eval was not given")
-        # The converging recipe uses the validation set in training too.
+        # The recipe of --training converging uses the validation set in training too.
         if setup.is_fitted or not flags.converges:
             _unused(flags, ["validation_file"], "--do_eval was not given")
     # If validation sentences were held out of --train_file, even evaluation reads that file.
@@ -119,6 +128,7 @@ def _note_data_flags(flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) ->
 def _note_loop_flags(flags: Flags, setup: ModelSetup) -> None:
     training = flags.training
     if setup.is_fitted and not flags.options.model_name_or_path:
+        # Only the neural windowed model is fitted in steps, whose number --max_steps sets.
         used = {"max_steps"} if "steps" in setup.fitted_with else set()
         names = [name for name in _LOOP_FLAGS if name not in used]
         _unused(flags, names, "this model is fitted in one go")
