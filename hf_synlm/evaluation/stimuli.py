@@ -68,10 +68,10 @@ class Stimuli:
 
     Attributes:
         table: The input.
-        cells: Each sentence's cells in the table.
+        cells: For each sentence, the row and column of each of its cells in the table.
         contents: What each sentence says.
         trees: The sentences' trees, if the input has them.
-        stories: The numbers of the sentences that are read as one text, if any are.
+        stories: For each story, the indices of its sentences. It is None if each is read alone.
         separator: What joins a sentence's cells, if the user chose that.
     """
 
@@ -130,6 +130,7 @@ def read_stimuli(sentences: Any, layout: Layout) -> Stimuli:
 
     stories = None
     if layout.context or layout.story:
+        # With `context` alone there are no columns to group by, so all sentences are one story.
         stories = group_rows(table.take(first_rows), table.find_all(layout.story)).members()
     return replace(stimuli, contents=contents, stories=stories, separator=layout.separator)
 
@@ -139,22 +140,25 @@ def _string_of(content: Content) -> str:
 
 
 def _of_sentences(sentences: Any) -> Stimuli:
+    """Make a table of one column from a file or a list of sentences, without the blank ones."""
     found = read_sentences(sentences)
     trees = found if isinstance(found, Forest) else None
     all_contents: Sequence[Content] = found.word_lists() if isinstance(found, Forest) else found
-    lines = []
+    line_numbers = []
     contents = []
     for number, content in enumerate(all_contents, 1):
         if _string_of(content):
-            lines.append(content.line if isinstance(content, SurfaceSentence) else number)
+            line_numbers.append(content.line if isinstance(content, SurfaceSentence) else number)
             contents.append(content)
     strings = [_string_of(content) for content in contents]
-    table = Table.of_values(path_of(sentences) or "the sentences", {"sentence": strings}, lines)
+    name = path_of(sentences) or "the sentences"
+    table = Table.of_values(name, {"sentence": strings}, line_numbers)
     table.stimuli("sentence")  # refuses text that a spreadsheet or the like has changed
     return Stimuli(table, [[Cell(row, 0)] for row in range(len(table))], contents, trees)
 
 
 def _of_table(sentences: Any, layout: Layout) -> Stimuli:
+    """Find the sentences in a table's file or a data frame. A column may hold bracketed trees."""
     path = path_of(sentences)
     if path:
         table = read_stimulus_table(path, layout.column)
@@ -165,8 +169,9 @@ def _of_table(sentences: Any, layout: Layout) -> Stimuli:
             "a column can be named only in a file or a data frame, and these sentences are neither"
         )
     text_columns = table.find_all(layout.column)
-    text_in = {column: table.stimuli(column) for column in text_columns}
+    text_in = {column: table.stimuli(column) for column in text_columns}  # the cells as typed
     # Sentences may be numbered anew in each story, so the story's columns help to tell them apart.
+    # With no group, each row is a sentence.
     group = [*table.find_all(layout.story), *table.find_all(layout.group)] if layout.group else []
     position = table.find(str(layout.position)) if layout.position else None
     cells = sentence_cells(table, text_columns, group, position)

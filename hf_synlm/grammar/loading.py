@@ -36,7 +36,7 @@ def load_grammar(name: str | Path | None = None, lexicon_seed: int | None = None
     """
     if lexicon_seed is not None and not 0 <= lexicon_seed < 2**32:
         raise InputError(f"the lexicon seed must be from 0 to {2**32 - 1}, not {lexicon_seed}")
-    changes = LexiconChanges(lexicon_seed)
+    changes = LexiconChanges(seed=lexicon_seed)
     if name is None:
         # Look in the package's own folder, so that no file of the user's replaces the default.
         grammar = _load("wordorder", _BUILTIN_FOLDER, _MAX_BASES, changes)
@@ -76,10 +76,10 @@ def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> 
         return _load(name, folder, bases_left, changes).in_order(order)
     if not is_builtin(name, folder):
         path = folder / name
-        # Messages must not confuse a file with the built-in grammar of the same name.
+        # Messages call the grammar `source`, which must tell a file from a built-in namesake.
         source = f"./{path}" if str(path) in BUILTIN_NAMES else str(path)
     elif name == "memory":
-        return perfect_grammar()  # this one is made by code, and has no file
+        return perfect_grammar()  # a grammar of perfect binary trees, which has no file
     else:
         source = name
         path = _BUILTIN_FOLDER / f"{source}.yaml"
@@ -103,6 +103,7 @@ def _is_nltk(path: Path, text: str) -> bool:
     """Tell the format by the file's suffix, or else by whether its rules have arrows."""
     if path.suffix.lower() in (".gr", ".pcfg"):
         return path.suffix.lower() == ".pcfg"
+    # A → counts only after a single symbol, since a `.gr` rule may have it as a word.
     return re.search(r"^[^#\n]*->|^ *[^#\s]+ +→", text, re.MULTILINE) is not None
 
 

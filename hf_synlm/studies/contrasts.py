@@ -41,7 +41,7 @@ def contrast_of(
     factors = [comparison.factor for comparison in parsed]
     selections = _selections(where)
     units = tuple(name_list(over))
-    matched: tuple[str, ...] = ()
+    matched: tuple[str, ...] = ()  # the columns in which compared rows must agree
     overlaps: dict[str, float] = {}
     if isinstance(source, pd.DataFrame):
         table = frame_table(source)
@@ -56,7 +56,7 @@ def contrast_of(
         overlaps = _overlaps(Path(source))
     else:
         table = _read(Path(source), [*factors, *units, *filter(None, [value])])
-        overlaps = _overlaps(Path(source).parent)
+        overlaps = _overlaps(Path(source).parent)  # the file may be a table of a run folder
 
     if not (value and units):
         cause = "name the column of numbers with --value, and that of the units with --over"
@@ -77,6 +77,7 @@ def _read(path: Path, columns: list[str]) -> Table:
     """Read a table whose header is the first row that has any of the expected columns.
 
     One is enough, so that a user who misspells another is shown the columns that there are.
+    The usual columns `model` and `item` count too, in case all are misspelt.
     """
     wanted = {*map(column_name, columns), "model", "item"}
     return read_table(path, lambda names: not wanted.isdisjoint(names), some(columns))
@@ -98,7 +99,10 @@ def _by_column(
 
 
 def _groups(table: Table, by: Names, taken: list[str]) -> tuple[str, ...]:
-    """Return the columns of `--by`. By default it is `model`, unless that is `taken`."""
+    """Return the columns of `--by`. The word none stands for no columns.
+
+    The default is `model`, unless that is `taken` as a compared column or a unit.
+    """
     if by is None:
         has_models = "model" in table.names and "model" not in map(column_name, taken)
         return ("model",) if has_models else ()
@@ -109,16 +113,17 @@ def _groups(table: Table, by: Names, taken: list[str]) -> tuple[str, ...]:
 
 
 def _overlaps(folder: Path) -> dict[str, float]:
-    """Return `Design.overlaps` for the tables of a run folder, or nothing for another folder.
+    """Return a test set's size over a training set's, for each column that numbers a run's folds.
 
-    Folds share training data, so their interval is widened by a test set's size over a training
-    set's.
+    An interval over folds is widened by this ratio, since they share training data. It is 0 if they
+    share none. A `folder` that is no run folder gives no columns.
     """
     if not (folder / "results.jsonl").is_file():
         return {}
     description = RunFolder(folder).description
     columns = ["fold"]
-    # The impossible-language study calls its folds replicates too, unless those are seeds.
+    # The impossible-language study calls its folds replicates too. But if `seeds_on_fold` names a
+    # fold, the replicates are seeds that all train on that one.
     is_impossible = description.get("study") == "impossible"
     if is_impossible and description["settings"]["seeds_on_fold"] is None:
         columns.append("replicate")

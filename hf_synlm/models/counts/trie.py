@@ -3,8 +3,8 @@
 A stream is an array of sentences, end to end. Each is closed by an `end` token, after which the
 context is the start of a sentence again.
 
-The windowed model shares this code. It sees only a few words, and after some of them inserts a
-memory token, which names the subtrees that are finished so far. An n-gram model has none.
+The memory study's counted model shares this code. After some words it inserts a memory token,
+which names the subtrees that are finished so far. A plain n-gram model has none.
 
 The kernels cast their indices to unsigned integers. That spares Numba's check for negative indices.
 """
@@ -48,9 +48,12 @@ class Trie(NamedTuple):
         return cls(key, *_links(key))
 
     def nodes_up_to(self, length: int) -> int:
-        """Count the n-grams of at most `length` tokens, including the empty one."""
+        """Count the n-grams of at most `length` tokens, including the root and the start.
+
+        With a `length` of 0, only the root counts.
+        """
         end = ROOT + 1
-        # The first child of a level's first node is where the next level starts.
+        # `end` is the first node of some length, and its children begin the next length.
         for _ in range(length):
             end = int(self.first_child[end])
         return end
@@ -58,7 +61,8 @@ class Trie(NamedTuple):
     def up_to(self, length: int) -> "Trie":
         """Return the trie of only the n-grams that have at most `length` tokens."""
         end = self.nodes_up_to(length)
-        return Trie(self.key[:end], self.suffix[:end], self.first_child[: end + 1].clip(max=end))
+        first_child = self.first_child[: end + 1].clip(max=end)  # the longest lose their children
+        return Trie(self.key[:end], self.suffix[:end], first_child)
 
 
 class BackoffModel(NamedTuple):
@@ -101,19 +105,19 @@ class Walk(NamedTuple):
 
 def walk(model: BackoffModel, stream: Ints, end: int) -> Walk:
     """Score a `stream` of tokens under a back-off `model`. The token `end` closes a sentence."""
-    contexts = model.trie.nodes_up_to(model.context)
-    found, choices, states = _walk(
+    context_count = model.trie.nodes_up_to(model.context)
+    probabilities, choices, states = _walk(
         *model.trie,
         model.probability,
         model.backoff,
         model.unseen,
-        contexts,
+        context_count,
         model.choice,
         stream,
         end,
     )
     with np.errstate(divide="ignore"):
-        nats = np.negative(np.log(found, out=found), out=found)
+        nats = np.negative(np.log(probabilities, out=probabilities), out=probabilities)
     return Walk(nats, choices, states)
 
 
@@ -131,7 +135,7 @@ def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Fl
     rows = _distributions(
         *model.trie, model.probability, model.backoff, model.unseen, states, vocabulary
     )
-    rows[:, START] = 0  # the start is never predicted, so it must not get `unseen`
+    rows[:, START] = 0  # the start token is never predicted, so it must not get `unseen`
     return rows
 
 
@@ -150,6 +154,7 @@ def child_of(key: Ints, first_child: Ints, context: int, token: int) -> int:
         low += half * (key[np.uint32(low + half)] <= wanted)
         size -= half
     # The size is now 1, or 0 for a context without children. Then the root's key is compared.
+    # A mismatch multiplies by 0, which gives ROOT.
     return low * (key[np.uint32(low * size)] == wanted)
 
 
@@ -164,7 +169,8 @@ def _links(key: Ints) -> tuple[Ints, Ints]:
     for node in range(len(key)):
         first_child[node + 1] += first_child[node]
     # A unigram's suffix is the root. Any other's is its context's suffix, extended by its token.
-    for node in range(first_child[START_NODE], len(key)):
+    first_bigram = first_child[START_NODE]
+    for node in range(first_bigram, len(key)):
         context_suffix = suffix[np.uint32(key[node] >> TOKEN_BITS)]
         suffix[node] = child_of(key, first_child, context_suffix, key[node] & TOKEN_MASK)
     return suffix, first_child
@@ -178,18 +184,19 @@ def _walk(
     probability: Floats,
     backoff: Floats,
     unseen: float,
-    contexts: int,
+    context_count: int,
     choice: Ints,
     stream: Ints,
     end: int,
 ) -> tuple[Floats, Ints, Ints]:
     """Return each token's probability, the memory token inserted after it, and the next state.
 
-    The first `contexts` nodes are short enough to be a state. Any other is replaced by its suffix.
+    A state is the node that is the next token's context. Only the first `context_count` nodes are
+    short enough to be one, and any other is replaced by its suffix.
     """
-    found, states = np.empty(len(stream)), np.empty(len(stream), np.int32)
+    probabilities, states = np.empty(len(stream)), np.empty(len(stream), np.int32)
     choices = np.full(len(stream), NO_CHOICE, np.int32)
-    state = START_NODE if contexts > START_NODE else ROOT
+    state = START_NODE if context_count > START_NODE else ROOT  # a unigram model has no context
     for position, token in enumerate(stream):
         weight = 1.0
         node = child_of(key, first_child, state, token)
@@ -198,17 +205,17 @@ def _walk(
             weight *= backoff[np.uint32(state)]
             state = suffix[np.uint32(state)]
             node = child_of(key, first_child, state, token)
-        found[position] = weight * (probability[np.uint32(node)] if node else unseen)
+        probabilities[position] = weight * (probability[np.uint32(node)] if node else unseen)
         if token == end:
             node = START_NODE
-        state = node if node < contexts else suffix[np.uint32(node)]
+        state = node if node < context_count else suffix[np.uint32(node)]
         if len(choice) and choice[np.uint32(state)] != NO_CHOICE:
             # A context chooses only a memory token that it was seen with, so the child exists.
             choices[position] = choice[np.uint32(state)]
             node = child_of(key, first_child, state, choices[position])
-            state = node if node < contexts else suffix[np.uint32(node)]
+            state = node if node < context_count else suffix[np.uint32(node)]
         states[position] = state
-    return found, choices, states
+    return probabilities, choices, states
 
 
 @compiled

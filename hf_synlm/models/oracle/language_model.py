@@ -37,7 +37,7 @@ class GrammarModel(WordModel):
     A word's probability is a ratio of prefix probabilities, which `grammar.oracle` computes.
     """
 
-    abilities = tuple(_MEASURES)
+    abilities = tuple(_MEASURES)  # what it can give beside surprisal
 
     def __init__(self, name: str, grammar: Grammar) -> None:
         self.name = name
@@ -50,8 +50,10 @@ class GrammarModel(WordModel):
         return np.array([1 if word in self._known else np.inf for word in words])
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
+        """Score each word and each end of the `texts`, with the measures that `method` names."""
         words = self.words_of(texts, method)
-        nats = self._oracle.word_nats(words.forest.sentences_over(self._grammar.words))
+        word_ids = words.forest.sentences_over(self._grammar.words)  # -1 for an unknown word
+        nats = self._oracle.word_nats(word_ids)  # flat, with each text starting at its offset
         scores = Scores(nats, words.offsets, partial(self.whole_word_tokens, words))
         if method.measures:
             sentence_nats = np.split(nats, words.offsets[1:-1])
@@ -88,7 +90,8 @@ class GrammarModel(WordModel):
 class OracleLearner(Learner):
     """A learner that learns nothing, because its model is the corpus's own grammar."""
 
-    could_cheat = False  # the test for a leak compares other models with this one
+    # A model that beats the true grammar is suspected of seeing the test set. This is that grammar.
+    could_cheat = False
 
     @property
     def needs_grammar(self) -> bool:
@@ -99,8 +102,10 @@ class OracleLearner(Learner):
         return {"pairs"}
 
     def check(self) -> None:
+        """Refuse any config fields that the user gave, since a grammar has none."""
         self.require_no_fields()
 
     def fit(self, work: Workload) -> Stages:
+        """Yield the model of the workload's grammar. This learner's jobs have one language each."""
         model = GrammarModel(self.name, cast(Grammar, work.corpora[0].grammar))
         yield Fitted(1.0, [Line(self.name, model)])  # the stage 1.0 is the final result

@@ -24,9 +24,10 @@ from hf_synlm.trees.orderings import Ordering
 
 FEWEST_SENTENCES = 50
 _FEWEST_RELATIONS = 2
-_SPLIT_NAMES = ("train", "dev", "test")
+_STEMS_OF_SPLITS = ("train", "dev", "test")
 # A Universal Dependencies file starts with its language's code, as en_ewt-ud-dev.conllu does.
 _UD_FILE = re.compile(r"([a-z]{2,3})_\w+-ud-")
+# The name goes into file names, so it may have no slash, backslash or control character.
 _LANGUAGE_NAME = re.compile(r"[^/\\\x00-\x1f]{1,100}")
 
 
@@ -53,13 +54,15 @@ def treebanks_at(places: Iterable[tuple[str, str]]) -> dict[str, Path]:
         if not _LANGUAGE_NAME.fullmatch(name):
             cause = f"{name!r} cannot be a language's name, which is part of its files' names"
             raise error_at(path, None, cause)
-        if not named.setdefault(name, path).samefile(path):
+        named.setdefault(name, path)
+        if not named[name].samefile(path):
             cause = f"{named[name]} is called {name} too; name one of them, as in NAME={path}"
             raise error_at(path, None, cause)
         for file in [path, *_conllu_files(path)]:
             require_not_output(file)
     ud_files = [path for path in named.values() if path.is_file() and "-ud-" in path.name]
-    if len({path.resolve().parent for path in ud_files}) < len(ud_files):
+    some_share_a_folder = len({path.resolve().parent for path in ud_files}) < len(ud_files)
+    if some_share_a_folder:
         text = "each file counts as a language; to join a treebank's files, name their folder"
         note_at(ud_files[0], None, text)
     return named
@@ -94,12 +97,13 @@ def _conllu_files(path: Path) -> list[Path]:
 
 def _usual_name(path: Path) -> str:
     """Return a language's default name, which is its folder's name or its file's stem."""
+    # "." and ".." show no name until they are resolved. Any other link keeps its own name.
     path = path.resolve() if path.name in ("", "..") else path.absolute()
     if path.is_dir():
         return path.name
     stem = Path(path.name.removesuffix(".gz")).stem
     # A file such as dev.conllu names no language, so its folder's name goes first.
-    return f"{path.parent.name}-{stem}" if stem.lower() in _SPLIT_NAMES else stem
+    return f"{path.parent.name}-{stem}" if stem.lower() in _STEMS_OF_SPLITS else stem
 
 
 def read_language(
@@ -110,7 +114,8 @@ def read_language(
     Args:
         path: Its file or folder.
         config: The study's settings.
-        grammars: The ordering grammars by name. A built-in one is None, as its name defines it.
+        grammars: The ordering grammars by name. Each gives every dependency relation a side of its
+            head and a distance from it. A built-in one is None, as its name defines it.
 
     Returns:
         The trees, which can be arranged under each of the grammars.
@@ -123,7 +128,12 @@ def read_language(
         raise error_at(path, None, cause)
     contents = map(read_lines, files.paths)
     source = OrderingSource.read(
-        files, contents, relations=None, in_folds=True, words=config.words_each, forms=config.forms
+        files,
+        contents,
+        relations=None,  # no table groups the relations, so a grammar can place each by itself
+        in_folds=True,
+        words=config.words_each,  # the most words to take from the treebank
+        forms=config.forms,  # whether models read words, lemmas or parts of speech
     )
     return source.with_grammars(grammars)
 
@@ -169,16 +179,19 @@ def facts_of(source: OrderingSource, path: Path, notes: list[str]) -> dict[str, 
     Returns:
         The source's description, and more. `crossing` is the share of sentences whose arcs cross,
         and `sides` counts each relation's dependents before and after their heads.
+        `test_over_train` is the ratio of test to training sentences, over all folds.
     """
-    counts = RelationCounts.of(source.trees, source.roles)
+    counts = RelationCounts.of(source.trees, source.roles)  # the roles are the relations' names
     description = source.description
+    # The kind of source and the grammars' names say nothing about this language.
     facts = {key: description[key] for key in description if key not in ("kind", "orderings")}
+    places_in_text = source.places  # where each tree's words stand in the treebank
     return facts | {
         "path": str(path),
         "digest": source.trees_digest,
         "folds": source.folds,
         "test_over_train": source.test_over_train,
-        "crossing": float(has_crossing_arcs(source.places).mean()),
+        "crossing": float(has_crossing_arcs(places_in_text).mean()),
         "sides": dict(zip(counts.relations, counts.sides.tolist(), strict=True)),
         "notes": notes,
     }

@@ -1,8 +1,9 @@
 """The memory study, which trains a model for each language, k and m.
 
 A model sees a window of the last k tokens. About every m words, its text has a memory token, which
-lists the roots of the subtrees that are finished so far. The paper's own grammar makes perfect
-binary trees, whose words are all at the same depth.
+lists the roots of the subtrees that are finished so far. The study is that of Ishii and Miyao,
+whose grammar makes perfect binary trees, with all words at the same depth. A model's result is its
+KL divergence from the grammar, or on a treebank its cross-entropy.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,8 +31,9 @@ if TYPE_CHECKING:
 _ARCHITECTURES = {"count": COUNTED, "neural": NEURAL}
 _FEWEST_TREES = 10
 # The report shows a sentence of about this many words, with memory tokens at these intervals.
-_CHAIN_WORDS = 12
-_CHAIN_INTERVALS = (2, 3, 4)
+_EXAMPLE_WORDS = 12
+_EXAMPLE_INTERVALS = (2, 3, 4)
+_EXAMPLE_CANDIDATES = 100  # how many sentences are sampled to find it
 
 
 class MemoryStudy(Study[MemorySettings]):
@@ -53,6 +55,7 @@ class MemoryStudy(Study[MemorySettings]):
         super().__init__(config, folder)
         self.model_settings = {model: {} for model in config.models}
         if "neural" in config.models:
+            # If the command gives no `steps`, the folder's stored value wins over the default.
             defaults = MemorySettings().model_dump(include={"steps"})
             request = ModelRequest(defaults, config.given("steps"))
             self.model_settings |= folder.resolve_models({"neural": request})
@@ -67,29 +70,32 @@ class MemoryStudy(Study[MemorySettings]):
                 self._open_treebank(config.treebank)
             else:
                 self._open_grammar(folder)
-        if is_exact(config):
+        if is_exact(config):  # the perfect trees are low enough to test on every string
             self.ignores(["held_out"], "KL is summed over all strings")
         elif not is_perfect(config):
             self.ignores(["height"], "it is for the perfect binary trees")
         if config.treebank:
             self.ignores(["sentences"], "all the trees of a treebank are used")
         of_source = {"grammar_digest": self.source.digest, "exact": is_exact(config)}
-        self.fixed_settings = of_source | self.fixed_settings
-        chains = folder.description["chains"] if folder.has_results else self._chains()
-        self.description = {"grammar_digest": self.source.digest, "chains": chains}
+        self.fixed_settings = of_source | self.fixed_settings  # a folder refuses to change these
+        # The description goes into run.json, which calls the report's example `chains`.
+        example = folder.description["chains"] if folder.has_results else self._example()
+        self.description = {"grammar_digest": self.source.digest, "chains": example}
         self._language: Language | None = None
 
     def _open_treebank(self, path: str) -> None:
         if self.config.grammar or self.config.grammars:
             raise InputError("give --treebank or a grammar, not both")
-        self.source = open_source("trees", treebank=path)
+        self.source = open_source(needs="trees", treebank=path)
+        # A treebank gives all its trees, whatever the fold, the number and the seed.
         trees = self.source.derivations(0, self.config.sentences, self.config.seed)
         if len(trees) < _FEWEST_TREES:
             cause = f"has {len(trees)} trees; holding some out needs at least {_FEWEST_TREES}"
             raise error_at(path, None, cause)
+        # The last tenth of the trees is the test set, up to `held_out` of them.
         test_size = min(self.config.held_out, max(2, len(trees) // 10))
         test = np.arange(len(trees))[-test_size:]
-        train = rows_to_train_on(path, trees, test)
+        train = rows_to_train_on(path, trees, test)  # leaves out copies of test sentences
         # Version 1 trained on copies of test sentences. Without any copies, its results still hold.
         if len(train) + len(test) < len(trees):
             self.corpus_version = 2
@@ -98,31 +104,35 @@ class MemoryStudy(Study[MemorySettings]):
 
     def _open_grammar(self, folder: RunFolder) -> None:
         config = self.config
+        # Without a name, the grammar is that of the perfect binary trees.
         name, order = split_order(config.grammar or "")
         # A command may add --grammars to a run whose stored grammar is NAME:ORDER.
         is_from_folder = config.grammar == folder.description.get("config", {}).get("grammar")
         if order and config.grammars and not is_from_folder:
             raise InputError(f"give the order after {name}: or in --grammars, not in both")
-        self.source = open_source("trees", grammar=name or perfect_grammar(config.height))
+        self.source = open_source(needs="trees", grammar=name or perfect_grammar(config.height))
         orders = self.source.orders
         # By default, all orders of the paper's perfect grammar are studied, and one of any other.
         default = orders.names[:1] if name else orders.names
         typed = config.grammars or ([order] if order else default)
-        self.languages = {order: order for order in map(orders.order, typed)}
+        exact_names = map(orders.order, typed)  # the user may type them in any letter case
+        self.languages = {exact: exact for exact in exact_names}
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the study for a worker, without the language that `work` has kept."""
         return vars(self) | {"_language": None}
 
     def version(self, model: str) -> str:
+        """Return the version of a `model`'s code. Results of any other are computed again."""
         return _ARCHITECTURES[model].version
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str:
+        """Return the same as `version`, for a report that has a folder but no study."""
         return _ARCHITECTURES[model].version
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
-        """Yield the missing jobs. One count serves every k, but each neural model is a job."""
+        """Yield the missing jobs. Counting once serves every k, but each neural model is a job."""
         cells = product(self.languages.items(), self.config.models, self.config.mem)
         for (language, order), model, m in cells:
             lacking = tuple(k for k in self.config.windows if not is_done((model, language, k, m)))
@@ -138,7 +148,7 @@ class MemoryStudy(Study[MemorySettings]):
 
     def work(self, job: Job, device: str) -> Outcome:
         # Jobs come sorted by language, so keeping the last language saves sampling it again.
-        # A cluster's threads share the study, so this thread holds on to its own language.
+        # Threads of a Dask worker share the study, so another may replace `_language` meanwhile.
         language = self._language
         if language is None or language.order != job.task.order:
             language = Language(self.source, job.task.order, self.config, self._treebank_rows)
@@ -159,14 +169,17 @@ class MemoryStudy(Study[MemorySettings]):
 
         return Results(lambda: {"kl": kl}, page)
 
-    def _chains(self) -> dict[str, object]:
+    def _example(self) -> dict[str, object]:
         """Return one sentence of the last language with its memory tokens, for the report."""
         language, order = list(self.languages.items())[-1]
-        sample = self.source.derivations(0, 100, self.config.seed)
-        trees = self.source.arranged(sample, *self.source.language(order))
-        best_length_first = abs(trees.sentences.lengths - _CHAIN_WORDS).argsort(kind="stable")
+        sample = self.source.derivations(
+            fold=0, sentences=_EXAMPLE_CANDIDATES, seed=self.config.seed
+        )
+        order, comp = self.source.language(order)
+        trees = self.source.arranged(sample, order, comp)
+        best_length_first = abs(trees.sentences.lengths - _EXAMPLE_WORDS).argsort(kind="stable")
         tree = trees.take(best_length_first[:1])
         if not is_framed(tree):
             tree = framed(tree)  # adds the words bos and eos, which the models read too
-        sequences = {str(m): memory_texts(tree, m)[0] for m in _CHAIN_INTERVALS}
+        sequences = {str(m): memory_texts(tree, m)[0] for m in _EXAMPLE_INTERVALS}
         return {"language": language, "sequences": sequences}

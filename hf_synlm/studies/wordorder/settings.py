@@ -17,7 +17,11 @@ OF_TREEBANKS = ("relations", "keep_splits", "licence")
 class WordOrderSettings(ComparisonSettings):
     """The flags and config keys of `synlm wordorder`.
 
-    `StudySettings` in studies/settings.py explains the four lists of names in capitals.
+    Attributes:
+        FIXED: The settings that decide all results, so that a run folder has one value of each.
+        SOURCES: The settings that can name the trees. A run uses one of them.
+        REMEMBERED: The settings that a run folder keeps until a command changes them.
+        FILES: The settings that hold paths.
     """
 
     FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "lexicon_seed")
@@ -57,7 +61,8 @@ class WordOrderSettings(ComparisonSettings):
     relations: Annotated[File | None, flags.RELATIONS] = None
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     licence: Annotated[str | None, flags.LICENCE] = None
-    source: Annotated[Any, Field(exclude=True)] = None  # a TreeSource, which only Python can give
+    # A TreeSource, which only Python can give. It is left out of the stored settings.
+    source: Annotated[Any, Field(exclude=True)] = None
     orders: Annotated[
         CommaList[str] | None,
         Option("The word orders to train on, with commas between them.  [default: all]", "NAMES"),
@@ -66,8 +71,8 @@ class WordOrderSettings(ComparisonSettings):
         str,
         Option(
             "The values to train for a switch that is not in an order's name, such as Comp. "
-            "both trains every value and averages them. follows gives it the value of the switch "
-            "that it follows, as the datasets do.",
+            "both trains every value and averages them. follows copies the value of another "
+            "switch that the grammar names, as Comp copies VP. The datasets do the same.",
             "both|follows|L|R",
         ),
     ] = "both"
@@ -84,6 +89,7 @@ class WordOrderSettings(ComparisonSettings):
     @field_validator("source")
     @classmethod
     def _require_tree_source(cls, source: Any) -> Any:
+        # This import is slow, and the command's help does not need it.
         from hf_synlm.data.sources.base import TreeSource
 
         if not isinstance(source, TreeSource | None):
