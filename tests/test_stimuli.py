@@ -13,6 +13,7 @@ import hf_synlm
 from hf_synlm import InputError, InputWarning, NgramForCausalLM
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.texts import Text
+from hf_synlm.evaluation.stimuli import Layout, read_stimuli
 from hf_synlm.io.files import read_text
 
 # `a` costs 1 bit. After it b costs log2(4/3), and c 2 bits.
@@ -101,6 +102,22 @@ def test_a_data_frame_with_a_region_a_column(grammar):
 def test_the_keys_of_a_dictionary_are_not_scored_as_words(grammar, given):
     with pytest.raises(InputError, match="is a dictionary"):
         hf_synlm.surprisal(given, grammar=grammar)
+
+
+@pytest.mark.parametrize("other", ["", "a b e"])
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_column_of_trees_with_a_gap_is_not_read_as_text(other, row):
+    column = ["(S (NP a) (VP b))", "(S (NP a) (VP c))"]
+    column.insert(row, other)
+    with pytest.raises(InputError):
+        read_stimuli(pd.DataFrame({"item": [1, 2, 3], "text": column}), Layout(column="text"))
+
+
+@pytest.mark.parametrize("aside", ["(Laughter) a b", "(so it goes)", "(a (b) c)", "( a", "(1) a b"])
+def test_a_column_of_prose_may_have_brackets(aside):
+    for column in (["a b e", aside], [aside, "a b e"]):
+        stimuli = read_stimuli(pd.DataFrame({"text": column}), Layout(column="text"))
+        assert stimuli.contents == [[cell] for cell in column]
 
 
 def test_python_gives_the_commands_table(synlm, write, grammar):

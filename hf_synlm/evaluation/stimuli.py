@@ -176,14 +176,16 @@ def _of_table(sentences: Any, layout: Layout) -> Stimuli:
     position = table.find(str(layout.position)) if layout.position else None
     cells = sentence_cells(table, text_columns, group, position)
     contents = [[text_in[cell.column][cell.row] for cell in members] for members in cells]
-    may_be_trees = (len(strings) == 1 and strings[0].lstrip()[:1] == "(" for strings in contents)
-    if not all(may_be_trees):
+    if any(len(strings) > 1 for strings in contents):  # a tree fills just one cell
         return Stimuli(table, cells, contents)
 
-    source = f"the column {layout.column} of {table.path}"
-    trees = trees_if_any([string for [string] in contents], source)
+    lines = [string for [string] in contents]
+    trees = None
+    # One tree is enough to look, or a gap in a column of trees would turn their labels into words.
+    if any(line.lstrip().startswith("(") for line in lines):
+        trees = trees_if_any(lines, f"the column {layout.column} of {table.path}")
     if trees is None:
         return Stimuli(table, cells, contents)
-    if len(trees) != len(cells):
+    if len(trees) != len(cells) or not all(map(str.strip, lines)):
         raise error_at(table.path, None, f"each cell of {layout.column} must hold one whole tree")
     return Stimuli(table, cells, trees.word_lists(), trees)
