@@ -257,6 +257,7 @@ def votes_and_notes(path, weighting="family"):
         ("7 No dominant order", "#VALUE!", "not understood"),
         ("7 No dominant order", "1/2", "not understood"),
         ("7 No dominant order", "1 or 2", "not understood"),
+        ("7 No dominant order", "1 to 2", "not understood"),
         ("7 No dominant order", "1 or 2?", "not understood"),
         ("7 No dominant order", "(1) SOV or (2) SVO", "not understood"),
         ("Ainu,1 SOV\nBasque,Basque", "NA,1 SOV\nBasque,NA", None),

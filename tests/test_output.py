@@ -164,3 +164,12 @@ def test_latex_has_a_true_minus_sign_at_the_start_of_an_interval():
     table = TextTable(["model", "interval"], [["gpt-2", "[-1.5, -0.5] (-2)"]], "")
     assert "gpt-2" in table.latex("")
     assert "{[}$-$1.5, $-$0.5{]} ($-$2)" in table.latex("")
+
+
+def test_long_labels_stay_different():
+    from hf_synlm.reporting.drawing import shortened
+
+    ending = "-transformer-with-rotary-positions-td"
+    small, large = shortened([f"small{ending}", f"large{ending}"])
+    assert small.startswith("small") and large.startswith("large") and len(small) < len(ending)
+    assert shortened([f"small{ending}"])[0].startswith("…")

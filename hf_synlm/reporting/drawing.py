@@ -272,9 +272,20 @@ def _overlaps(centres: np.ndarray, others: np.ndarray, reach: np.ndarray) -> np.
 
 
 def shortened(names: Sequence[str]) -> list[str]:
-    """Return the `names` as labels, with long ones cut at the front."""
+    """Return the `names` as labels, with long ones cut at the front, the middle or the end.
+
+    The cut is at the first of those places that makes no two names alike. If all do, none is made.
+    """
     most = _LONGEST_NARROW_LABEL if is_narrow() else _LONGEST_LABEL
-    return [name if len(name) <= most else "…" + name[1 - most :] for name in names]
+    for front in (0, most // 2, most - 1):
+        back = most - 1 - front
+        labels = [
+            name if len(name) <= most else f"{name[:front]}…{name[len(name) - back :]}"
+            for name in names
+        ]
+        if len(set(labels)) == len(set(names)):
+            return labels
+    return list(names)
 
 
 def short_model_names(names: list[str]) -> list[str]:

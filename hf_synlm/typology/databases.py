@@ -39,7 +39,7 @@ _NUMBERED = re.compile(
     r"\(?0*(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:$|[\s:)]|[.=_–-](?!\d))(?P<label>.*)", re.DOTALL
 )
 # A label that holds another code, as in `1 or 2`.
-_SECOND_CODE = re.compile(r"^\W*\d+$|([;/|&+,]|\bor|\band)\s*\(?\d+($|[:\s)?])")
+_SECOND_CODE = re.compile(r"^\W*(to )?\d+$|([;/|&+,]|\bor|\band)\s*\(?\d+($|[:\s)?])")
 
 
 class Groups(NamedTuple):
