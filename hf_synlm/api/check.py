@@ -1,4 +1,8 @@
-"""The command `synlm check`, which tests the fast code on the user's own device."""
+"""The command `synlm check`, which tests the fast code on the user's own device.
+
+The plain code is a model's own forward pass. The fast code runs several models at once, as a group,
+through this package's kernels.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -61,7 +65,7 @@ def check(
     )
     table = TextTable(header, list(map(_row, findings)), f"{caption}\n{versions(where)}")
     exit_status = 0 if frame["agrees"].all() else 1
-    return Result(lambda: frame, lambda style: table.text(), exit_status)
+    return Result(value=lambda: frame, text=lambda _format: table.text(), exit_status=exit_status)
 
 
 def _require_fast_code(name: str, choices: Sequence[str]) -> None:

@@ -43,7 +43,7 @@ def corpus_measures(corpus: Corpus) -> dict[str, float]:
     found["stack_depth_lc"] = mean_stack_depth(train, "lc")
     found["dependency_length"] = corpus.dependency_length("train")
     if grammar is not None and true_nats is not None:
-        # -log P(tree | words) = -log P(tree) + log P(words)
+        # A sentence's ambiguity is -log P(tree | words) = -log P(tree) + log P(words).
         tree_nats = derivation_nats(grammar, corpus.derivations("train"))
         sentence_nats = train.sentences.ended_by(END).totals(true_nats)
         nats = tree_nats - sentence_nats
@@ -64,10 +64,10 @@ def _measures_of_words(corpus: Corpus, true_nats: Floats | None) -> dict[str, fl
         for window, model in models.items():
             found[f"local_entropy_{window}{suffix}"] = _local_entropy(model, sentences, window)
     memory, _ = memory_and_surprisal(train, _LONGEST_MEMORY)
-    found["excess_entropy"] = float(memory[-1])
+    found["excess_entropy"] = float(memory[-1])  # in nats, for the longest context
     nats = true_nats
     if nats is None:
-        nats = walk(models[5], train.ended_by(END).tokens, END).nats
+        nats = _token_nats(models[5], train.ended_by(END))
     found["unevenness"] = _unevenness(nats / math.log(2), train)
     return found
 
@@ -86,6 +86,8 @@ def memory_and_surprisal(sentences: Sequences, longest: int) -> tuple[Floats, Fl
         The memory and the surprisal, each [longest + 1], for contexts of 0 to `longest` tokens.
     """
     ended = sentences.ended_by(END)
+    # `counts` has an entry for each node of the trie. The first two nodes are the empty n-gram
+    # (ROOT) and a sentence's start (START_NODE). The n-grams follow, with the shorter ones first.
     trie, counts = count_ngrams(ended, longest + 1)
     context = trie.key >> TOKEN_BITS  # for each n-gram, the node of all but its last token
     # This is filled in level by level: whether each n-gram begins at the start of a sentence.
@@ -101,7 +103,7 @@ def memory_and_surprisal(sentences: Sequences, longest: int) -> tuple[Floats, Fl
         # A token whose context reaches the sentence's start costs the same under every longer one.
         from_start[level] = from_start[context[level]]
         cut_short += nats[from_start[level]].sum()
-    gains = -np.diff(entropies, prepend=0)
+    gains = np.r_[0, -np.diff(entropies)]  # h[s - 1] - h[s], and 0 for s = 0
     return np.cumsum(np.arange(longest + 1) * gains), entropies
 
 
@@ -121,7 +123,12 @@ def _local_entropy(model: BackoffModel, sentences: Sequences, window: int) -> fl
     is_scored = words_before >= window - 1
     if not is_scored.any():
         return None
-    return walk(model, ended.tokens, END).nats[is_scored].mean() / math.log(2)
+    return _token_nats(model, ended)[is_scored].mean() / math.log(2)
+
+
+def _token_nats(model: BackoffModel, ended: Sequences) -> Floats:
+    """Return each token's cost under an n-gram `model`. Each sentence is already ended by `END`."""
+    return walk(model, ended.tokens, END).nats
 
 
 def _unevenness(bits: Floats, sentences: Sequences) -> float:
@@ -129,7 +136,8 @@ def _unevenness(bits: Floats, sentences: Sequences) -> float:
 
     `bits` has each sentence's words and then its end, which does not count.
     """
-    ends = sentences.offsets[1:] + np.arange(len(sentences))
+    earlier_ends = np.arange(len(sentences))  # the offsets count only words
+    ends = sentences.offsets[1:] + earlier_ends
     bits = np.delete(bits, ends)
     means = sentences.totals(bits) / sentences.lengths
     deviations = bits - np.repeat(means, sentences.lengths)

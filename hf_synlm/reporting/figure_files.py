@@ -55,7 +55,7 @@ def drawn(draw: Callable[[], Figure], width: float | None = None) -> Figure:
     _require_width(width)
     with styled(width):
         figure = draw()
-        if is_narrow():
+        if is_narrow():  # `width` is that of one column of a page, which has no room for large text
             for text in figure.findobj(Text):
                 text.set_fontsize(min(float(text.get_fontsize()), SMALL_POINTS))
     # Jupyter draws matplotlib's figures only once pyplot is in use, but it always looks for this.
@@ -71,9 +71,9 @@ def _for_a_notebook(figure: Figure) -> tuple[bytes, dict[str, int]]:
 def saved(figure: Figure, kind: str) -> bytes:
     """Return the content of a `figure`'s file. Its `kind` is `pdf`, `png` or `svg`."""
     written = io.BytesIO()
-    # A date would make the file differ from one run to the next.
+    # None leaves out the date, which would make the file differ from one run to the next.
     metadata = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
-    dots = _PNG_DOTS_AN_INCH if kind == "png" else None
+    dots = _PNG_DOTS_AN_INCH if kind == "png" else None  # None is matplotlib's default
     with styled():
         # An SVG file holds text, for which the browser finds fonts.
         font_settings = {} if kind == "svg" else _add_fonts(figure)
@@ -111,7 +111,8 @@ def _add_fonts(figure: Figure) -> Any:
         lacking -= found
     for text in texts:
         text.set_fontfamily([*text.get_fontfamily(), *families])
-    # Only TrueType outlines can be embedded as type 42. Many Chinese and Japanese fonts lack them.
+    # The common style embeds fonts in a PDF as TrueType, which many Chinese and Japanese fonts are
+    # not. Type 3 can embed any font's outlines.
     return {"pdf.fonttype": 3} if families else {}
 
 

@@ -1,7 +1,8 @@
 """How much of a score's variation between replicates comes from each source of randomness.
 
-A replicate is one fold of one of the studies that are pooled. Two replicates may differ in their
-sentences, their pseudo-words or their training seed.
+A score says how well a model's costs of the word orders agree with typology, by one of several
+metrics. A replicate is one fold of one of the studies that are pooled. Two replicates may differ in
+their sentences, their pseudo-words or their training seed.
 """
 
 from collections import defaultdict
@@ -29,28 +30,29 @@ def spread(
     Args:
         assessment: The models' scores, in which each replicate is a fold.
         designs: The design of each replicate, by model and fold.
-        link: `log`, or the power to which the costs are raised.
+        link: How the costs are transformed before they are scored: `log`, or a power.
 
     Returns:
         A row for each model, metric and source. `std` is the score's standard deviation, and
         `share` is the source's percentage of the sum of the variances. There are no shares if a
-        source is in two rows, since that sum would count it twice.
+        source is in two rows, since that sum would count it twice. A neural model's rows also give
+        its number of parameters, and whether it has learnt in every fold.
     """
     rows = []
     for model, scores in assessment.fold_scores(link).items():
         pairs = _pairs_by_source([designs[model][fold] for fold in assessment.folds[model]])
-        named = list(chain.from_iterable(pairs))
-        rows_overlap = len(set(named)) < len(named)
+        reported_sources = list(chain.from_iterable(pairs))
+        has_repeated_source = len(set(reported_sources)) < len(reported_sources)
         for metric, values in scores.items():
             variances = {
                 " and ".join(sources): np.mean(np.diff(values[folds]) ** 2) / 2
                 for sources, folds in pairs.items()
             }
             total = sum(variances.values())
-            if np.isnan(total):
+            if np.isnan(total):  # the score is undefined in some replicate
                 continue
             for source, variance in variances.items():
-                share = 100 * variance / total if total and not rows_overlap else np.nan
+                share = 100 * variance / total if total and not has_repeated_source else np.nan
                 rows.append((model, metric, source, np.sqrt(variance), share))
     frame = pd.DataFrame(rows, columns=["model", "metric", "source", "std", "share"])
     return with_model_facts(frame, assessment.runs)
@@ -59,8 +61,8 @@ def spread(
 def _pairs_by_source(designs: list[Design]) -> dict[tuple[str, ...], Ints]:
     """Return, by source, the [pairs, 2] indices of the replicates that differ in just that source.
 
-    A source that never changes alone shares its key with those that change with it. Such a set is
-    left out if smaller or earlier sets cover its sources.
+    A key has several sources if one of them never changes alone. Keys are chosen from the shortest
+    to the longest, and each must bring a source that no chosen key has yet.
     """
     sources = list(designs[0])
     pairs = defaultdict(list)

@@ -1,7 +1,8 @@
 """SyntaxGym's predictions, which are parsed and never run as code.
 
 `(5;%a%) > (5;%b%)` says that region 5 has a higher surprisal in the condition `a` than in `b`. The
-region `*` is the whole sentence.
+region `*` is the whole sentence. A prediction is tested on each item of a suite, which has one
+sentence for each condition.
 """
 
 import re
@@ -14,11 +15,13 @@ import numpy as np
 from hf_synlm.arrays import Bools, Floats
 from hf_synlm.io.errors import InputError
 
+# A token is a reference to a region, a number, or a mark, which is any other character.
 _TOKEN = re.compile(
     r"\s*(?:\(\s*(?P<region>\d{1,9}|\*)\s*;\s*%(?P<condition>[^%]+)%\s*\)|"
     r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<mark>\S))"
 )
 _NEGATION = "negation"  # a minus sign before one value, as opposed to subtraction
+# Unlike in Python, & does not bind more tightly than |. They are computed from left to right.
 _PRECEDENCE = {"&": 1, "|": 1, "<": 2, ">": 2, "=": 2, "+": 3, "-": 3, _NEGATION: 4}
 _CLOSERS = {"(": ")", "[": "]"}
 _TIE_BITS = 1e-9  # sums of the same numbers in another order differ by less than this
@@ -127,7 +130,8 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
                 )
             waiting.append(_NEGATION if mark == "-" else mark)
         elif mark in _PRECEDENCE or mark in _CLOSERS.values():
-            # A closing bracket (0) releases all operators back to an opening one (-1).
+            # Release the operators that bind at least as tightly as the mark. A closing bracket
+            # ranks below them all, at 0. An opening one ranks lower still, at -1, and so stays.
             while waiting and _PRECEDENCE.get(waiting[-1], -1) >= _PRECEDENCE.get(mark, 0):
                 yield waiting.pop()
             expects_value = mark in _PRECEDENCE

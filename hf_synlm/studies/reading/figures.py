@@ -1,8 +1,12 @@
 """The figures of the reading report, which `page.py` calls by name.
 
-Each has a panel for each `Analysis`, which is one response with one spillover. A gain is the
-held-out log-likelihood that a predictor adds to the baseline regression. It is `delta_loglik` in
-`Analysis.gains`, which has the best predictor first. `keys` holds what a legend shows, by label.
+Each has a panel for each `Analysis`, which is one response, such as gaze duration, with one
+spillover. That is the number of earlier words whose values also predict a word's time. A gain is
+the held-out log-likelihood that a predictor adds to the baseline regression.
+
+`Analysis.gains` has a row for each predictor, with the best first. Its column `model` names the
+predictor, and `source` the model or the column behind it. `delta_loglik` is the gain, and `low` and
+`high` bound its interval. In the functions, `keys` holds what a legend shows, by label.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,6 +37,8 @@ from hf_synlm.studies.reading.settings import SENTENCE_CONTEXT, WHOLE_CONTEXT
 _COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, "black")
 _MARKERS = "osD^v"
 _BINS = 10
+_PANELS_A_ROW = 3
+_LEGEND_ROOM = 0.25  # the inches of a figure's usual height that its legend may take
 # The models' points are spread over this share of the distance between two ticks.
 _SIDE_BY_SIDE = 0.4
 
@@ -44,7 +50,8 @@ def gains(analyses: Sequence[Analysis]) -> Figure:
     """
     names = analyses[0].gains["model"].tolist()
     width = 3.4 if len(analyses) > 1 else 5.5
-    figure, all_axes = panels(len(analyses), 3, width, 0.6 + 0.2 * len(names), sharey=True)
+    height = 0.6 + 0.2 * len(names)  # in inches, with a line for each predictor
+    figure, all_axes = panels(len(analyses), _PANELS_A_ROW, width, height, sharey=True)
     keys = {}
     for axes, analysis in zip(all_axes, analyses, strict=True):
         frame = analysis.gains.set_index("model").loc[names].reset_index()
@@ -54,7 +61,7 @@ def gains(analyses: Sequence[Analysis]) -> Figure:
         keys["gain"] = _dots(axes, frame, "white")
         keys[f"corrected one-sided p < {SIGNIFICANT}"] = _dots(axes, reliable, BLUE)
         axes.set_yticks(range(len(names)), short_model_names(names))
-        axes.set_ylim(len(names) - 0.4, -0.6)
+        axes.set_ylim(len(names) - 0.4, -0.6)  # reversed, to put the first predictor at the top
         axes.set(title=shortened([analysis.title])[0], xlabel=_gain_label(analysis))
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
     add_legend(figure, keys, "outside upper center")
@@ -88,6 +95,7 @@ def context(analyses: Sequence[Analysis]) -> Figure:
     Each model has a line for each of its measures.
     """
     figure, all_axes = _gain_panels(analyses, "words of context")
+    # A context is a string: a number of words, or the name for the sentence or the whole text.
     contexts = set(analyses[0].gains["context_words"].dropna())
     ticks = sorted(filter(str.isdecimal, contexts), key=int)
     ticks += [name for name in (SENTENCE_CONTEXT, WHOLE_CONTEXT) if name in contexts]
@@ -128,7 +136,8 @@ def surprisal(analyses: Sequence[Analysis]) -> Figure:
         )
         [name] = short_model_names([best["model"]])
         axes.set_xlabel(name if pd.isna(best["measure"]) else f"surprisal in bits, {name}")
-        axes.set_ylabel(shortened([analysis.title.partition(", spillover")[0]])[0])
+        response_title = analysis.title.partition(", spillover")[0]
+        axes.set_ylabel(shortened([response_title])[0])
     add_legend(figure, keys, "outside upper center")
     return figure
 
@@ -139,6 +148,7 @@ def _binned(analysis: Analysis, predictor: str) -> pd.DataFrame:
     `margin` is half the width of the adjusted time's confidence interval.
     """
     regression = analysis.regression
+    # A predictor has one value for each word, and a word may have several observed times.
     values = regression.predictors[predictor][regression.word_of]
     adjusted = regression.adjusted_times(predictor)
     edges = np.quantile(values, np.linspace(0, 1, _BINS + 1)[1:-1])
@@ -158,7 +168,7 @@ def _gain_label(analysis: Analysis) -> str:
 
 def _panels(analyses: Sequence[Analysis]) -> tuple[Figure, list[Any]]:
     width, height = (3.0, 2.3) if len(analyses) > 1 else (4.6, 2.6)
-    figure, all_axes = panels(len(analyses), 3, width, height)
+    figure, all_axes = panels(len(analyses), _PANELS_A_ROW, width, height)
     for axes, analysis in zip(all_axes, analyses, strict=True):
         axes.set_title(shortened([analysis.title])[0])
     return figure, all_axes
@@ -192,4 +202,4 @@ def _add_models(figure: Figure, keys: dict[str, Any]) -> None:
     labels = short_model_names(list(keys))
     add_legend(figure, dict(zip(labels, keys.values(), strict=True)), "outside upper center")
     legend_inches = figure.legends[0].get_window_extent().height / figure.dpi
-    figure.set_figheight(figure.get_figheight() + legend_inches - 0.25)
+    figure.set_figheight(figure.get_figheight() + legend_inches - _LEGEND_ROOM)

@@ -1,7 +1,8 @@
 """Least squares from the sums of the columns' products, so that a factor needs no dense columns.
 
-A term for each of 180 readers on a million rows would take 1.4 GB as a dense matrix. As a sparse
-one it takes 12 MB, and the sums of products are a square of 180 by 180.
+The design is the matrix of predictors. A factor, such as the reader, has a column of 0 and 1 there
+for each of its levels. With 180 readers and a million rows, that would take 1.4 GB as a dense
+matrix. As a sparse one it takes 12 MB, and the sums of products are a square of 180 by 180.
 """
 
 from collections.abc import Sequence
@@ -58,6 +59,7 @@ class Moments(NamedTuple):
         """
         centred = self.products - np.outer(self.sums, self.sums / self.rows)
         squares = np.diag(centred)
+        # Centring leaves a constant column with rounding errors, which grow with its values.
         varies = squares > _NOTHING_LEFT * np.diag(self.products)
         spreads = np.sqrt(np.where(varies, squares, np.inf))
         return centred / np.outer(spreads, spreads), spreads
@@ -133,10 +135,12 @@ class LeastSquares:
             correlations, spreads = training.correlations()
             design = correlations[:-1, :-1] + _RIDGE * np.eye(len(spreads) - 1)
             standardised = np.linalg.solve(design, correlations[:-1, -1])
-            unexplained = max(1 - standardised @ correlations[:-1, -1], _NOTHING_LEFT)
+            r_squared = standardised @ correlations[:-1, -1]
+            unexplained = max(1 - r_squared, _NOTHING_LEFT)  # a variance of 0 has no density
             variance = unexplained * spreads[-1] ** 2 / training.rows
             coefficients = standardised * spreads[-1] / spreads[:-1]
             means = training.sums / training.rows
+            # The intercept makes the fit pass through the training rows' means.
             errors = response - means[-1] - _times(parts, coefficients) + means[:-1] @ coefficients
             densities[rows] = -(np.log(2 * np.pi * variance) + errors**2 / variance) / 2
         return densities
@@ -148,6 +152,7 @@ class LeastSquares:
             clusters: [rows] Each row's cluster. They are numbered from 0, with no gaps.
         """
         rows = len(clusters)
+        # [clusters, rows] Each row's residual stands in its own cluster, and all else is 0.
         weighted = csr_array((self.residuals, (clusters, np.arange(rows))))
         totals = weighted.sum(axis=1)
         # [clusters, columns] Each cluster's sum of residual times centred column.
@@ -156,12 +161,15 @@ class LeastSquares:
 
         kept = np.flatnonzero(self.is_kept)
         spreads = self._spreads[kept]
+        # A cluster moves the coefficients by (XᵀX)⁻¹ times its scores. For the centred design X,
+        # XᵀX is the correlations, with each row and each column multiplied by its spread.
         standardised = np.linalg.solve(self._kept_correlations, (scores[:, kept] / spreads).T)
         influences = scores  # reused, as it may be large
         influences[:] = 0
         influences[:, kept] = standardised.T / spreads
         count = len(totals)
-        correction = count / (count - 1) * (rows - 1) / (rows - len(kept) - 1)
+        parameters = len(kept) + 1  # with the intercept
+        correction = count / (count - 1) * (rows - 1) / (rows - parameters)  # as in Stata
         return ClusteredErrors(self, influences, totals / rows, correction)
 
     @property
@@ -191,7 +199,7 @@ class ClusteredErrors(NamedTuple):
         return self._estimate(total, self.influences[:, list(columns)].sum(axis=1))
 
     def intercept(self, means: Floats) -> Estimate:
-        """Estimate the intercept. `means` are those that the columns had before any centring."""
+        """Estimate the intercept, from the [columns] `means` before the caller centred them."""
         intercept = self.fit.mean - float(means @ self.fit.coefficients)
         return self._estimate(intercept, self.influences_on_mean - self.influences @ means)
 

@@ -50,6 +50,7 @@ class ConvergingTrainer(ExactTrainer):
         super().__init__(model, args, **arguments)
         self.recipe = recipe
         self.optimizer = Muon(self.model, dict(self.model.named_parameters()), recipe)
+        # Muon leaves some weights, such as the embeddings, to Adam, whose flags therefore apply.
         for group in self.optimizer.param_groups:
             group.update(betas=(args.adam_beta1, args.adam_beta2), eps=args.adam_epsilon)
         self.supervisor = Supervisor(self.optimizer, recipe)
@@ -87,10 +88,15 @@ class ConvergingTrainer(ExactTrainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Tensor:
-        """Return the batch's mean cost per token in nats, with the recipe's shift of positions."""
+        """Return the batch's mean cost per token in nats.
+
+        A model with fixed position embeddings reads each example from a random starting position,
+        up to the recipe's `position_shift`.
+        """
         architecture = cast(Neural, architecture_of(self.model.config.model_type))
         nats = architecture.shifted_nats(model, self.recipe.position_shift, **inputs)
-        return nats / (inputs["labels"][:, 1:] != IGNORED).sum()
+        targets = inputs["labels"][:, 1:]  # nothing predicts the first token
+        return nats / (targets != IGNORED).sum()
 
     def checked_losses(self) -> Losses:
         """Measure the model's loss on the samples of the training and the validation set."""
@@ -104,13 +110,15 @@ class ConvergingTrainer(ExactTrainer):
         return Losses(training=agreed[:1], validation=agreed[1:])
 
     def _loss_of(self, sample: list[Example]) -> Tensor:
+        """Return the mean cost per token of a `sample`, in nats."""
         size = self.args.per_device_train_batch_size
         totals = []
         for start in range(0, len(sample), size):
             batch = collate(sample[start : start + size])
+            # [examples, 3] Each example's nats, rightly guessed tokens, and tokens.
             _, of_examples, _ = self.prediction_step(self.model, batch, prediction_loss_only=True)
             totals.append(of_examples)
-        nats, _, tokens = torch.cat(totals).sum(0)  # the middle total counts the right guesses
+        nats, _, tokens = torch.cat(totals).sum(0)
         return nats / tokens
 
     def _add_supervisor(self, optimiser: Any, state: dict[str, Any]) -> None:
@@ -130,10 +138,10 @@ class _Supervision(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         self._supervisor.record_update(state.global_step)
         if self._trainer.validation_sample and state.global_step in check_steps(state.max_steps):
-            with self._supervisor.averaged():
+            with self._supervisor.averaged():  # the model holds the averaged weights meanwhile
                 losses = self._trainer.checked_losses()
             self._supervisor.review(losses)
-        if self._supervisor.has_stopped.all():
+        if self._supervisor.has_stopped.all():  # the array has a single entry, for the one model
             control.should_training_stop = True
 
     def on_train_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
