@@ -14,7 +14,9 @@ class Option:
     Attributes:
         help: What `--help` says about the flag.
         metavar: What `--help` shows in place of its value.
-        names: Its spellings, with spaces between them. By default it has the parameter's name.
+        names: Its spellings, with spaces between them. By default it has the parameter's name,
+            and a `bool` also gets the opposite, `--no-NAME`. A `bool` with `names` has an opposite
+            only if one follows a slash.
         shell: Its type on the command line, if Python also takes objects that nobody can type.
             With `list[str]` the flag can be repeated. If its `metavar` also ends in dots, it takes
             several values at once, as in `--treebank *.conllu`.
@@ -43,6 +45,7 @@ START_WITH = Option(
     "[default: the one that began a document in pretraining]",
     "TOKEN",
 )
+# A perturbation is a rule that makes a language impossible, such as shuffling each sentence.
 TOKENS = Option("Whether a perturbation moves words or subwords.  [default: words]")
 KEEP_SPLITS = Option(
     "Keep the corpus's own splits, which are the files with train, dev and test in their names.",

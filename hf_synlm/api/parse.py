@@ -70,8 +70,8 @@ def parse(
         tags: Whether given trees have part-of-speech tags to drop. By default this is guessed.
         plugins: Python files that register the class of a saved model.
         device: Where the model runs: `auto`, `cpu` or `cuda:N`.
-        beam_size: The number of hypotheses kept at each action. If none of the three sizes is
-            given, the beam is widened until the scores settle.
+        beam_size: The number of hypotheses kept at each action. If neither this nor the next two
+            are given, the beam is widened until the words' surprisals hardly change.
         word_beam_size: The number of hypotheses kept at each subword.
         fast_track: The number of hypotheses that read the next word whatever their rank.
         max_nt_run: The most phrases that a top-down model may open in a row.
@@ -98,7 +98,7 @@ def parse(
         tags=tags,
         beam=beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
     )
-    stimuli = read_stimuli(sentences, Layout())
+    stimuli = read_stimuli(sentences, Layout())  # this layout names no columns of a table
     best, bracket_f1 = parse_stimuli(stimuli, load_model(model, device=device), method, guide)
     trees = Trees(best)
     trees.bracket_f1 = bracket_f1
@@ -109,4 +109,4 @@ def parse(
             print(f"Labelled bracket F1 against the given trees: {bracket_f1:.2f}", file=sys.stderr)
         return trees
 
-    return Result(lambda: trees, text)
+    return Result(value=lambda: trees, text=text)

@@ -98,17 +98,17 @@ def sentences_of(lines: Iterable[str], path: object) -> Iterator[list[str]]:
 
 
 def write_atomically(path: Path, content: Content) -> None:
-    """Write a file whole or not at all. The user named it, or it is in a draft folder.
+    """Write a file whole or not at all. If the command is refused later, the change is undone.
 
-    Files whose names we choose go through an `OutputFolder`, which keeps the user's own. Its method
-    `replacing` gives the draft folder, whose files later replace the real ones. If the command is
-    refused later, the file is put back as it was.
+    Use this for a file that the user named, or for one in the temporary folder that
+    `OutputFolder.replacing` gives. Any other file goes through an `OutputFolder`, which never
+    overwrites a file of the user's.
 
     Args:
         path: The file. A link stays a link, and a pipe is just written to.
         content: Text, bytes, or bytes in parts.
     """
-    require_named_by_user(path)  # this matters only inside an output folder
+    require_named_by_user(path)  # raises if an `OutputFolder` should write this file
     replace_file(path, content)
 
 

@@ -25,7 +25,8 @@ class TreeModel(SteppingModel):
     """A model that generates only well-formed trees, as sequences of subwords and actions.
 
     Its network reads a whole batch as one stream of tokens without padding, in which `</s>` starts
-    each sentence. A subclass implements `rules`, `_stream_nats` and `_stream_outputs`.
+    each sentence. A subclass implements `rules`, `_stream_nats` and `_stream_outputs`. The last
+    two take `weights` with a leading axis of size 1, as for a group of one model.
     """
 
     def rules(self) -> Rules:
@@ -33,7 +34,10 @@ class TreeModel(SteppingModel):
         raise NotImplementedError("a model of trees must give the rules of its actions")
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
-        """Return the cost of each target, as [1, positions]. An ignored target costs 0."""
+        """Return the cost of each of the `targets`, which are the ids that follow the `tokens`.
+
+        All three are [1, positions]. A target that is `IGNORED` costs 0.
+        """
         raise NotImplementedError("a model of trees must give the costs of a stream")
 
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,10 +81,12 @@ class TreeModel(SteppingModel):
         real = real_tokens(input_ids, attention_mask)
         if labels is not None:
             self._require_derivations(input_ids, real, labels)
-        # A row that does not open with </s> gets one, so that it starts on an empty stack.
-        first = input_ids.gather(1, real.byte().argmax(1, keepdim=True))
-        kept = torch.cat([first != END, real], 1)
-        tokens = nn.functional.pad(input_ids, (1, 0), value=END)[kept][None]
+        # A row that does not open with </s> gets one, so that it starts a new sentence.
+        # For that, a column of </s> goes in front, and only such rows keep it.
+        first_real_column = real.byte().argmax(1, keepdim=True)
+        lacks_opening = input_ids.gather(1, first_real_column) != END
+        kept = torch.cat([lacks_opening, real], 1)  # [rows, 1 + time]
+        tokens = nn.functional.pad(input_ids, (1, 0), value=END)[kept][None]  # [1, positions]
         # The kernels choose their own types, so the Trainer's autocast is applied to the weights.
         device = tokens.device.type
         if torch.is_autocast_enabled(device):
@@ -88,7 +94,7 @@ class TreeModel(SteppingModel):
             weights = {name: weight.to(dtype) for name, weight in weights.items()}
         with torch.autocast(device, enabled=False):
             if loss_only and labels is not None:
-                following = scored_labels(labels, attention_mask)
+                following = scored_labels(labels, attention_mask)  # each token's next label
                 targets = nn.functional.pad(following, (1, 0), value=IGNORED)[kept][None]
                 nats = self._stream_nats(weights, tokens, targets)
                 return CausalLMOutput(loss=nats.sum() / (targets >= 0).sum())
@@ -148,14 +154,15 @@ class TreeModel(SteppingModel):
         Their loss would be infinite, which the Trainer would log as 0.
         """
         rules = self.rules()
-        positions = rules.start(len(input_ids))  # each row's state of the parser
+        parser_states = rules.start(len(input_ids))
         has_begun = np.zeros(len(input_ids), bool)
         columns = (values.T.cpu().numpy() for values in (input_ids, real, labels != IGNORED))
-        for place, (tokens, kept, is_scored) in enumerate(zip(*columns, strict=True)):
-            is_legal = rules.legal_tokens(positions)[np.arange(len(tokens)), tokens]
-            is_legal &= ~rules.are_invalid(positions)
-            is_opening = ~has_begun & (tokens == END)
-            rows = np.flatnonzero(kept & is_scored & ~is_legal & ~is_opening)
+        for place, (tokens, is_real, is_scored) in enumerate(zip(*columns, strict=True)):
+            is_legal = rules.legal_tokens(parser_states)[np.arange(len(tokens)), tokens]
+            # After an illegal token that was not scored, the rules still allow </s>.
+            is_legal &= ~rules.are_invalid(parser_states)
+            is_opening = ~has_begun & (tokens == END)  # this </s> need not end a tree
+            rows = np.flatnonzero(is_real & is_scored & ~is_legal & ~is_opening)
             if len(rows):
                 raise InputError(
                     f"row {rows[0]} of input_ids is no derivation: no tree goes on with the id "
@@ -163,15 +170,16 @@ class TreeModel(SteppingModel):
                     f"{rules.system.name} actions of sentences from their start, encoded by this "
                     "model's own tokenizer"
                 )
-            positions[kept] = rules.after_any(positions[kept], tokens[kept])
-            has_begun |= kept
+            # Unlike `after`, this also takes </s> and tokens that are not legal.
+            parser_states[is_real] = rules.after_any(parser_states[is_real], tokens[is_real])
+            has_begun |= is_real
 
     def _only_legal(self, log_probabilities: Tensor, input_ids: Tensor, real: Tensor) -> Tensor:
         """Renormalise [rows, time, vocabulary] over the tokens that can continue a tree."""
         rules = self.rules()
         legal = []
-        positions = rules.start(len(input_ids))
-        for tokens, kept in zip(input_ids.T.cpu().numpy(), real.T.cpu().numpy(), strict=True):
-            positions[kept] = rules.after_any(positions[kept], tokens[kept])
-            legal.append(rules.legal_tokens(positions))
+        parser_states = rules.start(len(input_ids))
+        for tokens, is_real in zip(input_ids.T.cpu().numpy(), real.T.cpu().numpy(), strict=True):
+            parser_states[is_real] = rules.after_any(parser_states[is_real], tokens[is_real])
+            legal.append(rules.legal_tokens(parser_states))
         return renormalised(log_probabilities, np.stack(legal, 1))

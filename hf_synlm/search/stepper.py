@@ -10,7 +10,7 @@ from hf_synlm.arrays import Bools, Floats, Ints, in_place
 from hf_synlm.data.subwords import END
 
 LogProbabilities = NDArray[np.floating[Any]]
-# The columns of `Stepper.scores`. The actions follow, in the order of their ids.
+# The columns that `Stepper.scores` returns and explains. The actions are in the order of their ids.
 READ, ANY_SUBWORD, FIRST_ACTION = range(3)
 NO_STATE = -1
 # 2 ** 64 over the golden ratio, the usual multiplier for hashing integers.
@@ -59,13 +59,14 @@ class Stepper(ABC):
             subwords: [states] The subword, or `</s>`, that each has to read next.
             first_action: The id of the first parser action. Lower ids are subwords and `</s>`.
             floors: [states] A subword whose log probability is at most this will be pruned. So a
-                stepper may give it -inf, if that saves work.
+                stepper may give it -inf, if that saves work. This version has no use for that.
 
         Returns:
             [states, 2 + actions] The log probability of the given subword (`READ`), of any subword
             but `</s>` (`ANY_SUBWORD`), and of each action.
         """
-        parts = self.parts_of(len(states), first_action)
+        # The actions are few, so the subwords stand for the size of the vocabulary.
+        parts = self.parts_of(len(states), vocabulary=first_action)
         picked = [self._picked(states[part], subwords[part], first_action) for part in parts]
         return np.concatenate(picked)
 
@@ -79,7 +80,7 @@ class Stepper(ABC):
         rows = self.log_probabilities(states)
         read = rows[np.arange(len(rows)), subwords]
         mass = np.exp(rows[:, :first_action])
-        mass[:, END] = 0
+        mass[:, END] = 0  # `</s>` does not count as a subword
         with np.errstate(divide="ignore"):
             any_subword = np.log(mass.sum(1))
         return np.column_stack([read, any_subword, rows[:, first_action:]])
@@ -105,7 +106,7 @@ class Pool:
         self.members = members
         self.member = np.arange(members)
         self.parent = np.full(members, NO_STATE)
-        self._free = self.member[:0]
+        self._free = np.empty(0, self.member.dtype)  # the states that `allocate` may give out
 
     def __len__(self) -> int:
         return len(self.member)
@@ -119,7 +120,8 @@ class Pool:
             reachable = np.zeros(len(self), bool)
             roots = np.concatenate([np.arange(self.members), *in_use])
             _mark_reachable(self.parent, roots, reachable)
-            # Leave room for several steps, so that collections stay rare.
+            # So that collections stay rare, leave room for half as many states again as are needed
+            # now, and for two more requests of this size.
             wanted = 3 * (int(reachable.sum()) + count) // 2 + 2 * count
             size = len(self)
             if wanted > size:
@@ -158,7 +160,7 @@ def distinct(keys: Ints) -> tuple[Ints, Ints]:
     Returns:
         [different keys] The place where each first occurs, and [keys] the number of each key.
     """
-    bits = (2 * len(keys) + 1).bit_length()
+    bits = (2 * len(keys) + 1).bit_length()  # so the hash table is less than half full
     table = np.zeros(1 << bits, np.int32)
     firsts = np.empty(len(keys), np.int64)
     inverse = np.empty(len(keys), np.int64)

@@ -57,6 +57,7 @@ def start_ids(name: str, tokenizer: Any, asked: str | None) -> list[int]:
     added = added_start(tokenizer)
     if added:
         return added
+    # Without a start token, a document followed the end of the last one, or else BERT's [CLS].
     declared = tokenizer.bos_token or tokenizer.eos_token or tokenizer.cls_token
     if declared is None:
         return []

@@ -1,8 +1,11 @@
 """The report of the study of many languages.
 
-A measure is a model's bits per word, or the dependency length. `results` computes all the numbers.
-A grammar gives each dependency relation a fixed position around its head. The fitted grammar's
-rivals are the random grammars that it is tested against.
+A measure is a model's bits per word, or the dependency length. A grammar gives each dependency
+relation a fixed position around its head. `fitted` is the grammar nearest to a language's own
+order, and `reversed` is its mirror image. `attested` is the text with its crossing arcs undone.
+
+The fitted grammar's rivals are the random grammars. It beats one whose measure is higher, and wins
+in a language if it beats them all. `LanguagesRun` computes these comparisons.
 """
 
 import gc
@@ -91,7 +94,8 @@ def _overall_table(run: LanguagesRun) -> TextTable:
 
 
 def _main_table(run: LanguagesRun, measure: str) -> TextTable:
-    means, random = run.means[measure], run.random(measure)
+    means = run.means[measure]  # [languages, grammars]
+    random = run.random(measure)  # its columns for the random grammars
     shown = means.drop(columns=random.columns).assign(**{"random, mean": random.mean(axis=1)})
     caption = "Means over the folds' test sentences. p tests fitted against the random grammars."
     table = TextTable.of(shown, ".3f", caption)
@@ -118,7 +122,7 @@ def _length_sections(run: LanguagesRun) -> Iterator[Section]:
         "has its own scales."
     )
     for model in run.models:
-        if model not in run.means:
+        if model not in run.means:  # it has no usable result under the fitted grammar
             continue
         bits = run.means[model]
         section = _PanelsSection(f"Bits against dependency length: {model}", text)
@@ -160,17 +164,20 @@ def _sides(run: LanguagesRun) -> Iterator[Section]:
     if run.sides.empty:
         return
     for measure, pairs in run.sides.groupby("measure", sort=False):
-        strongest = pairs.dropna().sort_values(["p_value", "difference"], kind="stable")
+        # A pair has no test if the random grammars all put it on one side, or none of them does.
+        tested = pairs.dropna()
+        strongest_first = tested.sort_values(["p_value", "difference"], kind="stable")
         title = f"Which relations stand together: {measure_name(measure)}"
-        text = _sides_text(run, measure, strongest)
+        text = _sides_text(run, measure, strongest_first)
         figure = partial(figures.sides, pairs, list(run.usual_sides.columns))
-        yield Section(title, text, [_sides_table(run, strongest)], {f"sides_{measure}": figure})
+        table = _sides_table(run, strongest_first)
+        yield Section(title, text, [table], {f"sides_{measure}": figure})
 
 
-def _sides_text(run: LanguagesRun, measure: str, strongest: pd.DataFrame) -> str:
-    significant = strongest[strongest["p_corrected"] < SIGNIFICANT]
+def _sides_text(run: LanguagesRun, measure: str, strongest_first: pd.DataFrame) -> str:
+    significant = strongest_first[strongest_first["p_corrected"] < SIGNIFICANT]
     if significant.empty:
-        grammars = run.shared_random(measure).shape[1]
+        grammars = run.shared_random(measure).shape[1]  # those that all languages have
         return (
             f"With {grammars} random grammars, no pair stands out from chance in a shuffling "
             "test. A larger --random may show some."
@@ -186,9 +193,10 @@ def _sides_text(run: LanguagesRun, measure: str, strongest: pd.DataFrame) -> str
     )
 
 
-def _sides_table(run: LanguagesRun, strongest: pd.DataFrame) -> TextTable:
+def _sides_table(run: LanguagesRun, strongest_first: pd.DataFrame) -> TextTable:
     rows = []
-    for row in strongest.head(_MOST_PAIRS).itertuples():
+    for row in strongest_first.head(_MOST_PAIRS).itertuples():
+        # `usual_sides` is [languages, relations], with NaN where a language lacks a relation.
         with_both = len(run.usual_sides[[row.relation, row.other]].dropna())
         relations = f"{row.relation}, {row.other}"
         together = f"{row.languages_together} of {with_both}"
@@ -196,20 +204,20 @@ def _sides_table(run: LanguagesRun, strongest: pd.DataFrame) -> TextTable:
     caption = (
         "These are the strongest pairs. The difference is the mean z-score of the grammars that "
         "put both on one side of the head, minus that of the others. So if it is below 0, one "
-        f"side is better. p is corrected over all {len(strongest)} pairs that could be tested, "
-        f"among the relations that have at least {COMMON_SHARE:.0%} of the dependents."
+        f"side is better. p is corrected over all {len(strongest_first)} pairs that could be "
+        f"tested, among the relations that have at least {COMMON_SHARE:.0%} of the dependents."
     )
     header = ["relations", "difference", "p", "on one side in the treebanks"]
     return TextTable(header, rows, caption)
 
 
 def _treebanks(run: LanguagesRun) -> Section:
-    runs = run.perplexities
+    runs = run.perplexities  # a row for each model, language, grammar and fold
+    # What this table shows is the same for all models, so one row of each fold is enough.
     fitted = runs[runs["grammar"] == FITTED].drop_duplicates(["language", "fold"])
-    counts = fitted.reindex(columns=["language", "words", "unknown_words"])
-    totals = counts.groupby("language").sum()
+    totals = fitted.groupby("language")[["words", "unknown_words"]].sum()
     unknown = totals["unknown_words"] / totals["words"]
-    as_attested = fitted.groupby("language")["as_attested"].mean()
+    word_for_word = fitted.groupby("language")["as_attested"].mean()
     folds = runs.groupby("language")["fold"].nunique()
     rows = [
         [
@@ -218,7 +226,7 @@ def _treebanks(run: LanguagesRun) -> Section:
             f"{facts['words']:,}",
             str(folds.get(name, 0)),
             number(unknown.get(name, np.nan), ".0%"),
-            number(as_attested.get(name, np.nan), ".0%"),
+            number(word_for_word.get(name, np.nan), ".0%"),
             number(facts.get("crossing", np.nan), ".1%"),
             facts.get("licence", "not known"),
         ]
@@ -244,13 +252,13 @@ def _treebanks(run: LanguagesRun) -> Section:
 
 def _warnings(run: LanguagesRun) -> list[str]:
     warnings = []
-    failed = run.perplexities[run.is_left_out]
-    if len(failed):
+    diverged = run.perplexities[run.is_left_out]
+    if len(diverged):
         names = some(
             f"{row.model} on {row.language}, {row.grammar}, fold {row.fold}"
-            for row in failed.itertuples()
+            for row in diverged.itertuples()
         )
-        warnings.append(f"{counted(len(failed), 'run')} left out as diverged: {names}.")
+        warnings.append(f"{counted(len(diverged), 'run')} left out as diverged: {names}.")
     for model in run.models:
         tested = set(run.ranks.loc[run.ranks["measure"] == model, "language"])
         untested = [name for name in run.languages if name not in tested]

@@ -24,7 +24,9 @@ _APOSTROPHES = str.maketrans("’‘ʼ", "'''")
 
 
 class FrequencyReader:
-    """Gives log frequencies in the way that the settings name, and alike for every table.
+    """Gives log frequencies in the way that the settings name.
+
+    It first reads the table of times that are fitted, and then any table of words to predict.
 
     Raises:
         InputError: If the settings name no source of frequencies, or several.
@@ -52,10 +54,11 @@ class FrequencyReader:
         return _looked_up(rows.forms, str(settings.language))
 
     def _logs_of_counts(self, rows: WordRows, name: str) -> Floats:
-        counts = rows.shared_numbers(name)
+        counts = rows.shared_numbers(name)  # one for each word, which may have a row per reader
+        counts_of_rows = rows.numbers(name)
         column = rows.table.find(name)
         advice = "empty the cell if it has no value, or give a column of logs as --frequency"
-        rows.refuse(rows.numbers(name) < 0, column, f"is negative, so it is no count; {advice}")
+        rows.refuse(counts_of_rows < 0, column, f"is negative, so it is no count; {advice}")
         _require_variation(rows, name, counts)
         if self._added_to_counts is None:
             self._added_to_counts = counts[counts > 0].min() if (counts == 0).any() else 0
@@ -64,7 +67,7 @@ class FrequencyReader:
                 note_at(rows.table.path, None, f"some of {name} are 0, so {added}")
         if not self._added_to_counts:
             cause = "has no log, and no fitted word has it; write the smallest count in its place"
-            rows.refuse(rows.numbers(name) == 0, column, cause)
+            rows.refuse(counts_of_rows == 0, column, cause)
         return np.log10(counts + self._added_to_counts)
 
 
@@ -81,9 +84,11 @@ def _checked_logs(rows: WordRows, name: str) -> Floats:
     known = values[~np.isnan(values)]
     low, median, high = np.quantile(known, [0, 0.5, 1])
     is_too_wide = max(high - low, high, -low) > _WIDEST_LOGS
-    # Raw frequencies are those of which no log was taken. They are never negative.
-    is_raw = high <= _LARGEST_PROPORTION or max(median, -low) < _RAW_MEDIAN_SHARE * high
-    if is_too_wide or (is_raw and high > 0 and median >= 0):
+    # Raw frequencies are those of which no log was taken. A few may be a code for no value, such
+    # as -1. But a column that is mostly negative, or goes far below 0, holds logs.
+    is_skewed = max(median, -low) < _RAW_MEDIAN_SHARE * high
+    is_raw = median >= 0 and (0 < high <= _LARGEST_PROPORTION or is_skewed)
+    if is_too_wide or is_raw:
         spread = f"{name} goes from {low:g} to {high:g}, with the median {median:g}"
         cure = f"give --counts {name} for counts or rates, and empty any cell that is a code"
         raise error_at(rows.table.path, None, f"{spread}, so it holds no log frequencies; {cure}")
@@ -106,7 +111,7 @@ def _looked_up(forms: list[str], language: str) -> Floats:
             advice = f"give --frequency or --counts, or one of {known}"
             raise InputError(f"wordfreq has no language {language!r}; {advice}")
         # Its list has a bin for each hundredth of a Zipf unit, from a frequency of 1 downwards.
-        floor = _ZIPF_OF_CERTAINTY - (len(wordfreq.get_frequency_list(code)) - 1) / 100
+        last_bin = len(wordfreq.get_frequency_list(code)) - 1
         zipf = {
             form: wordfreq.zipf_frequency(form.translate(_APOSTROPHES), code)
             for form in dict.fromkeys(forms)
@@ -116,10 +121,11 @@ def _looked_up(forms: list[str], language: str) -> Floats:
         cause = f"--language {language} needs {error.name}: pip install {package}"
         raise InputError(cause) from error
 
-    floor = round(floor, 2)
+    lowest = round(_ZIPF_OF_CERTAINTY - last_bin / 100, 2)
+    # wordfreq gives 0 to whatever it lacks. For mere punctuation, that needs no note.
     unknown = [form for form, value in zipf.items() if not value and any(map(str.isalnum, form))]
     if unknown:
         count = f"{len(unknown):,} of {len(zipf):,} different words"
-        fate = f"which get its lowest value, {floor:g}"
+        fate = f"which get its lowest value, {lowest:g}"
         note(f"wordfreq's list for {code} lacks {count}, {fate}: {some(unknown)}")
-    return of_each_form(forms, lambda form: max(zipf[form], floor))
+    return of_each_form(forms, lambda form: max(zipf[form], lowest))
