@@ -1,4 +1,8 @@
-"""Notes on scores: unknown words, impossible sentences, and words that cost nothing."""
+"""Notes on scores: unknown words, impossible sentences, and words that cost nothing.
+
+Scores and their sums list each text's tokens or words, and then one more entry for the text's end.
+`ended_offsets` says where each text starts in such a list.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +26,7 @@ _LETTERS_IN_SPACELESS_WORD = 5
 
 
 def require_numbers(scores: Scores, model: LanguageModel) -> None:
-    """Refuse a `model`'s `scores` if a token's cost is NaN. An unscored end may be NaN."""
+    """Refuse a `model`'s `scores` if a token's cost is NaN. The cost of a text's end may be."""
     if np.isnan(np.delete(scores.nats, scores.ends)).any():
         raise InputError(
             f"{model.name} gives no numbers: its weights are damaged, or overflow in this --dtype"
@@ -102,7 +106,8 @@ def _note_impossible(
     model: LanguageModel, texts: Texts, scores: Scores, numbers: Sequence[int]
 ) -> None:
     """Explain the first few sentences that have an infinite surprisal, and count the others."""
-    bits = np.split(scores.sum_spans(texts.words), ended_offsets(texts.words.offsets)[1:-1])
+    later_text_starts = ended_offsets(texts.words.offsets)[1:-1]
+    bits = np.split(scores.sum_spans(texts.words), later_text_starts)  # an array for each text
     infinite = [place for place, values in enumerate(bits) if np.isinf(values).any()]
     for place in infinite[:_EXPLAINED]:
         first_infinite = int(np.isinf(bits[place]).argmax())
@@ -116,14 +121,15 @@ def _note_empty_spans(
     model: LanguageModel, method: Method, texts: Texts, scores: Scores, by: Unit
 ) -> None:
     """Point out words or regions that cost 0 bits because no token ends in them."""
-    spans = texts.cells if by == "region" else texts.words
+    spans = texts.cells if by == "region" else texts.words  # each region was typed in a cell
     token_counts = _without_ends(scores.sum_spans(spans, np.ones(len(scores.nats))), spans)
     empty = np.flatnonzero((token_counts == 0) & (spans.ends > spans.starts))
     if not len(empty):
         return
     strings = []
     for place in empty:
-        sentence = texts.sentences[spans.texts[place]]
+        sentence_number = spans.texts[place]
+        sentence = texts.sentences[sentence_number]
         strings.append(sentence.string[spans.starts[place] : spans.ends[place]])
     cause = f"a token continues into the next {by}, which gets its surprisal"
     if model.preparation(method).drop_punctuation:
@@ -143,7 +149,7 @@ def _note_unsplit(texts: Texts) -> None:
 
 
 def _is_unsplit(text: Text) -> bool:
-    # A text in several cells, or with a treebank's words, has been split already.
+    # A text in several cells, or with a treebank's words (its `forms`), has been split already.
     if len(text.cells) != 1 or text.forms is not None:
         return False
     return _spaceless_letters(text.string) >= _LETTERS_IN_SPACELESS_WORD * len(text.words)

@@ -51,6 +51,7 @@ class Analysis:
 @lru_cache(maxsize=8)
 def analyse(grammar: Grammar) -> Analysis:
     """Compute the exact properties of `grammar`. A faulty grammar is described, not refused."""
+    # Each has an entry for each rule. `right.tokens` has all the right sides, end to end.
     left, right, probability, _ = grammar.arrays
     names = np.array(grammar.nonterminals, dtype=object)
     rule_of = np.repeat(np.arange(len(left)), right.lengths)  # for each symbol on a right side
@@ -64,9 +65,10 @@ def analyse(grammar: Grammar) -> Analysis:
 
     # The expectation matrix has rows for the reachable symbols only.
     row_of = np.cumsum(reachable) - 1
-    live = reachable[parents]
+    kept = reachable[parents]
+    # By row, these are the radius of a symbol's own recursion, and its expected count in a tree.
     radii, visits = _radii_and_visits(
-        row_of[parents[live]], row_of[children[live]], probability[rule_of_child[live]]
+        row_of[parents[kept]], row_of[children[kept]], probability[rule_of_child[kept]]
     )
 
     fault = None
@@ -88,6 +90,7 @@ def analyse(grammar: Grammar) -> Analysis:
 
     length = entropy = float("inf")
     if fault is None and visits is not None:
+        # [rules] A rule is used as often as its left side is visited, times its probability.
         expected_uses = np.where(reachable, visits[row_of], 0)[left] * probability
         length = float(expected_uses[rule_of[is_word]].sum())
         rule_bits = -np.log2(_with_repeats_summed(grammar))
@@ -165,7 +168,8 @@ def _shortest(grammar: Grammar, rules: Ints, children: Ints) -> Floats:
     words = (right.lengths - open_children).tolist()
     lefts = left.tolist()
     lexical_rules = np.flatnonzero(open_children == 0).tolist()
-    ready = sorted({(words[rule], lefts[rule]) for rule in lexical_rules})  # sorted, so a heap
+    # This is a heap of each ready rule's length and left side. A sorted list is a valid heap.
+    ready = sorted({(words[rule], lefts[rule]) for rule in lexical_rules})
     while ready:
         length, symbol = heapq.heappop(ready)
         if shortest[symbol] == np.inf:

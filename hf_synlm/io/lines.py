@@ -27,7 +27,7 @@ def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
     """
     require_not_output(path)
     number = 0
-    size = 0
+    size = 0  # in characters, each of which took at least one byte
     try:
         with _opened(path) as file:
             for line in iter(lambda: file.readline(_LONGEST_LINE), ""):

@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 Column = int | str
 # One name, a comma list of names, or a list of them.
 Names = str | Sequence[str] | None
+# The `path` of a table that came from a data frame.
 DATA_FRAME = "the data frame"
 
-# A comma, a line break or the like as a URL spells it.
+# A comma, a line break or the like as a URL spells it. Before a digit it may be part of a number,
+# as in the Turkish `%250`, so only the codes of a comma and a line feed count there.
 _PERCENT_CODE = re.compile(r"%(2C|0A|0D|3B|22|27|25|20)(?!\d)|%2C|%0A")
 _HTML_CODE = re.compile(r"&(amp|quot|apos|lt|gt|nbsp|#\d+);")
 
@@ -70,7 +72,7 @@ class Table:
     Attributes:
         path: The file, or what else to call the table in a message.
         header: The columns' names as they were typed.
-        cells: Each column: a file's text, or an array of a data frame's or JSON's values.
+        cells: Each column, as `PackedCells` of a file's text or as an array of other values.
         lines: Each row's line in its file, or its place in a data frame. 0 is no known line.
         separator: What stood between the cells.
         flaws: By the place of their column, the cells of a workbook that may not hold what was
@@ -176,7 +178,7 @@ class Table:
         """Return a column's stripped cells. If there is no such column, each row has `default`."""
         if isinstance(column, str) and (not column or column not in self.names):
             return [default] * len(self)
-        self._refuse_flaws(column, as_text=False)
+        self._refuse_flaws(column, for_model=False)
         return list(map(str.strip, self.typed(column)))
 
     def filled(self, column: Column) -> list[str]:
@@ -195,7 +197,7 @@ class Table:
                 experiment platform Ibex with a comma. The model would read other text than people
                 did.
         """
-        self._refuse_flaws(column, as_text=True)
+        self._refuse_flaws(column, for_model=True)
         cells = self.typed(column)
         whole = "\n".join(cells)
         if "%" in whole:
@@ -227,7 +229,7 @@ class Table:
             numbers = read_numbers(texts, self.title(column), self.separator)
         except NumberError as error:
             raise self.error(error.row, str(error)) from None
-        self.note(numbers.doubtful, numbers.doubt)
+        self.note(rows=numbers.doubtful, text=numbers.doubt)
         return numbers.values
 
     def optional_numbers(self, column: Column) -> list[float | None]:
@@ -284,9 +286,14 @@ class Table:
             raise error_at(self.path, None, f"the column {column!r} appears twice")
         return self.names.index(column)
 
-    def _refuse_flaws(self, column: Column, *, as_text: bool) -> None:
+    def _refuse_flaws(self, column: Column, *, for_model: bool) -> None:
+        """Refuse a column that has one of the `flaws`.
+
+        A flaw that is `only_as_text` leaves a cell right as a number or a label. It counts only if
+        the column is `for_model`, which means that a model will read its words.
+        """
         for path, flaw in self.flaws.get(self._place_of(column), ()):
-            if as_text or not flaw.only_as_text:
+            if for_model or not flaw.only_as_text:
                 raise error_at(path, None, f"the cell {flaw.address} {flaw.cause}")
 
     def _refuse_percent_codes(self, row: int, cell: str) -> None:

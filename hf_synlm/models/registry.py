@@ -26,6 +26,7 @@ def built_in() -> tuple[Architecture, ...]:
     Hugging Face class of their own are listed here.
     """
     folders = [f"hf_synlm.models.{name}" for name in ("oracle", "pretrained", "transformer")]
+    # Each value is the module of a model's class, such as `hf_synlm.models.rnng.modeling`.
     folders += [module.rpartition(".")[0] for module in MODELS.values()]
     architectures: list[Architecture] = []
     for folder in dict.fromkeys(folders):
@@ -36,6 +37,7 @@ def built_in() -> tuple[Architecture, ...]:
 def architecture_of(model_type: str) -> Architecture:
     """Return the built-in architecture of a `model_type`, or the general `Neural` if none is."""
     for architecture in built_in():
+        # A family without a config has the empty `model_type`, which must not match.
         if model_type and architecture.model_type == model_type:
             return architecture
     return Neural()
@@ -83,7 +85,7 @@ class Registry:
         added: Users' architectures, which come before the built-in ones.
         configured: Config fields that change a model or define a new one, by the model's stem.
         papers_dropout: Whether built-in models have the dropout of Kuribayashi et al. (2024). If
-            not, the default training recipe (`converging`) chooses it.
+            not, it is left out of their fields, so that the training recipe can choose it.
     """
 
     added: tuple[Architecture, ...] = ()
@@ -119,7 +121,8 @@ class Registry:
         stem, _, actions = name.rpartition("-")
         design = self.stem(stem)
         # A usual suffix that this family lacks is taken too, so that `_checked` can say why not.
-        if design and actions.lower() in (*Architecture.actions, *design.architecture.actions):
+        usual_suffixes = Architecture.actions
+        if design and actions.lower() in (*usual_suffixes, *design.architecture.actions):
             return _checked(replace(design, actions=actions.lower()), ending)
 
         design = self.stem(name)
@@ -128,20 +131,20 @@ class Registry:
     def stem(self, name: str) -> Design | None:
         """Return the design of a `name` without suffixes, or None. Its actions are not yet set.
 
-        Configured fields change those of the preset of that name. If they include a `model_type`,
-        they are a whole config, and replace the preset.
+        A preset is the config that an architecture has for a name. Configured fields change it. If
+        they include a `model_type`, they are a whole config, and replace the preset.
         """
         given = self.configured.get(name.lower(), {})
         for architecture in (*self.added, *built_in()):
             preset = architecture.preset(name)
             if preset:
-                spelling, fields = preset
+                usual_name, fields = preset
                 if not self.papers_dropout and architecture not in self.added:
                     fields = without_dropout(fields)
                 if "model_type" not in given:
-                    return Design(spelling, architecture, fields | given)
+                    return Design(usual_name, architecture, fields | given)
                 if given["model_type"] == architecture.model_type:
-                    return Design(spelling, architecture, dict(given))
+                    return Design(usual_name, architecture, dict(given))
         # No preset fits, so only the configured fields can define the model.
         if name.lower() not in self.configured:
             return None
@@ -166,7 +169,7 @@ def is_built_in(name: str) -> bool:
 def _checked(design: Design, ending: str) -> Design:
     """Refuse suffixes that the model cannot take. `ending` is -joint, -marginal or empty."""
     architecture = design.architecture
-    if design.actions not in architecture.actions:
+    if design.actions not in architecture.actions:  # which has None if no suffix is needed
         raise InputError(architecture.actions_refusal(design.stem))
     if ending == JOINT and not architecture.searches:
         raise InputError(

@@ -45,7 +45,7 @@ def relabelled(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Test]:
     """Test, for each metric of `targets`, whether the `profiles` score higher than by chance."""
     observed = targets.mean_scores(profiles)
     drawn = relabelled_scores(targets, profiles)
-    # The real targets have one version, so `observed` has one row for each metric.
+    # Each metric's `observed` is [1, profiles]. Only resampled targets would give more rows.
     return {metric: step_down(observed[metric][0], drawn[metric]) for metric in observed}
 
 
@@ -57,6 +57,7 @@ def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> di
     """
     observed = targets.mean_scores([first, second])
     drawn = relabelled_scores(targets, [first, second])
+    # The last axis has the two profiles. Their difference is tested like one model's score.
     return {
         metric: step_down(abs(np.diff(observed[metric][0])), abs(np.diff(drawn[metric])))
         for metric in observed
@@ -66,7 +67,7 @@ def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> di
 def relabelled_scores(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
     """Return the [relabellings, profiles] scores of the `profiles`, by metric of `targets`."""
     scorer = PermutedScores(targets, profiles)
-    chunks = [scorer.under(maps) for maps in relabellings(targets.symmetries)]
+    chunks = [scorer.under(batch) for batch in relabellings(targets.symmetries)]
     # Popping frees each metric's pieces as soon as they are joined.
     return {
         metric: np.concatenate([chunk.pop(metric) for chunk in chunks]) for metric in targets.values
@@ -87,19 +88,21 @@ def step_down(observed: Floats, drawn: Floats) -> Test:
     models = np.flatnonzero(~np.isnan(observed))
     if not len(models):
         return Test(p_values, corrected, thresholds, False)
-    drawn_p = {}
+    drawn_p = {}  # by model, the [relabellings] p-values of its drawn scores
     for model in models:
         p_values[model], drawn_p[model] = _p_values(observed[model], drawn[:, model])
     models = models[np.argsort(p_values[models], kind="stable")]
 
     # Row i holds each relabelling's least p-value over the i-th best model and those after it.
     least_p = np.minimum.accumulate([drawn_p[model] for model in models[::-1]])[::-1]
-    shares = (least_p <= p_values[models, None]).mean(1)
-    corrected[models] = np.maximum.accumulate(np.maximum(shares, p_values[models]))
+    share_as_low = (least_p <= p_values[models, None]).mean(1)
+    # A corrected p-value is never below the plain one, nor below that of a better model.
+    corrected[models] = np.maximum.accumulate(np.maximum(share_as_low, p_values[models]))
 
     # The step at which the procedure stops sets the p-value that every model had to be under.
     last_step = min(int((corrected < SIGNIFICANT).sum()), len(models) - 1)
     level = min(np.quantile(least_p[last_step], SIGNIFICANT, method="inverted_cdf"), SIGNIFICANT)
+    # A model must beat the highest of its drawn scores whose p-value is not under that level.
     for model in models:
         thresholds[model] = np.nanmax(drawn[drawn_p[model] >= level, model])
 
@@ -128,7 +131,7 @@ def bootstrap(targets: Targets, tally: Tally, profiles: Sequence[Floats]) -> dic
 
     Args:
         targets: What the costs are compared with.
-        tally: The votes of each family.
+        tally: How much each language family counts towards the frequency of each order.
         profiles: Each model's [folds, orders] costs.
 
     Returns:

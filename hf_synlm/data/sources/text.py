@@ -1,9 +1,10 @@
 """A text as a source, and its impossible languages.
 
 Each sentence is a flat tree, with its words under one root. An impossible language perturbs each
-sentence, by shuffling it for example. A family is a control and the languages that are compared
-with it. They have the same tokens in each sentence, so only the control's sentences are stored, and
-each other language is stored as the moves of those tokens. `TreeSource` describes the methods.
+sentence, by shuffling it for example. It is compared with its control, which has the same tokens in
+each sentence in another order. A family is a control and the languages that are compared with it.
+Only the control's sentences are stored, and each other language is stored as the moves of those
+tokens. `TreeSource` describes the methods.
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,7 +40,8 @@ class TextSource(FixedSource):
     """A text as it is written.
 
     Attributes:
-        verbs: By a sentence's row, its verbs that the hop languages mark. Those languages write a
+        partition: How the sentences are split into folds.
+        verbs: By a sentence's row, its verbs that the hop languages (`HOPS`) mark. Those write a
             verb's number as a token of its own, at or after the verb.
         tokens: Whether a perturbation moves words or subwords.
     """
@@ -61,6 +63,7 @@ class TextSource(FixedSource):
             row = 0
             for path in files.paths:
                 document_starts.append([])
+                # A file may have any size if only its first sentences are taken.
                 lines = read_text_lines(path, streamed=most <= limits.SENTENCES)
                 for starts_document, line in lines:
                     document_starts[-1].append(starts_document)
@@ -73,7 +76,8 @@ class TextSource(FixedSource):
         if len(trees) > limits.SENTENCES:
             cause = f"is past the limit of {limits.SENTENCES:,} sentences"
             raise error_at(files.name, None, f"{cause}; take the first so many with `sentences`")
-        rows, partition = partitioned(files, document_starts, np.ones(len(trees), bool), sentences)
+        is_usable = np.ones(len(trees), bool)
+        rows, partition = partitioned(files, document_starts, is_usable, sentences)
         if len(rows) < len(trees):
             trees = trees.take(rows)
             verbs = {place: verbs[row] for place, row in enumerate(rows.tolist()) if row in verbs}
@@ -93,11 +97,12 @@ class TextSource(FixedSource):
             seed: The seed of the sample.
             tokens: What a perturbation will move.
         """
-        language = source.language(order or source.default_order)
-        derivations = source.arranged(source.sample(sentences, seed), *language)
+        order_name, comp = source.language(order or source.default_order)
+        derivations = source.arranged(source.sample(sentences, seed), order_name, comp)
         origin = source.description | {"grammar_digest": source.digest}
         if order:
-            origin["name"] += f":{language[0]}"
+            origin["name"] += f":{order_name}"
+        # A sample marks no documents, so it is split into folds by runs of sentences.
         documents, is_marked = np.zeros(sentences, int), np.zeros(sentences, bool)
         partition = Partition.dealt(origin["name"], documents, is_marked)
         trees = Forest.flat(_word_lists(derivations))
@@ -177,10 +182,12 @@ class PerturbedSource(FixedSource):
 
     Attributes:
         trees: The sentences of the control.
+        partition: How they are split into folds.
         names: The control, and then the other languages.
         moves: [nodes] For each other language, the steps from each place to the place at which the
             control has the same token. The language's symbol i is the control's `i + moves[i]`.
-        only_fold: If given, every fold has the splits of this one.
+        only_fold: If given, every fold has the splits of this one, so the text's size does not
+            limit the number of folds.
         written: The same sentences before any perturbation, if a pattern is to see them.
     """
 
@@ -254,8 +261,9 @@ def _moves(control: Perturbation, unmoved: Forest, language: Perturbation, moved
     sentence are paired from left to right.
     """
     index = {word: place for place, word in enumerate(unmoved.words)}
+    # The symbol 0 is the root, and ~i is word i. A word that the control lacks gets an unused one.
     words = [~index.get(word, len(index)) for word in moved.words]
-    # The control's symbol for each symbol of `moved`: 0 is the root, and ~i is word i.
+    # This has the control's symbol for each symbol of `moved`. The index ~i counts from the end.
     renamed = np.array([0, *reversed(words)], np.int32)
     if np.array_equal(unmoved.offsets, moved.offsets):
         # A node's key has its sentence in the upper 32 bits, and its token in the lower.

@@ -24,8 +24,9 @@ from hf_synlm.reporting.cards import CARD_NAMES, MODEL_TAG
 from hf_synlm.training.run_clm.options import TrainOptions
 from hf_synlm.training.run_clm.record import TrainingRecord
 
+# A card's tables have rows such as | seed | `7` |, and one of them has the name `_DIGEST_ROW`.
 _TABLE_ROW = re.compile(r"^\| (.+?) \| `+ ?(.*?) ?`+ \|$", re.MULTILINE)
-_TOKENS_DIGEST = "training tokens' SHA-256"
+_DIGEST_ROW = "training tokens' SHA-256"
 # A key that each result file had, by which it is told from a file of the user's.
 _RESULT_FILES = {
     "all_results.json": rb'"(train|eval)_samples"',
@@ -46,18 +47,20 @@ def record_of_earlier_release(folder: Path) -> TrainingRecord:
         cause = "it has no record of its training, so its data and seed cannot be compared"
         note_at(folder, None, cause)
         return TrainingRecord(PAPER, _rate_in_schedule(folder), tokens_digest=None, data={})
-    card = cards[-1]
+    card = cards[-1]  # if there are two, the first is the user's own README
+    # The table above this heading describes the data, and the one below has the flags' values.
     above, _, below = card.partition("\n## Recipe\n")
     data = {name: value.replace(r"\|", "|") for name, value in _TABLE_ROW.findall(above)}
     recipe = {}
     for name, value in _TABLE_ROW.findall(below):
-        with suppress(InputError):
+        with suppress(InputError):  # a value that is not valid YAML is left out
             recipe[name] = parse_value(value)
     recipe_name = None if "hf_synlm, starting from" in above else PAPER
-    return TrainingRecord(recipe_name, recipe, data.pop(_TOKENS_DIGEST, None), data)
+    return TrainingRecord(recipe_name, recipe, data.pop(_DIGEST_ROW, None), data)
 
 
 def _rate_in_schedule(folder: Path) -> dict[str, float]:
+    """Return the `learning_rate` that a checkpoint's scheduler saved, or nothing if unreadable."""
     schedule = folder / "scheduler.pt"
     if not schedule.is_file():
         return {}
@@ -68,7 +71,10 @@ def _rate_in_schedule(folder: Path) -> dict[str, float]:
 
 
 def with_grammar_of_checkpoint(options: TrainOptions, folder: str | Path | None) -> TrainOptions:
-    """Name the grammar `unmarked`, for a model that learnt it when it was called `wordorder`.
+    """Keep an older model training on its own grammar, which has since been renamed.
+
+    The grammar that was called `wordorder` is now `unmarked`, and `wordorder` names another. The
+    digest on the model's card shows which of them it learnt.
 
     Args:
         options: The options of this run.
@@ -78,6 +84,7 @@ def with_grammar_of_checkpoint(options: TrainOptions, folder: str | Path | None)
         The options, perhaps with another grammar among those of the dataset.
     """
     dataset_options = cast(dict[str, Any], options.dataset_options)
+    # The dataset `hf_synlm/wordorder` uses the grammar of that name unless it is given another.
     default = "wordorder" if str(options.dataset_name).endswith("wordorder") else ""
     grammar, colon, order = str(dataset_options.get("grammar", default)).partition(":")
     if not folder or options.dataset_name not in DATASETS or grammar != "wordorder":
