@@ -8,6 +8,7 @@ import pytest
 from conftest import ROOT
 
 from hf_synlm import InputError, Oracle, load_grammar
+from hf_synlm.data.sources.base import GrammarSource
 from hf_synlm.grammar.loading import BUILTIN_NAMES, save_grammar
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.io.notes import kept_notes
@@ -320,3 +321,11 @@ def test_brackets_and_question_marks_that_are_no_features_still_load(write):
     assert set(load_grammar(write("g.pcfg", text)).words) == {"NP[num=?n]", "?", "a/?b"}
     named = "variables: {n: [s, p]}\nrules:\n  - ROOT -> N[num={n}] ?\n  - N[num={n}] -> it"
     assert set(load_grammar(write("g.yaml", named)).words) == {"it", "?"}
+
+
+def test_a_file_that_starts_like_a_built_in_grammar_is_not_one(write, monkeypatch):
+    path = write("wordorder:v2.gr", "1 ROOT a b")
+    monkeypatch.chdir(path.parent)
+    own = load_grammar(path.name)
+    assert not GrammarSource(own).description["built_in"]
+    assert GrammarSource(load_grammar("sixorders")).description["built_in"]

@@ -10,6 +10,7 @@ from test_suites import suite_text
 
 from hf_synlm import load_run
 from hf_synlm.io.files import write_atomically
+from hf_synlm.io.output_folder import OutputFolder
 from hf_synlm.io.overwriting import writing_to
 from hf_synlm.reporting.page import Page
 from hf_synlm.studies import registry, runner
@@ -108,6 +109,13 @@ def test_a_users_ordering_stays_and_the_runs_own_goes_beside_it(synlm):
     assert "the new one is orderings/random-1.new.csv" in said
     assert theirs.read_text() == "the user's"
     assert "nsubj" in Path("run/orderings/random-1.new.csv").read_text()
+
+
+@pytest.mark.parametrize("suffix", ["", ".csv"])
+def test_a_new_file_goes_beside_two_of_the_users(suffix):
+    for stem in ("notes", "notes.new"):
+        Path(stem + suffix).write_text("the user's")
+    assert OutputFolder(Path()).name_instead_of(f"notes{suffix}") == f"notes.new.new{suffix}"
 
 
 @pytest.mark.parametrize("flags", ["exp/config.json", "--config_name exp/config.json"])

@@ -54,11 +54,13 @@ def explain(
         first: An order, or a value of `switch`.
         second: Another order or value. The difference is this one's bits minus the first's.
         model: The model to explain. It is needed if the run has several.
-        by: What groups the words: their `category`, the label of their `parent`, their `depth` in
-            the tree, their `position` in the sentence, or the sentence's `length`.
+        by: What groups the words: their `category` (part of speech), the label of their `parent`,
+            their `depth` in the tree, their `position` in the sentence, or the sentence's `length`.
         switch: Compare two values of this switch, averaged over all other switches.
-        score: Split this typology score, in place of a difference: `global`, `local`, `harmony`
-            or `left`.
+        score: Split this typology score, in place of a difference. It says how far the model
+            favours the orders that are common among languages (`global`), common for their order
+            of subject, object and verb (`local`), consistent in direction (`harmony`), or
+            left-branching (`left`).
         plot: A .pdf, .png or .svg file for a figure.
         figure_width: The figure's width in inches.
 
@@ -75,4 +77,4 @@ def explain(
         from hf_synlm.studies.wordorder.explanation_figure import explanation_figure
 
         write_figure(lambda: explanation_figure([found]), Path(plot), figure_width)
-    return table_result(found.frame, found.table)
+    return table_result(found.frame, found.table)  # for Python, and for the shell to print

@@ -163,7 +163,8 @@ def surprisal(
             next two are as in the model's training text.
         lowercase: Whether the model reads the text in lower case.
         drop_punctuation: Whether punctuation is left out.
-        mark_unknown: Add the column `unknown` for plain sentences too. A table always gets it.
+        mark_unknown: Add the column `unknown`, which marks the words that the model reads as
+            `<unk>`. If the input is a table, the result always has it.
         start_token: Whether a pretrained model reads a start token first.
         start_with: That token. By default it is the one that began a document in pretraining.
         word_ends: Whether a word's surprisal under a pretrained model includes the cost of its
@@ -177,8 +178,8 @@ def surprisal(
         dtype: The number type of the model's weights.
         plugins: Python files that register the class of a saved model.
         device: Where the model runs: `auto`, `cpu` or `cuda:N`.
-        beam_size: The number of hypotheses that a syntactic model keeps at each action. If none
-            of the three sizes is given, the beam is widened until the scores settle.
+        beam_size: The number of hypotheses that a syntactic model keeps at each action. If
+            neither this nor the next two are given, the beam is widened until the scores settle.
         word_beam_size: The number of hypotheses kept at each subword.
         fast_track: The number of hypotheses that read the next word whatever their rank.
         max_nt_run: The most phrases that a top-down model may open in a row.
@@ -234,6 +235,7 @@ def surprisal(
     stimuli = read_stimuli(sentences, layout)
     under_unigram = None
     if unigram is not None:
+        # A unigram model needs no context and no search, but it must read the same words.
         without_context = replace(stimuli, stories=None)
         unigram_model = load_model(unigram, device=device)
         unigram_method = Method(preparation=preparation, tags=tags)
@@ -248,7 +250,8 @@ def surprisal(
         return ModelScores(opened.name, opened.commit, scored, looks_ahead=guide is not None)
 
     if grammar is None:
-        openers = model_openers(model, None, device=device, dtype=dtype)
+        # Each model is loaded only when its turn comes, to save memory.
+        openers = model_openers(model, grammars=None, device=device, dtype=dtype)
         models = [scores_of(opener()) for opener in openers]
     else:
         models = [scores_of(grammar_model(grammar))]
@@ -263,4 +266,5 @@ def surprisal(
     def text(style: str) -> str | Iterable[str]:
         return delimited_text(table.header, table.rows, "," if style == "csv" else "\t")
 
-    return Result(partial(table.frame, sentences), text)
+    # Python gets a data frame, which keeps the input's column types, and the shell prints the text.
+    return Result(value=partial(table.frame, sentences), text=text)

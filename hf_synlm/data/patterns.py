@@ -24,7 +24,7 @@ from hf_synlm.trees.forest import ROOT, Forest
 from hf_synlm.trees.treebank import escaped
 
 NO_MATCH = -1
-_Test = Callable[[Any], Any]
+_Test = Callable[[Any], Any]  # a compiled pattern, which says whether a node matches
 # A quoted name or a regular expression, or else one bracket.
 _BRACKET = re.compile(r'"(?:\\.|[^"])*"|/(?:\\.|[^/])*/|[][()]')
 _CLOSERS = {"(": ")", "[": "]"}
@@ -114,7 +114,7 @@ class Pattern:
             # After = or @ comes a name that the pattern itself defines, for a node or a macro.
             if before in ("=", "@") or _NOT_A_NAME.fullmatch(token):
                 continue
-            fits = _compiled(token)
+            fits = _compiled(token)  # a name alone is a pattern, and NLTK tests strings with it too
             if not any(map(fits, labels + words)):
                 near = _nearest(token, labels) or _nearest(token, words)
                 advice = f" (did you mean {listed(near, 'or')}?)" if near else ""
@@ -188,7 +188,10 @@ def first_matches(patterns: Sequence[Pattern], trees: Forest) -> Ints:
 
 
 def _linked_nodes(labels: list[str], sizes: list[int]) -> list[_Node]:
-    """Return the nodes of one tree in preorder, each a child of its parent."""
+    """Return the nodes of one tree in preorder, each a child of its parent.
+
+    `sizes` has the number of nodes in each node's subtree, the node itself included.
+    """
     nodes = [_Node(label, []) for label in labels]
     for place, node in enumerate(nodes):
         child = place + 1
@@ -231,6 +234,7 @@ def _unpaired_bracket(text: str) -> int | None:
 
 def _nearest(token: str, names: list[str]) -> list[str]:
     """Return up to three names that begin like a token of a pattern, or are spelt much like it."""
+    # Leave out quotes, slashes and the like, and the prefix i@, which makes a name ignore case.
     wanted = re.sub(r"^i@|[^\w:-]", "", token).casefold()
     by_folded = {name.casefold(): name for name in names}
     longer = sorted(name for name in by_folded if wanted and name.startswith(wanted))

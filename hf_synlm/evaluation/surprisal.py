@@ -1,7 +1,7 @@
 """The surprisal of each token, word, region or sentence of a user's stimuli, under any model.
 
 A region is one cell of the user's table. A story is a run of sentences that a model reads as one
-text. A sentence's end is the model's cost of stopping there, and always follows its other values.
+text. A sentence's values have one more entry, for its end: the model's cost of stopping there.
 """
 
 import math
@@ -87,7 +87,8 @@ def score_stimuli(
     # A model reads the sentences story by story, without the empty ones. `numbers` has the place
     # of each among those that the user typed.
     stories = []
-    for story in stimuli.stories or [list(range(len(typed)))]:
+    all_sentences = list(range(len(typed)))
+    for story in stimuli.stories or [all_sentences]:  # without stories, each is still read alone
         filled = [number for number in story if typed[number].words]
         if filled:
             stories.append(filled)
@@ -109,7 +110,7 @@ def score_stimuli(
         scores = model.score(texts, method)
     else:
         scores = limited_scores(model, texts, method, context_words)
-    require_numbers(scores, model)
+    require_numbers(scores, model)  # refuses NaN costs
     # A text's first token is unpredicted if the model reads no start token.
     for values in scores.measures.values():
         values[scores.unpredicted] = np.nan
@@ -128,8 +129,8 @@ def score_stimuli(
 def with_slor(sentence: ScoredText, under_unigram: ScoredText) -> ScoredText:
     """Add a sentence's syntactic log-odds ratio (SLOR), as in Lau, Clark and Lappin (2016).
 
-    It is the unigram model's bits minus this model's, over this model's tokens. Rare words cost
-    both models alike, so what is left says how acceptable their order is.
+    It is the unigram model's bits minus this model's, divided by the number of this model's tokens.
+    Rare words cost both models alike, so what is left says how acceptable their order is.
 
     Args:
         sentence: A sentence that a model scored by word.
@@ -154,15 +155,17 @@ def with_slor(sentence: ScoredText, under_unigram: ScoredText) -> ScoredText:
 
 def _prompted(texts: Texts, prompt: str, model: LanguageModel) -> Texts:
     """Put the prompt before each text, or before each story that the model reads as one."""
-    if texts.guide is not None or (texts.trees is not None and "search" in model.abilities):
+    is_syntactic = "search" in model.abilities
+    reads_stories = "context" in model.abilities
+    if texts.guide is not None or (texts.trees is not None and is_syntactic):
         raise InputError(
             "trees are of whole sentences, so a syntactic model takes no --prompt with them"
         )
-    if texts.separator is None:
+    if texts.separator is None:  # the user chose none, so joining adds any space that is needed
         prompt = prompt.strip()
     opening = Text.of_cells([prompt], split=model.word_spans)
     firsts: Ints = np.arange(len(texts))
-    if texts.stories is not None and "context" in model.abilities:
+    if texts.stories is not None and reads_stories:
         firsts = texts.stories[:-1]
     sentences = list(texts.sentences)
     for first in firsts:
@@ -175,7 +178,8 @@ def _by_span(
 ) -> Iterator[ScoredText]:
     """Sum the scores over words or regions. `typed` are the texts without their prompts."""
     spans = texts.cells if by == "region" else texts.words
-    columns = {model.quantity: scores.sum_spans(spans)}
+    bits = scores.sum_spans(spans)
+    columns = {model.quantity: bits}  # called surprisal, or pseudo_surprisal
     columns |= {name: scores.measure_of_spans(name, spans) for name in scores.measures}
     if by != "sentence":
         blank = _unpredicted_words(texts, scores, spans)
@@ -184,13 +188,13 @@ def _by_span(
 
     offsets = ended_offsets(spans.offsets)  # with one more place for each text's end
     unknown = _unknown_typed_words(texts, scores, typed)
-    span_of_token = scores.tokens.places_among(spans)
-    opening_spans = set(span_of_token[scores.unpredicted].tolist())
+    span_of_token = scores.tokens.places_among(spans)  # [tokens and ends] indices into a column
+    unpredicted_spans = set(span_of_token[scores.unpredicted].tolist())
     for number, text in enumerate(typed):
         # Count back from the text's end, since any prompt's spans come first.
         stop = offsets[number + 1]
         start = stop - 1 - len(text.cells if by == "region" else text.words)
-        _require_possible_prompt(columns[model.quantity][offsets[number] : start], model)
+        _require_possible_prompt(bits[offsets[number] : start], model)
         own_values = {name: values[start:stop] for name, values in columns.items()}
         first_token, end_token = np.searchsorted(span_of_token, [start, stop - 1])
         yield ScoredText(
@@ -198,7 +202,7 @@ def _by_span(
             own_values,
             unknown[number],
             token_count=int(end_token - first_token),
-            lacks_first_token=int(start) in opening_spans,
+            lacks_first_token=int(start) in unpredicted_spans,
         )
 
 
@@ -211,8 +215,8 @@ def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
     span_of_token = scores.tokens.places_among(spans)
     _, first_tokens = np.unique(scores.tokens.places_among(texts.words), return_index=True)
     words_in_span = np.bincount(span_of_token[first_tokens])
-    opening_spans = span_of_token[scores.unpredicted]
-    return opening_spans[words_in_span[opening_spans] == 1]
+    unpredicted_spans = span_of_token[scores.unpredicted]
+    return unpredicted_spans[words_in_span[unpredicted_spans] == 1]
 
 
 def _by_token(
@@ -255,8 +259,8 @@ def _unknown_typed_words(texts: Texts, scores: Scores, typed: Sequence[Text]) ->
     return [unknown[stop - len(text.words) : stop] for text, stop in zip(typed, stops, strict=True)]
 
 
-def _require_possible_prompt(bits: Floats, model: LanguageModel) -> None:
-    if np.isinf(bits).any():
+def _require_possible_prompt(prompt_bits: Floats, model: LanguageModel) -> None:
+    if np.isinf(prompt_bits).any():
         raise InputError(
             f"the prompt has no probability under {model.name}: no sentence starts with it"
         )

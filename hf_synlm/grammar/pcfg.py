@@ -1,7 +1,8 @@
 """`Grammar`, a probabilistic context-free grammar with word-order switches, and its rules.
 
 A switch is a choice such as verb before or after object. A rule may name one, and the switch's
-value then decides the order of that rule's children. So one grammar stands for many languages.
+value then decides the order of that rule's children, and may drop some. So one grammar stands for
+many languages. A value may also be a mixture, which is a random choice among the other values.
 """
 
 import hashlib
@@ -81,7 +82,8 @@ class RuleArrays(NamedTuple):
         left: [rules] The index of each rule's left side among the nonterminals.
         right: Each rule's children. Nonterminal i is written i, and word i is written ~i.
         probability: [rules] Each rule's probability, given its left side.
-        pattern: [rules] An index into `Grammar.patterns`, or -1 for a rule without a switch.
+        pattern: [rules] An index into `Grammar.patterns`, or -1 for a rule without a switch. It
+            takes one byte, which is why the number of patterns is limited.
     """
 
     left: Ints
@@ -139,7 +141,8 @@ class Grammar:
         return isinstance(other, Grammar) and self.digest == other.digest
 
     def __hash__(self) -> int:
-        return hash(self.arrays.right.tokens.tobytes())  # the digest would cost more
+        # Equal grammars have the same right-hand sides, which are quicker to hash than the digest.
+        return hash(self.arrays.right.tokens.tobytes())
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         """Return an error that gives its `cause` after the grammar's name and the `line`."""
@@ -185,7 +188,8 @@ class Grammar:
     def digest(self) -> str:
         """The SHA-256 hash of everything that decides what sentences are drawn.
 
-        The file's layout, its comments and its codes for typological databases do not count.
+        The file's layout, its comments and its switches' codes in databases such as WALS do not
+        count.
         """
         rules = []
         for rule in self.rules:
@@ -198,7 +202,8 @@ class Grammar:
             for item in self.switches
         ]
         parts: list[object] = [self.start, rules, weights, switches]
-        # Run folders store this digest, so roles and mixtures count only if the grammar has some.
+        # Roles and mixtures are added only if there are some, so that other grammars keep the
+        # digest that their run folders store.
         if any(item.roles or item.mixtures for item in self.switches):
             parts += [
                 [rule.roles for rule in self.rules],
@@ -231,7 +236,8 @@ class Grammar:
         Args:
             order: The order's name, such as `LRRRRL`.
             comp: The values of the switches that are not part of an order's name, such as the
-                complementiser's. By default, each copies the switch that it follows.
+                complementiser's. By default, each copies the switch that its declaration names in
+                `follows`.
 
         Returns:
             A grammar without switches.
@@ -301,6 +307,7 @@ class Grammar:
         elif rule.roles or (switch and switch.roles):
             cause = _role_fault(rule, switch)
         elif switch and switch.positions not in (None, len(rule.right)):
+            # `positions` is the number of children that the switch needs, or None for any number.
             cause = (
                 f"has {len(rule.right)} children, "
                 f"but its switch {switch.name} orders {switch.positions}"
@@ -319,7 +326,7 @@ def _role_fault(rule: Rule, switch: Switch | None) -> str | None:
         return "gives its children roles, but names no switch to order them; add one, as in @Clause"
     if not switch.roles:
         return f"gives its children roles, but its switch {switch.name} orders them by position"
-    known = some(switch.roles, 12)
+    known = some(switch.roles, most=12)
     if len(rule.roles) != len(rule.right) or not all(rule.roles):
         return (
             f"has a child without a role; under {switch.name} write each as ROLE:Child, "
@@ -330,7 +337,7 @@ def _role_fault(rule: Rule, switch: Switch | None) -> str | None:
             return f"has the unknown role {role}: the values of {switch.name} list only {known}"
         if rule.roles.count(role) > 1:
             return f"has the role {role} twice"
-    for value in switch.fixed_values:
+    for value in switch.fixed_values:  # all but the mixtures
         if switch.dropped_roles(value).issuperset(rule.roles):
             return (
                 f"is left empty by {switch.name}={value}, "

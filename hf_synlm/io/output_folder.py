@@ -42,9 +42,10 @@ class OutputFolder:
 
     def read_manifest(self) -> Digests:
         """Return the files that the manifest lists."""
-        files = parse_json(self.manifest, None, read_text(self.manifest), "files")["files"]
+        text = read_text(self.manifest)
+        files = parse_json(self.manifest, line=None, text=text, required="files")["files"]
         if not isinstance(files, dict):
-            raise error_at(self.manifest, None, "not written by hf_synlm; move it")
+            raise error_at(self.manifest, line=None, cause="not written by hf_synlm; move it")
         return files
 
     def manifest_text(self, digests: Digests) -> str:
@@ -71,17 +72,22 @@ class OutputFolder:
         return (path.exists() or path.is_symlink()) and not self.is_ours(name)
 
     def name_instead_of(self, name: str) -> str:
-        """Return where a new file goes when its `name` is taken. A subclass may refuse instead."""
+        """Return where a new file goes when its `name` is taken. A subclass may refuse instead.
+
+        For `a.csv`, that is `a.new.csv`, or `a.new.new.csv` if that is taken too, and so on.
+        """
         suffix = PurePosixPath(name).suffix
         free = name
         while self.is_taken(free):
-            free = str(PurePosixPath(free).with_suffix(f".new{suffix}"))
+            free = f"{free.removesuffix(suffix)}.new{suffix}"
         text = f"this is not as hf_synlm wrote it, so it is kept, and the new one is {free}"
-        note_at(self.path / name, None, text)
+        note_at(self.path / name, line=None, text=text)
         return free
 
     def place_for(self, name: str, digest: str) -> str:
         """Return the name under which a new file can be written without any loss.
+
+        From now on, a file called `name` counts as ours if it has the new content.
 
         Args:
             name: The file's usual name.
@@ -123,16 +129,16 @@ class OutputFolder:
             name = self.place_for(file.relative_to(draft).as_posix(), digest)
             drafts[name] = file
             new[name] = [digest]
-        others = [name for name in self.digests if name not in new]
-        kept = {name: self.digests[name] for name in others if keeps(name)}
-        stale = [name for name in others if name not in kept and self.is_ours(name)]
+        not_in_draft = [name for name in self.digests if name not in new]
+        kept = {name: self.digests[name] for name in not_in_draft if keeps(name)}
+        stale = [name for name in not_in_draft if name not in kept and self.is_ours(name)]
 
         # If this is cut short, each file is the old one or the new, and the manifest knows both.
-        meanwhile = kept | new
+        old_and_new = kept | new
         for name in [*new, *stale]:
             if (self.path / name).is_file():
-                meanwhile[name] = [*(new.get(name) or ()), file_digest(self.path / name)]
-        replace_file(self.manifest, self.manifest_text(meanwhile))
+                old_and_new[name] = [*(new.get(name) or ()), file_digest(self.path / name)]
+        replace_file(self.manifest, self.manifest_text(old_and_new))
         for name, file in drafts.items():
             move_file(file, self.path / name)
         for name in stale:

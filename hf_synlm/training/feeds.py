@@ -41,12 +41,14 @@ class Feed(ABC):
 
 
 class BlockFeed(Feed):
-    """Blocks of the stream of all sentences. A batch's rows are [seeds, blocks].
+    """Blocks of the stream of all sentences. A batch's rows are numbers of blocks.
+
+    They are [members, batch size], or [1, batch size] if all members read the same rows.
 
     Args:
         group: The models.
         corpora: Each member's sentences.
-        recipe: The length, the batch size and the curriculum.
+        recipe: The epochs, the sizes of blocks and batches, and the curriculum.
         seeds: One seed that shuffles the blocks for all members, or one for each member.
     """
 
@@ -66,6 +68,7 @@ class BlockFeed(Feed):
             stream_inputs, stream_targets = zip(*cut, strict=True)
             inputs.append(np.concatenate(stream_inputs))
             targets.append(np.concatenate(stream_targets))
+        # Both are [members, blocks, block size].
         self._inputs, self._targets = np.stack(inputs), np.stack(targets)
         count = self._inputs.shape[1] // len(streams)  # the blocks of one epoch
 
@@ -74,7 +77,7 @@ class BlockFeed(Feed):
         batches = []
         for epoch in range(epochs):
             if epoch < ordered_epochs:
-                order = count + np.arange(count)[None]
+                order = count + np.arange(count)[None]  # the sorted blocks, for all members
             else:
                 order = np.stack([generator.permutation(count) for generator in generators])
             batches += np.split(order, starts, axis=1)
@@ -86,7 +89,7 @@ class BlockFeed(Feed):
         targets = self._targets[members, rows]
         with _uncompiled(group, is_odd_shape=blocks_in_batch < self._batch_size):
             nats = group.block_nats(self._inputs[members, rows], targets, dropout).sum((1, 2))
-        tokens = on_device((targets >= 0).sum((1, 2)), group.device)
+        tokens = on_device((targets >= 0).sum((1, 2)), group.device)  # padding is negative
         return group.architecture.loss(nats, tokens, blocks_in_batch)
 
 
@@ -96,7 +99,7 @@ class SentenceFeed(Feed):
     Args:
         group: The models.
         corpora: Each member's sentences.
-        recipe: The length, the batch size and the curriculum.
+        recipe: The epochs, the batch size and the curriculum.
         seed: What shuffles the sentences.
     """
 
@@ -105,12 +108,13 @@ class SentenceFeed(Feed):
     ) -> None:
         self._group, self._corpora, self._recipe = group, corpora, recipe
         self._lengths = corpora[0].lengths
-        # A stock group is one model that runs through its Hugging Face `forward`, in padded rows.
+        # A stock group is one model that runs through its Hugging Face `forward`. If its family
+        # is made for blocks, sentences of different lengths must be padded for it.
         self._needs_padding = group.stock and not group.architecture.whole_sentences
         random = np.random.RandomState(seed)
         batches = []
         for epoch in range(math.ceil(recipe.epochs)):
-            usual = self._epoch(random)
+            usual = self._epoch(random)  # a curriculum takes only the number of these batches
             if epoch < (recipe.curriculum or 0):
                 batches += _short_to_long(self._lengths, len(usual))
             else:
@@ -123,20 +127,22 @@ class SentenceFeed(Feed):
         if self._needs_padding:
             by_length = rows[np.argsort(self._lengths[rows], kind="stable")]
             parts = _cut_at_widest_gaps(by_length, self._lengths[by_length])
-        with _uncompiled(group, is_odd_shape=True):
+        with _uncompiled(group, is_odd_shape=True):  # batches of sentences all differ in shape
             costs = [
                 group.sentence_nats([corpus.take(part) for corpus in self._corpora], dropout)
                 for part in parts
             ]
         nats = torch.cat(costs, 1)  # [members, tokens and ends]
-        # This recipe averages over tokens in every family. The paper's follows each one's authors.
+        # A converging recipe, which hf_synlm plans for each corpus, takes the mean over tokens.
+        # Any other recipe takes the loss that the architecture's authors used.
         if isinstance(self._recipe, ConvergingRecipe):
             return nats.mean(1)
         return group.architecture.loss(nats.sum(1), nats.shape[1], len(rows))
 
     def _epoch(self, random: np.random.RandomState) -> list[Ints]:
         """Deal all the sentences into batches."""
-        group, recipe, tokens = self._group, self._recipe, self._lengths + 1
+        group, recipe = self._group, self._recipe
+        tokens = self._lengths + 1  # with each sentence's end
         if not isinstance(recipe, ConvergingRecipe):
             sentences = self._corpora[0]
             return group.architecture.sentence_batches(group.config, sentences, recipe, random)
@@ -188,5 +194,6 @@ def _uncompiled(group: Group, is_odd_shape: bool) -> AbstractContextManager[obje
 def _short_to_long(lengths: Ints, count: int) -> list[Ints]:
     """Sort the sentences by length, into at most `count` batches of about equally many tokens."""
     by_length = np.argsort(lengths, kind="stable")
-    before = np.cumsum(lengths[by_length]) - lengths[by_length]
-    return [by_length[run] for run in runs_of(before * count // lengths.sum())]
+    tokens_before = np.cumsum(lengths[by_length]) - lengths[by_length]
+    batch_of_sentence = tokens_before * count // lengths.sum()
+    return [by_length[run] for run in runs_of(batch_of_sentence)]

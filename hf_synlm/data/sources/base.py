@@ -31,11 +31,12 @@ DEFAULT_SENTENCES = 20_000
 class TreeSource(ABC):
     """A source of trees, which it gives in one written order and can put in any of its languages.
 
-    The written order is that of the grammar's rules or the treebank's files.
+    The written order is that of the grammar's rules or the treebank's files. A derivation is a tree
+    with all its labels and part-of-speech tags, before it is simplified for the models.
 
-    A subclass needs `digest`, `orders` and `derivations`. If its nodes' switches cannot express
-    its languages, it also overrides `arranged`. It is pickled for worker processes, so it must
-    hold no open file.
+    A subclass needs `digest`, `orders` and `derivations`. Each node of a tree may name a switch
+    that reorders its children. A source that makes its languages in another way also overrides
+    `arranged`. It is pickled for worker processes, so it must hold no open file.
 
     >>> run_study("wordorder", "run", source=MySource())
     """
@@ -43,7 +44,10 @@ class TreeSource(ABC):
     grammar: Grammar | None = None
     """The true grammar, where there is one."""
     references: tuple[str, ...] = ()
-    """Languages that no switches give, such as a treebank's own order. Typology ignores them."""
+    """Reference languages, which no switches give, such as a treebank's own order.
+
+    The scores against typology ignore them.
+    """
     version = 1
     """Raise this when the same trees give corrected corpora, to have results computed again."""
 
@@ -77,7 +81,7 @@ class TreeSource(ABC):
 
     @property
     def default_order(self) -> str:
-        """The language to use when the user names none."""
+        """The language to use when the user names none: a reference language, if there is one."""
         return [*self.references, *self.orders.names][0]
 
     @abstractmethod
@@ -102,7 +106,10 @@ class TreeSource(ABC):
         return {"train": train, "test": test, "validation": validation}
 
     def pattern_trees(self, derivations: Forest) -> Forest:
-        """Return all the derivations of a fold as a search pattern in TGrep2's syntax sees them."""
+        """Return all the derivations of a fold as a search pattern in TGrep2's syntax sees them.
+
+        A dependency treebank, for example, gives trees that show its relations instead.
+        """
         return derivations
 
     @property
@@ -111,11 +118,14 @@ class TreeSource(ABC):
         return self.digest
 
     def simplified(self, derivations: Forest) -> Forest:
-        """Return some derivations as models see them, without their tags."""
+        """Return some derivations as models see them: without tags, and with NP_S cut to NP."""
         return derivations.simplified()
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
-        """Put trees in one language. Their nodes move, whatever their symbols are.
+        """Put trees in one language.
+
+        The result must not depend on which words the trees hold, since a caller may replace the
+        words with numbers to see where each one goes.
 
         Args:
             trees: Trees in the written order, simplified or not.
@@ -127,7 +137,8 @@ class TreeSource(ABC):
     def arranged_rows(self, trees: Forest, rows: Ints, order: str, comp: str) -> Forest:
         """Put `trees` in the language `order` and `comp`, as `arranged` does.
 
-        `rows` are their places among the fold's trees, for a source that must know those.
+        `rows` are their places among the fold's trees, for a source that stores each sentence's
+        own order.
         """
         return self.arranged(trees, order, comp)
 
@@ -138,8 +149,9 @@ class TreeSource(ABC):
     def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
         """Return the exact names of the `order` and the `comp` that the user typed.
 
-        A reference language has no variants. Without `comp`, each switch that is not part of the
-        order's name takes the value of the switch that its `follows` names.
+        A reference language has no switches, so its `comp` is the placeholder `NO_VARIANT`. If the
+        user gave no `comp`, each of its switches copies the main switch that it is declared to
+        follow.
         """
         for reference in self.references:
             if reference.casefold() == order.strip().casefold():
@@ -154,8 +166,9 @@ class TreeSource(ABC):
     def description(self) -> dict[str, Any]:
         """Facts for reports and cards.
 
-        These are `name`, and where they are known `kind`, `licence`, `sentences`, `words` and
-        `moved`, which is the number of dependents that change sides with each switch.
+        These are `name`, and where they are known `kind`, `licence`, `sentences`, `words`,
+        `built_in` (whether the grammar comes with hf_synlm) and `moved` (the number of dependents
+        that change sides with each switch).
         """
         return {"name": type(self).__name__}
 
@@ -202,11 +215,10 @@ class GrammarSource(TreeSource):
 
     @property
     def description(self) -> dict[str, Any]:
-        is_built_in = self.grammar.source.partition(":")[0] in BUILTIN_NAMES
         return {
             "kind": "grammar",
             "name": PurePath(self.grammar.source).name,
-            "built_in": is_built_in,
+            "built_in": self.grammar.source in BUILTIN_NAMES,
         }
 
 
