@@ -19,6 +19,7 @@ from typing import IO, NamedTuple
 
 from hf_synlm.io.errors import REFUSALS, error_at
 
+# The file in a folder on which its writer holds a lock.
 LOCK_NAME = ".hf_synlm.lock"
 _COPIED_BYTES_AT_ONCE = 1 << 20
 
@@ -54,7 +55,7 @@ class Changes:
             self._earlier_files[path] = None
             return
         if self._copies is None:
-            # The system's folder for temporary files may be too small for a run's models.
+            # The copies go beside `path`, as the system's temporary folder may be too small.
             self._copies = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
         offset = self._copies.seek(0, os.SEEK_END)
         with _naming_in_errors(path), path.open("rb") as file:
@@ -83,7 +84,7 @@ class Changes:
         for folder in reversed(self._new_folders):
             with suppress(OSError):  # someone else has put a file in it
                 folder.rmdir()
-        self.keep()
+        self.keep()  # the restored state is final
 
     def keep(self) -> None:
         """Make all changes final, the later ones too. A refusal then undoes nothing."""
@@ -124,11 +125,11 @@ def undone_if_refused() -> Iterator[Changes]:
     token = _changes.set(changes)
     try:
         yield changes
-    except REFUSALS:
+    except REFUSALS:  # `InputError`, and the errors of a wrong or forbidden path
         changes.undo()
         raise
     finally:
-        changes.keep()
+        changes.keep()  # after `undo`, this does nothing
         _changes.reset(token)
 
 
@@ -265,7 +266,7 @@ def _write_through_draft(path: Path, parts: Iterable[bytes]) -> None:
 
 @contextmanager
 def _naming_in_errors(path: Path) -> Iterator[None]:
-    """Make an error name `path`. A full disk's names no file, and others name the hidden draft."""
+    """Make an `OSError` name `path`. It might otherwise name no file, or the hidden draft."""
     try:
         yield
     except OSError as error:

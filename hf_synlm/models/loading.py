@@ -1,4 +1,7 @@
-"""Opening a saved or pretrained model, and refusing one whose scores would mean nothing."""
+"""Opening a saved or pretrained model, and refusing one whose scores would mean nothing.
+
+The config of a model that this package trained has the field `synlm`, and no other config does.
+"""
 
 import os
 import re
@@ -86,7 +89,7 @@ def load_model(
         return ArpaModel(path)
     # A saved n-gram model scores without torch, so its Hugging Face form is opened only if needed.
     ngram = NgramModel.saved_in(path, open_model=lambda: load_checkpoint(name).model)
-    if ngram:
+    if ngram:  # any other folder or name gives None
         return ngram
     opened = load_checkpoint(name, devices_named(device)[0], dtype, may_be_masked=True)
     return _language_model(name, opened)
@@ -109,7 +112,7 @@ def _language_model(name: str, checkpoint: OpenModel) -> LanguageModel:
     """Wrap an open model in the class that scores text with models of its kind."""
     model, tokenizer, encoding = checkpoint
     opened: LanguageModel
-    if encoding:
+    if encoding:  # the tokenizer is one of ours, and the model's family chooses the class
         opened = architecture_of(model.config.model_type).language_model(name, model, encoding)
     else:
         from hf_synlm.models.pretrained.language_model import PretrainedModel
@@ -171,7 +174,7 @@ def load_checkpoint(
     if tokenizer_name:
         tokenizer_place = locate(tokenizer_name, "tokenizer", **hub)
     tokenizer = _tokenizer_at(tokenizer_name or name, tokenizer_place)
-    model.hub_commit = place.commit
+    model.hub_commit = place.commit  # our own attribute, which `commit_of` reads
     return checked(name, model.to(device), tokenizer, may_be_masked=may_be_masked)
 
 
@@ -198,21 +201,22 @@ def _model_at(name: str, place: ModelPlace, dtype: str, to_train: bool, may_be_m
     if model_class is None:
         model_class = AutoModelForMaskedLM if _is_masked(config) else AutoModelForCausalLM
     with loading(f"the {what} {name}", Exception), _without_load_report(), without_progress_bars():
-        model, found = model_class.from_pretrained(
+        model, loading_info = model_class.from_pretrained(
             place.path,
             dtype=dtype,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # `_require_weights` refuses these, more clearly
             **place.keywords,
         )
-    _require_weights(name, config, found, to_train)
+    _require_weights(name, config, loading_info, to_train)
     return model
 
 
 def _users_class(name: str, fields: dict[str, Any]) -> Any:
     """Return the class of a checkpoint that a study saved of a user's own model, or else None.
 
-    Such a class may share its model type with one of transformers', which gives other scores.
+    `fields` is its config.json, which has the class's name under `architectures`. Such a class may
+    share its model type with one of transformers', which gives other scores.
     """
     from transformers import CONFIG_MAPPING, MODEL_FOR_CAUSAL_LM_MAPPING
 
@@ -225,7 +229,7 @@ def _users_class(name: str, fields: dict[str, Any]) -> Any:
         stock = MODEL_FOR_CAUSAL_LM_MAPPING.get(CONFIG_MAPPING[model_type], None)
         if stock is not None and stock.__name__ == saved_as:
             return None
-    if saved_as not in USER_CLASSES:
+    if saved_as not in USER_CLASSES:  # the classes that `register_model` has been given
         raise InputError(
             f"{name} is a {saved_as}, a class that comes from a plugin; if you trust its code, "
             "add --plugins FILE, or in Python call register_model with the class first"
@@ -276,9 +280,10 @@ def checked(name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = Fals
     architecture = architecture_of(config.model_type)
     encoding = None
     if is_own_tokenizer(tokenizer):
-        encoding = Encoding.of_tokenizer(tokenizer, architecture.strategy_of(config))
+        strategy = architecture.strategy_of(config)  # how trees become parser actions, if they do
+        encoding = Encoding.of_tokenizer(tokenizer, strategy)
     tokens = config.get_text_config().vocab_size
-    if hasattr(config, "synlm"):  # only a model that this package trained has this field
+    if hasattr(config, "synlm"):
         is_mismatched = encoding is None or len(tokenizer) != tokens
     else:
         # Published models often have more embeddings than their tokenizer has tokens.
@@ -288,7 +293,7 @@ def checked(name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = Fals
         raise InputError(f"the tokenizer is not the one that {name} was trained with: {cause}")
     if may_be_masked and _has_masked_head(model):
         return OpenModel(model, tokenizer, None)
-    if _is_masked(config):
+    if _is_masked(config):  # it was opened without the head that predicts masked tokens
         raise InputError(
             f"{name} is a {type(model).__name__}; open a masked model with AutoModelForMaskedLM"
         )
@@ -303,6 +308,7 @@ def _is_masked(config: Any) -> bool:
 
 
 def _is_decoder(config: Any) -> bool:
+    """Return whether the config sets a model like BERT to be causal. XLM calls that `causal`."""
     return bool(getattr(config, "is_decoder", False) or getattr(config, "causal", False))
 
 
@@ -343,18 +349,19 @@ def _require_usable_config(name: str, config: Any, may_be_masked: bool) -> None:
         )
 
 
-def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bool) -> None:
+def _require_weights(name: str, config: Any, loading_info: dict[str, Any], to_train: bool) -> None:
     """Refuse or report weights that were missing, misshapen or unused when a model was loaded."""
-    absent = sorted([*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])])
+    misshapen = [key for key, *_ in loading_info["mismatched_keys"]]
+    absent = sorted([*loading_info["missing_keys"], *misshapen])
     unused = sorted(
         key
-        for key in found["unexpected_keys"]
+        for key in loading_info["unexpected_keys"]
         if not (_is_masked(config) and _SENTENCE_HEADS.search(key))
     )
     if absent:
         examples = some(absent, 3)
         cause = f"{name} lacks weights of the shapes that its config.json asks for ({examples})"
-        if not to_train or found["mismatched_keys"]:
+        if not to_train or misshapen:
             raise InputError(
                 f"{cause}; they would be random, so the checkpoint is damaged or is not a language "
                 "model"

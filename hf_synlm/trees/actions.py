@@ -1,7 +1,8 @@
 """Trees as sequences of words and parser actions, which is how syntactic models read them.
 
 From the top down, the tree `(S (NP she) sleeps)` is `NT(S) NT(NP) she REDUCE(NP) sleeps REDUCE(S)`.
-NT opens a phrase (a nonterminal), and REDUCE closes it.
+NT opens a phrase (a nonterminal), and REDUCE closes it. In left-corner order, a phrase opens only
+after its first child: `she NT(NP) REDUCE(NP) NT(S) sleeps REDUCE(S)`.
 A strategy names one such way of writing a tree, and `transitions` defines them all.
 """
 
@@ -25,7 +26,9 @@ __all__ = [
     "mean_stack_depth",
 ]
 
+# Some strategies write REDUCE without a label.
 ACTION_PATTERN = r"(?:NT\(\S*\)|REDUCE(?:\(\S*\))?)"
+# A word such as `\REDUCE` is escaped too, or it would be read as the escaped word `REDUCE`.
 _LOOKS_LIKE_ACTION = re.compile(rf"\\*{ACTION_PATTERN}")
 
 
@@ -37,7 +40,8 @@ def linearise(forest: Forest, strategy: Strategy) -> Actions:
         strategy: The name of a transition system, or `words` for no actions at all.
 
     Returns:
-        The sequences and the names of their actions. The names are the same in every word order.
+        The sequences of codes, and the names of the actions. A word's code is its index in
+        `forest.words`, and the actions' codes follow. The names are the same in every word order.
     """
     if strategy == "words":
         return Actions(forest.sentences, ())
@@ -58,38 +62,39 @@ def action_texts(forest: Forest, strategy: Strategy) -> list[str]:
 def mean_stack_depth(forest: Forest, strategy: Literal["td", "lc"]) -> float:
     """Return the mean size of a parser's stack, over all the words and actions of a `forest`.
 
-    If the `strategy` is top-down, an NT pushes an item and a word does not. If it is left-corner, a
-    word pushes an item and an NT does not. A REDUCE brings the stack back to its size after the NT.
+    If the `strategy` is top-down (`td`), an NT pushes an item and a word does not. If it is
+    left-corner (`lc`), a word pushes an item and an NT does not. A REDUCE brings the stack back to
+    its size after the NT.
     """
     sequences, names = linearise(forest, strategy)
-    words = len(forest.words)
-    is_open = np.array([False] * words + [name.startswith("NT(") for name in names])
-    stack = np.empty(len(sequences.tokens), np.int64)
+    codes, first_action = sequences.tokens, len(forest.words)
+    is_nt = np.array([False] * first_action + [name.startswith("NT(") for name in names])
+    opened_at = np.empty(len(codes), np.int64)
     top_down = strategy == "td"
-    total = _total_depth(sequences.tokens, sequences.offsets, is_open, words, top_down, stack)
-    return total / len(sequences.tokens)
+    total = _total_depth(codes, sequences.offsets, is_nt, first_action, top_down, opened_at)
+    return total / len(codes)
 
 
 @in_place
 def _total_depth(
-    codes: Ints, offsets: Ints, is_open: Bools, words: int, top_down: bool, opened_at: Ints
+    codes: Ints, offsets: Ints, is_nt: Bools, first_action: int, top_down: bool, opened_at: Ints
 ) -> int:
-    """Sum the stack's size after each word or action. Codes from `words` on are actions.
+    """Sum the stack's size after each word or action.
 
-    `is_open` marks the codes of NT actions. `opened_at` is room for the size after each open NT.
+    `is_nt` marks the codes of NT actions. `opened_at` is room for the size after each open NT.
     """
     total = 0
     for row in range(len(offsets) - 1):
-        size = depth = 0
+        size = open_phrases = 0
         for code in codes[offsets[row] : offsets[row + 1]]:
-            if code < words:
+            if code < first_action:
                 size += 0 if top_down else 1
-            elif is_open[code]:
+            elif is_nt[code]:
                 size += 1 if top_down else 0
-                opened_at[depth] = size
-                depth += 1
+                opened_at[open_phrases] = size
+                open_phrases += 1
             else:
-                depth -= 1
-                size = opened_at[depth]
+                open_phrases -= 1
+                size = opened_at[open_phrases]
             total += size
     return total

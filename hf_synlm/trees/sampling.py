@@ -2,6 +2,10 @@
 
 All trees come from one seeded stream of random numbers, which is used draw for draw as Kuribayashi
 et al. (2024) used it. Each nonterminal takes one draw, in preorder, to choose its rule.
+
+Trees are three arrays with an entry for each node, in preorder. `symbols` has a nonterminal's
+index, where 0 is the start symbol, or a negative number for a word. `sizes` has the number of nodes
+in the subtree, and `switches` has the `_RuleTable.switch` of the node's rule, or -1 for a word.
 """
 
 from dataclasses import replace
@@ -19,7 +23,7 @@ from hf_synlm.trees.forest import Forest
 _DRAWS_AT_ONCE = 1 << 18
 # A batch has room for this many nodes for each draw. A word is a node, but takes no draw.
 _NODES_PER_DRAW = 4
-_MAX_NODES = 2**31 - 1
+_MAX_NODES = 2**31 - 1  # the most that a 32-bit index can reach
 # A rough figure, by which a corpus that would pass `_MAX_NODES` is refused before it is sampled.
 _NODES_PER_WORD = 4
 # With a limit on the length, sampling gives up after this many draws for abandoned derivations, and
@@ -37,7 +41,8 @@ class _RuleTable(NamedTuple):
         cumulative: [rules] Their cumulative probabilities, within each left side.
         right: The children of all rules, in the grammar's order. A word is a negative number.
         right_offsets: [rules + 1] Where each rule's children begin.
-        switch: [rules] Each rule's index into `Grammar.patterns`, or -1 if it has no switch.
+        switch: [rules] How a switch reorders each rule's children, as an index into
+            `Grammar.patterns`, or -1 if none does.
     """
 
     first_rule: Ints
@@ -59,7 +64,7 @@ def sample_trees(
         seed: The seed of the stream of trees.
         skip: How many trees of that stream to pass over first.
         max_length: If this is given, the trees follow the grammar's distribution over sentences of
-            at most this many words, counted before any word is dropped. The grammar's expected
+            at most this many words, including any that a switch later drops. The grammar's expected
             length may then be infinite. A derivation is abandoned as soon as it must be too long.
 
     Returns:
@@ -72,14 +77,16 @@ def sample_trees(
     if not 0 <= seed < 2**32:
         raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
     analysis = analyse(grammar)
-    # A limit on the length cures an infinite expected length, but not a symbol that never ends.
+    # A fault is an infinite expected length. A limit on the length cures that, unless there is a
+    # dead end, which is a reachable symbol that can never be rewritten to words alone.
     if analysis.fault and (max_length is None or analysis.dead_end):
         raise refusal(grammar)
     too_many = grammar.error(
         f"{count:,} sentences of this grammar would be over 500 million words; ask for fewer"
     )
-    usual_length = analysis.expected_length if max_length is None else analysis.shortest[0]
-    if _NODES_PER_WORD * count * usual_length > _MAX_NODES:
+    shortest_sentence = analysis.shortest[0]
+    length = analysis.expected_length if max_length is None else shortest_sentence
+    if _NODES_PER_WORD * count * length > _MAX_NODES:
         raise too_many
     growth, slack = _length_budget(grammar, max_length)
     table = _rule_table(grammar)
@@ -104,7 +111,7 @@ def sample_trees(
             nodes += len(symbols)
             if nodes > _MAX_NODES:
                 raise too_many
-        else:
+        else:  # `_mixture_draws` must pass over the skipped trees too
             skipped_switches += int(np.count_nonzero(switches >= 0))
         draws = draws[used:]
         done += derived
@@ -162,7 +169,9 @@ def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, fl
         raise grammar.error(
             f"no sentence has at most {max_length:,} words: the shortest has {shortest[0]:,.0f}"
         )
+    # A word counts as 1. Its negative number is raised to 0 only to make the index valid.
     fewest_words = np.where(right.tokens < 0, 1, shortest[np.maximum(right.tokens, 0)])
+    # An unreachable symbol's `shortest` may be infinite, and inf - inf would give a warning.
     growth = right.totals(fewest_words) - np.nan_to_num(shortest[left])
     return growth, float(min(max_length, _MAX_NODES) - shortest[0])
 
@@ -181,7 +190,7 @@ def _derive(
     symbols = np.empty(room, np.int32)
     sizes = np.empty(room, np.int32)
     switches = np.empty(room, np.int8)
-    stack = np.empty((3, len(draws) + 1), np.int64)
+    stack = np.empty((3, len(draws) + 1), np.int64)  # three numbers for each open node
     nodes, used, trees = _fill_trees(
         table, draws, wanted, growth, slack, node_limit, stack, symbols, sizes, switches
     )

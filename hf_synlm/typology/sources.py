@@ -2,7 +2,9 @@
 
 A database gives each language a code in each feature. In the WALS feature 83A, for example, 1 is OV
 and 2 is VO. A switch's `database` says which codes stand for each of its values, and so a language
-votes for the orders that fit its codes.
+votes for the orders that fit its codes. Only the switches that make up an order's name count, and
+these are `orders.named`. Where a database lacks a WALS feature, it may be derived from the features
+of Grambank, another database.
 """
 
 import json
@@ -33,6 +35,7 @@ from hf_synlm.typology.perplexities import order_names
 from hf_synlm.typology.votes import UNKNOWN, WEIGHTINGS, Ballot, Votes
 
 _BUILT_IN = [Path(__file__).with_name(f"{name}_counts.json") for name in ("wals", "dryer")]
+# `WEIGHTINGS` are language, genus and family.
 _BUILT_IN_WEIGHTINGS = (*WEIGHTINGS, "macroarea")
 # One code for each feature of a language, as pairs of a feature and a code.
 _Answers = tuple[tuple[str, str], ...]
@@ -105,7 +108,7 @@ def _require_codes(orders: Orders, path: Path) -> None:
 
 
 def _features(orders: Orders) -> Features:
-    """Return the switches' features, and then the Grambank features that can stand in for them."""
+    """Return the features to read, each with the codes that matter, Grambank's stand-ins last."""
     features: dict[str, set[str]] = defaultdict(set)
     for switch in orders.named:
         for feature, codes in _codes(switch).items():
@@ -124,7 +127,9 @@ def _built_in(orders: Orders, weighting: str) -> Votes:
     cause = _why_uncoded(orders)
     if cause:
         return Votes(absent_because=f"{cause}, and no --frequencies table was given")
-    needed = [entry for switch in orders.named for entry in _codes(switch).items()]
+    needed = [
+        (feature, codes) for switch in orders.named for feature, codes in _codes(switch).items()
+    ]
     for file in _BUILT_IN:
         for counts in json.loads(file.read_text(encoding="utf-8")):
             features = counts["codes"]  # each has a list of codes, or a string of one-letter codes
@@ -139,8 +144,9 @@ def _built_in(orders: Orders, weighting: str) -> Votes:
 def _counted_languages(counts: dict[str, Any]) -> Iterator[Language]:
     """Yield the languages of one set of built-in counts.
 
-    The counts are nested by family, genus, pattern of codes and macroarea. A pattern has one letter
-    for each feature. Where there is only one feature, the whole pattern is its code.
+    The counts are nested by family, genus, pattern of codes and macroarea. Families and genera have
+    no names there, so they are numbered. A pattern has one letter for each feature. Where there is
+    only one feature, the whole pattern is its code.
     """
     features = counts["codes"]
     for family, genera in enumerate(counts["families"]):
@@ -149,7 +155,7 @@ def _counted_languages(counts: dict[str, Any]) -> Iterator[Language]:
                 codes = list(pattern) if len(features) > 1 else [pattern]
                 answers = {name: (code,) for name, code in zip(features, codes, strict=True)}
                 for area, count in areas.items():
-                    yield Language(Groups(str(family), str(genus), area), answers, count)
+                    yield Language(Groups(str(family), str(genus), area), answers, languages=count)
 
 
 def _count_votes(
@@ -160,8 +166,9 @@ def _count_votes(
     lacking = [feature for feature in needed if feature not in database.features]
     derived = [feature for feature in lacking if _can_derive(feature, database)]
     missing = [feature for feature in lacking if feature not in derived]
-    coded = [switch for switch in orders.named if _codes(switch).keys().isdisjoint(missing)]
-    if not coded:
+    # A switch that needs a missing feature is unknown in every language, and scoring leaves it out.
+    covered = [switch for switch in orders.named if _codes(switch).keys().isdisjoint(missing)]
+    if not covered:
         cause = f"feature {some(missing)} is missing, and the grammar's switches need it"
         raise error_at(source, None, cause)
 
@@ -170,7 +177,7 @@ def _count_votes(
         given = dict(answers)
         codes = given | {feature: wals_code(feature, given) for feature in derived}
         return tuple(
-            _value(switch, codes) if switch in coded else UNKNOWN for switch in orders.named
+            _value(switch, codes) if switch in covered else UNKNOWN for switch in orders.named
         )
 
     if derived:
@@ -182,7 +189,7 @@ def _count_votes(
         has_families=any(language.groups.family for language in database.languages),
     )
     unknown = votes.unknown_switches(orders)
-    for switch in coded:
+    for switch in covered:
         if switch.name in unknown or not votes.ballots:
             wanted = "; ".join(
                 f"{feature} = {' or '.join(sorted(codes))}"
@@ -205,9 +212,11 @@ def _ballots(
 ) -> tuple[Ballot, ...]:
     """Gather the languages on ballots. `values_of` turns codes into the values of the switches.
 
-    A ballot holds the languages of one family and group that agree in every switch. A language
-    with several codes in a feature, or in several groups, is split evenly over all the
-    combinations. One that has a value for no switch is left out.
+    A ballot holds the languages of one family and group that agree in every switch. The group is
+    the genus, unless the `weighting` names another column, such as macroarea. Then it is the value
+    in that column, or `UNKNOWN` for none. A language with several codes in a feature, or in several
+    groups, is split evenly over all the combinations. One that has a value for no switch is left
+    out. One entry of `languages` may stand for several that are alike.
     """
     families: dict[object, int] = {}
     groups: dict[object, int] = {}
@@ -221,7 +230,7 @@ def _ballots(
             continue
         # A language with no family or genus is an isolate, and so a group by itself.
         family = families.setdefault(language.groups.family or number, len(families))
-        # The family goes by its name here, so that a genus holds together where none is given.
+        # Using the family's number would split a genus whose languages have no family.
         keys: list[object] = [(language.groups.family, language.groups.genus or number)]
         if weighting not in WEIGHTINGS:  # some other column, whose cell may list several groups
             keys = [name.strip() for name in language.groups.other.split(";") if name.strip()]
@@ -263,7 +272,10 @@ def _value(switch: Switch, codes: Mapping[str, str | None]) -> int:
 
 
 def _read_order_table(orders: Orders, table: Table, weighting: str) -> Votes:
-    """Read a table with the columns `order`, `frequency` and perhaps `exact_matches`."""
+    """Read a table with the columns `order`, `frequency` and perhaps `exact_matches`.
+
+    The last is the number of languages that are known to match the order in every switch.
+    """
     if weighting != "language":
         cause = f"a table of orders has no languages to weight by {weighting}"
         raise error_at(table.path, None, cause)

@@ -38,28 +38,39 @@ def fit_windowed(
     Args:
         symbols: The vocabulary.
         tokens: The training sentences, as `Symbols.tokens` gives them.
-        gold: The memory token after each of those tokens.
+        gold: The memory tokens that the true trees put among those tokens.
         windows: The numbers of symbols that the models see.
 
     Yields:
         The models, in the order of `windows`.
     """
-    trie, counts = count_ngrams(gold.interleaved(tokens, symbols.size), max(windows) + 1)
-    uniform = 1 / len(symbols.outcomes)
-    probability, backoff, choice = _estimate(trie.key, trie.suffix, counts, symbols.size, uniform)
+    first_memory = symbols.size  # the memory tokens' ids come after all others
+    trie, counts = count_ngrams(gold.interleaved(tokens, first_memory), max(windows) + 1)
+    uniform = 1 / len(symbols.outcomes)  # over the tokens that can be predicted
+    probability, backoff, choice = _estimate(trie.key, trie.suffix, counts, first_memory, uniform)
+    unseen = backoff[ROOT] * uniform  # the probability of a token that training never had
     for window in windows:
-        yield BackoffModel(trie, probability, backoff, backoff[ROOT] * uniform, window, choice)
+        yield BackoffModel(trie, probability, backoff, unseen, context=window, choice=choice)
 
 
 @compiled
 def _estimate(
     key: Ints, suffix: Ints, counts: Ints, first_memory: int, uniform: float
 ) -> tuple[Floats, Floats, Ints]:
-    """Return the `probability`, `backoff` and `choice` of a `BackoffModel`, each by node.
+    """Estimate the model over a trie, in which each node is an n-gram and shorter ones come first.
 
-    `key` and `suffix` are the trie's arrays, and `counts` says how often each node's n-gram occurs.
-    The ids from `first_memory` on are memory tokens. The empty context backs off to the
-    probability `uniform`.
+    The first two nodes are `ROOT`, the empty n-gram, and `START_NODE`, the start of a sentence.
+
+    Args:
+        key: [nodes] The n-gram's last symbol in the low bits, and its context's node above them.
+        suffix: [nodes] The node of the n-gram without its first symbol.
+        counts: [nodes] How often the n-gram occurs.
+        first_memory: The ids from this one on are memory tokens.
+        uniform: The probability to which the empty context backs off.
+
+    Returns:
+        For each node, the probability of its last token after its context, its back-off weight as
+        a context, and the memory token to insert after it, or `NO_CHOICE` for none.
     """
     tokens = np.zeros(len(key), np.int64)
     types = np.zeros(len(key), np.int64)
@@ -89,7 +100,7 @@ def _estimate(
             backoff[node] = types[node] / (tokens[node] + types[node])
         context, symbol = key[node] >> TOKEN_BITS, key[node] & TOKEN_MASK
         if node > START_NODE and symbol < first_memory:
-            # The suffix is the n-gram without its first token. A unigram's is the root, node 0.
+            # The suffix is shorter, so it has its probability. A unigram's is the root, node 0.
             lower = probability[suffix[node]] if suffix[node] else uniform
             total = tokens[context] + types[context]
             probability[node] = (counts[node] + types[context] * lower) / total

@@ -2,8 +2,8 @@
 
 A job's models and corpora are its workload. A line is one line of the study's table: a trained
 model with one way of scoring it. A stored result is a list, with an entry for each line and stage.
-A learner is a model that the study names. Those of one workload share their training, so the first
-fits for all.
+A learner is a model that the study names, and the first in a workload fits them all. Each learner
+has a line of its own name. A parser has a second, which scores the sentences with their true trees.
 """
 
 import math
@@ -26,7 +26,7 @@ from hf_synlm.studies.comparison import files
 from hf_synlm.studies.study import Outcome
 from hf_synlm.trees.forest import Forest
 
-# Beating the true grammar by 40 bits almost certainly means a leak: the chance is under 2^-40.
+# A model that beats the true grammar by more than this many bits is faulty, and not just lucky.
 _LUCKY_BITS = 40
 _Result = dict[str, Any]
 
@@ -64,7 +64,10 @@ def fit_and_score(
     Args:
         work: The models and the corpora.
         saves_models: Whether the outcome should have the final models' checkpoints.
-        measure: Gives what a result holds beside the costs of the whole test set.
+        measure: Computes the study's own figures, which are stored beside the test set's costs.
+
+    Returns:
+        The results, by learner and corpus, and the files to store with them.
     """
     outcome = Outcome()
     floors = [_Floor(corpus) for corpus in work.corpora]
@@ -75,17 +78,19 @@ def fit_and_score(
             for line in fitted.lines:
                 for member, (test, scores) in enumerate(line.test_scores(work)):
                     scored = Scored(work, line, member, fitted.stage, test, scores)
-                    if work.learners[0].could_cheat:
+                    if work.learners[0].could_cheat:  # n-grams skip this slow check
                         floors[member].require_above(line.name, test.trees, scores)
                     results[member][line.name] = _costs(scored, floors[member]) | measure(scored)
-                    if fitted.stage == 1 and work.keeps_words:
+                    if fitted.stage == 1 and work.keeps_words:  # the study has --words
                         file = files.surprisals_file(line.name, *files.place_of(scored.corpus))
                         outcome.files[file] = _word_bits(scored)
 
+            # A stage may come in several parts, each with the lines of only some learners.
             learners = [learner for learner in work.learners if learner.name in results[0]]
             for member, corpus in enumerate(work.corpora):
+                place = files.place_of(corpus)  # its fold, order and variant
                 for learner in learners:
-                    stored = outcome.results.setdefault((learner.name, *files.place_of(corpus)), [])
+                    stored = outcome.results.setdefault((learner.name, *place), [])
                     stored += [results[member][name] for name in learner.lines]
                 if fitted.stage == 1 and saves_models:
                     outcome.files |= _checkpoints(fitted, learners, member, corpus, results[member])
@@ -99,14 +104,15 @@ def pair_results(scored: Scored) -> _Result:
         Under `pairs`, the number that are right and the number of all, for each kind.
     """
     work, line, member = scored.work, scored.line, scored.member
-    count = work.learners[0].settings["pairs"]
+    count = work.learners[0].settings["pairs"]  # the most pairs of each kind
     if not count:
         return {}
     pairs, halves = work.minimal_pairs(member, count)  # the good sentences, and the bad ones
-    if not pairs.conditions:
+    if not pairs.conditions:  # this has an entry for each pair, so there are none
         return {"pairs": pairs.tally(np.zeros(0))}
     model = line.model.member(member)
     method = replace(line.method, in_blocks=False)  # each sentence is read alone
+    # If `line.parses` is set, up to that many of the grammar's parses go with each sentence.
     scores = [model.token_scores(work.texts(member, half, line.parses), method) for half in halves]
     return {"pairs": pairs.tally(np.concatenate([half.sentence_nats for half in scores]))}
 
@@ -115,7 +121,8 @@ class _Floor:
     """The true grammar's bits for a corpus's test sentences, which no model can beat by much."""
 
     def __init__(self, corpus: Corpus) -> None:
-        self._corpus, self._bits = corpus, np.zeros(0)
+        self._corpus = corpus
+        self._bits = np.zeros(0)  # the bits of each test sentence that has been scored so far
 
     def bits(self, test: Forest) -> float:
         """Return the total bits of `test`, which is the first sentences of the test set."""
@@ -159,13 +166,13 @@ def _costs(scored: Scored, floor: _Floor) -> _Result:
         "bits_per_word": bits / words,
         "bits_per_sentence": bits / len(test),
     }
-    if len(test) < len(corpus.test):
+    if len(test) < len(corpus.test):  # a slow line may score only the first sentences
         values["test_sentences"] = len(test)
         if corpus.grammar:  # the oracle's own line covers the whole test set
             values["oracle_bits_per_word"] = floor.bits(test) / words
-    if corpus.fold.grammar is None:
+    if corpus.fold.grammar is None:  # the source is a treebank or a text
         values["unknown_words"] = corpus.fold.unknown_words("test")
-    return values | scores.summary
+    return values | scores.summary  # the model's own figures, such as `bracket_f1`
 
 
 def _word_bits(scored: Scored) -> bytes:
@@ -184,7 +191,11 @@ def _checkpoints(
     corpus: Corpus,
     results: dict[str, _Result],
 ) -> dict[str, bytes]:
-    """Return the files of a checkpoint for each training, which several learners may share."""
+    """Return the checkpoints' files for one corpus, or none if the models cannot be saved.
+
+    Learners that differ only in how they score, by `-marginal`, have the same `trained_as` and
+    share one checkpoint.
+    """
     if fitted.checkpoint is None:
         return {}
     trainings = defaultdict(list)
@@ -192,6 +203,7 @@ def _checkpoints(
         trainings[learner.design.trained_as].append(learner)
     written: dict[str, bytes] = {}
     for name, sharing in trainings.items():
+        # Learners may share a line too, and the checkpoint lists it once.
         lines = {line: results[line] for learner in sharing for line in learner.lines}
         checkpoint = fitted.checkpoint(sharing[0], member)
         written |= files.checkpoint_files(checkpoint, name, corpus, list(lines.values()))

@@ -1,4 +1,8 @@
-"""A run's scores in the word-order paper's unit, beside those that the paper prints."""
+"""A run's scores beside those that "the paper", Kuribayashi et al. (2024), prints.
+
+A score says how well a model's perplexities predict the frequencies of orders. Here they are
+perplexities per token, as in the paper.
+"""
 
 import json
 from importlib import resources
@@ -10,11 +14,10 @@ from hf_synlm.reporting.tables import TextTable, number
 
 
 def beside_published(scores: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows of paper_scores.csv.
+    """Add the published figures to a run's scores, giving the rows of its paper_scores.csv.
 
     Args:
-        scores: How well each model's perplexities predict the frequencies of orders, with the
-            columns `model`, `metric`, `mean` and `std`.
+        scores: A row for each `model` and `metric`, with the score's `mean` and `std` over folds.
 
     Returns:
         The scores of the models that the paper has, with `published` and `published_std`.
