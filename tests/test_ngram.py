@@ -12,6 +12,7 @@ from hf_synlm.arrays import Sequences
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.subwords import END
 from hf_synlm.models.counts.trie import walk
+from hf_synlm.models.ngram.arpa import read_arpa
 from hf_synlm.models.ngram.held_out import fits_a_key, held_out
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 
@@ -160,6 +161,15 @@ def test_an_arpa_file_of_subwords_gets_a_warning(synlm, write, tmp_path, kind):
     result = synlm.run("surprisal", write("s.txt", "a cat"), "--model", tmp_path / "m.arpa")
     assert result.status == 0
     assert ("seems to hold subwords" in result.err) == (kind == "bpe")
+
+
+def test_an_unknown_word_that_only_a_bigram_lists_has_a_finite_cost(write):
+    text = "\\data\\\nngram 1=3\nngram 2=1\n\\1-grams:\n-99 <s> -0.5\n-1 </s>\n-0.5 a\n"
+    text += "\\2-grams:\n-0.3 a <unk>\n\\end\\\n"
+    with pytest.warns(InputWarning, match="almost no probability"):
+        table, ids = read_arpa(write("m.arpa", text))
+    tokens = np.array([ids[word] for word in ["<unk>", "a", "<unk>", "</s>"]])
+    assert table.nats(tokens, len(ids)) / np.log(10) == pytest.approx([100.5, 0.5, 0.3, 1])
 
 
 def test_a_pruned_arpa_file_backs_off(write):

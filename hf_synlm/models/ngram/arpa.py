@@ -3,6 +3,10 @@
 A header says how many n-grams there are of each length. Then a section for each length has a line
 for each n-gram: its log probability, its words, and perhaps the log of its back-off weight.
 Logarithms are to base 10.
+
+In memory each n-gram is a node of a trie, and an n-gram's context is all of it but its last token.
+A node's key is `(context's node << TOKEN_BITS) | last token`. The root, which is the empty n-gram,
+comes first, then the start `<s>`, and then the other nodes in the order of their keys.
 """
 
 import re
@@ -38,7 +42,7 @@ class _SectionText(NamedTuple):
     """The n-grams of one length, as the file has them. Their `words` stand end to end."""
 
     length: int
-    lines: list[int]
+    line_numbers: list[int]
     words: list[str]
     log_probability: list[float]
     log_backoff: list[float]
@@ -47,10 +51,10 @@ class _SectionText(NamedTuple):
 class _Section(NamedTuple):
     """The n-grams of one length, with their `tokens` as [n-grams, length].
 
-    An n-gram that had to be added has the line number 0, and no probability yet.
+    An n-gram that the trie needs and the file lacks has the line number 0, and no probability yet.
     """
 
-    lines: Ints
+    line_numbers: Ints
     tokens: Ints
     probability: Floats
     backoff: Floats
@@ -60,11 +64,13 @@ def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
     """Write a model as the text of an ARPA file.
 
     Args:
-        model: The model. Its `unseen` probability goes to <unk>, unless <unk> has a unigram.
+        model: The model. If <unk> has no unigram, it gets `model.unseen`, the probability of a
+            token without one.
         spellings: The spelling of each token.
     """
     key = model.trie.key
     order = model.context + 1
+    # Shorter n-grams come first, so a node's length is the number of levels that end before it.
     level_ends = [model.trie.nodes_up_to(length) for length in range(order)]
     lengths = np.searchsorted(level_ends, np.arange(len(key)), "right")
     with np.errstate(divide="ignore"):
@@ -109,7 +115,7 @@ def read_arpa(
     ids = {spelling: index for index, spelling in enumerate(spellings or SPECIAL_TOKENS)}
     for text in _sections(path):
         if text.length == 1 and not spellings:
-            _add_unigrams(path, ids, dict(zip(text.words, text.lines, strict=True)))
+            _add_unigrams(path, ids, dict(zip(text.words, text.line_numbers, strict=True)))
         try:
             tokens = np.array([ids[word] for word in text.words], np.int32).reshape(-1, text.length)
         except KeyError as error:
@@ -118,11 +124,11 @@ def read_arpa(
                 cause = f"the tokenizer has no token {word!r}"
             else:
                 cause = f"{word!r} is not among the 1-grams"
-            line = text.lines[text.words.index(word) // text.length]
+            line = text.line_numbers[text.words.index(word) // text.length]
             raise error_at(path, line, cause) from None
         kept = (tokens[:, 1:] != START).all(1)  # some tools list <s> <s>, which can never be scored
         section = _Section(
-            lines=np.array(text.lines, np.int64)[kept],
+            line_numbers=np.array(text.line_numbers, np.int64)[kept],
             tokens=tokens[kept],
             probability=(10 ** np.array(text.log_probability))[kept],
             backoff=(10 ** np.array(text.log_backoff))[kept],
@@ -158,7 +164,8 @@ def _table(path: str | Path, sections: list[_Section]) -> NgramTable:
     shorter n-gram is then added, with the probability that backing off gives it.
     """
     unseen = 0.0 if UNKNOWN in sections[0].tokens else _MISSING_UNKNOWN
-    # Each level has its nodes' keys, probabilities and back-off weights. The first is the root.
+    # A level has the keys, probabilities and back-off weights of the n-grams of one length. The
+    # first is the root, whose key -1 matches no n-gram.
     levels = [(np.array([-1]), np.zeros(1), np.ones(1))]
     while len(levels) <= len(sections):
         length = len(levels)
@@ -175,16 +182,16 @@ def _table(path: str | Path, sections: list[_Section]) -> NgramTable:
             continue
         level_key = (contexts << TOKEN_BITS) | section.tokens[:, -1]
         # The start must be the first node after the root.
-        order = np.argsort(np.where(level_key == START, -1, level_key), kind="stable")
-        twice = np.flatnonzero(np.diff(level_key[order]) == 0)
+        by_key = np.argsort(np.where(level_key == START, -1, level_key), kind="stable")
+        twice = np.flatnonzero(np.diff(level_key[by_key]) == 0)
         if len(twice):
-            first, again = section.lines[order[twice[0] : twice[0] + 2]].tolist()
+            first, again = section.line_numbers[by_key[twice[0] : twice[0] + 2]].tolist()
             cause = f"this {length}-gram is also on line {first}, so it has two probabilities"
             raise error_at(path, again, cause)
-        backed_off = backoff[contexts] * probability[suffixes]
-        is_in_file = section.lines > 0
+        backed_off = backoff[contexts] * probability[suffixes] if length > 1 else unseen
+        is_in_file = section.line_numbers > 0
         filled = np.where(is_in_file, section.probability, backed_off)
-        levels.append((level_key[order], filled[order], section.backoff[order]))
+        levels.append((level_key[by_key], filled[by_key], section.backoff[by_key]))
     key, probability, backoff = map(np.concatenate, zip(*levels, strict=True))
     probability[START_NODE] = 0  # KenLM writes log 1 here, because <s> is given
     return NgramTable(key, probability, backoff, unseen, len(sections))
@@ -194,6 +201,7 @@ def _nodes(key: Ints, ngrams: Ints) -> Ints:
     """Return the node of each row of `ngrams`, or ABSENT."""
     nodes = np.full(len(ngrams), ROOT, np.int64)
     for tokens in ngrams.T:
+        # `children` searches only the sorted keys, and the start stands before them.
         nodes = np.where(tokens == START, START_NODE, children(key, nodes, tokens))
     return nodes
 
@@ -213,7 +221,8 @@ def _sections(path: str | Path) -> Iterator[_SectionText]:
     """Read the file's sections in order, and check them against its header."""
     header, *parts = _HEADING.split("\n" + read_text(path, composed=False))
     # The parts are a heading's number and the text under it, in turn. The number of \end\ is None.
-    if not parts or None not in parts[2::2]:
+    headings, bodies = parts[::2], parts[1::2]
+    if None not in headings[1:]:
         cause = "not a whole ARPA file: it needs \\1-grams: and ends with \\end\\"
         raise error_at(path, None, f"{cause}. If it is a grammar, give it as --grammar")
     if header.lstrip().startswith(("iARPA", "qARPA")):
@@ -223,7 +232,7 @@ def _sections(path: str | Path) -> Iterator[_SectionText]:
     promised = {int(length): int(count) for length, count in counts}
     found = {}
     line = header.count("\n") + 1
-    for length, (heading, body) in enumerate(zip(parts[::2], parts[1::2], strict=True), 1):
+    for length, (heading, body) in enumerate(zip(headings, bodies, strict=True), 1):
         if heading is None:
             break
         if int(heading) != length or length > limits.NGRAM_ORDER:
@@ -231,7 +240,7 @@ def _sections(path: str | Path) -> Iterator[_SectionText]:
             raise error_at(path, line, cause)
         section = _section_text(path, body, length, line)
         line += body.count("\n") + 1
-        found[length] = len(section.lines)
+        found[length] = len(section.line_numbers)
         if promised.get(length) != found[length]:
             break
         yield section
@@ -242,7 +251,7 @@ def _sections(path: str | Path) -> Iterator[_SectionText]:
 
 def _section_text(path: str | Path, body: str, length: int, first_line: int) -> _SectionText:
     """Parse the lines under the heading of the n-grams that have `length` words."""
-    lines: list[int] = []
+    line_numbers: list[int] = []
     words: list[str] = []
     probability: list[float] = []
     backoff: list[float] = []
@@ -253,7 +262,7 @@ def _section_text(path: str | Path, body: str, length: int, first_line: int) -> 
             if not cells:
                 continue
         try:
-            [weight] = cells[length + 1 :] or ["0"]
+            [weight] = cells[length + 1 :] or ["0"]  # a surplus cell raises ValueError
             probability.append(float(cells[0]))
             backoff.append(float(weight))
             is_in_range = probability[-1] <= 0 and backoff[-1] < _LOG_BACKOFF_LIMIT
@@ -262,6 +271,6 @@ def _section_text(path: str | Path, body: str, length: int, first_line: int) -> 
         except ValueError:
             cause = f"expected a log probability, {length} words and perhaps a back-off weight"
             raise error_at(path, line, cause) from None
-        lines.append(line)
+        line_numbers.append(line)
         words += cells[1 : length + 1]
-    return _SectionText(length, lines, words, probability, backoff)
+    return _SectionText(length, line_numbers, words, probability, backoff)
