@@ -57,6 +57,7 @@ class Kernel(CPUDispatcher):
                 _announce()
             # Numba would compile a kernel again for each constant that another one passes to it.
             entry_point = super().compile(self.signature or tuple(map(types.unliteral, signature)))
+            # Once it may not compile again, Numba converts arguments to the types that it has.
             self.disable_compile(self.signature is not None)
             return entry_point
 
@@ -77,13 +78,13 @@ class _SharedCache(FunctionCache):
         self.cleanup = cleanup
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Return the cached code. With None, Numba compiles it while the lock is still held."""
+        """Return the cached code, or None to make Numba compile it while the lock is still held."""
         try:
             cached = super().load_overload(signature, context)
             if cached is not None:
                 return cached
         except (ImportError, AttributeError):
-            # The index of another version names a class that has since moved.
+            # Another version's cache names a class that has since moved, so empty the cache.
             self.flush()
         import filelock
 
@@ -91,6 +92,7 @@ class _SharedCache(FunctionCache):
         lock = filelock.FileLock(Path(self.cache_path, self.lock_name), _LONGEST_WAIT_SECONDS)
         with suppress(OSError, NotImplementedError):  # without the lock, work is only repeated
             self.cleanup.enter_context(lock)
+        # Another process may have compiled the function while this one waited for the lock.
         return super().load_overload(signature, context)
 
 
@@ -100,7 +102,9 @@ def _announce() -> None:
     # Workers inherit their parent's key, so it identifies the run.
     run = hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:16]
     try:
+        # Numba finds a cache folder only for a function, and any plain one of this file will do.
         cache_folder = Path(FunctionCache(_announce.__wrapped__).cache_path)
+        # Only the run's first process can make this file.
         (cache_folder / f"announced-{run}").touch(exist_ok=False)
     except FileExistsError:
         return

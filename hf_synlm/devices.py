@@ -24,7 +24,8 @@ from hf_synlm.io.notes import note
 _ONE_AT_A_TIME = threading.RLock()
 # If this environment variable is set, a GPU runs plain torch in place of compiled kernels.
 PLAIN_PATH = "HF_SYNLM_PLAIN"
-# These are the lowest compute capabilities, which number the generations of NVIDIA's cards.
+# A compute capability numbers a generation of NVIDIA's cards. Triton and bfloat16 need at least
+# these.
 _TRITONS_CAPABILITY = 7
 _BFLOAT16_CAPABILITY = 8
 
@@ -54,7 +55,8 @@ def torch_threads(count: int) -> Iterator[None]:
 def whole_float32() -> Iterator[None]:
     """Keep the full precision of float32 inside a `with` block.
 
-    cuDNN's recurrent layers would round it to TF32, and so would products if a user allows that.
+    cuDNN's recurrent layers would round it to TF32, a format with fewer digits, and so would matrix
+    products if a user allows that. The precision `ieee` forbids such rounding.
     """
     import torch
 
@@ -100,7 +102,8 @@ def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
 def seeded_globals(seed: int) -> Iterator[None]:
     """Give `seed` to the generators that a user's code may draw from, and then restore them.
 
-    These are the global generators of Python, NumPy and torch.
+    These are the global generators of Python and NumPy, and of torch if it is already imported.
+    Importing it here would take seconds.
     """
     of_torch = seeded_torch(seed) if "torch" in sys.modules else nullcontext()
     with _ONE_AT_A_TIME, of_torch:
@@ -172,7 +175,8 @@ def _missing_for_triton() -> str | None:
     compilers = filter(None, [os.environ.get("CC"), "gcc", "clang"])
     if not any(shutil.which(name) for name in compilers):
         return "a C compiler"
-    # Triton builds a small Python module. Debian's own scheme names a folder without headers.
+    # Triton builds a small Python module, so it needs Python's headers. Debian's scheme of install
+    # paths, `posix_local`, names a folder without them.
     scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
     if not Path(sysconfig.get_path("include", scheme), "Python.h").is_file():
         return "Python.h (often in the package python3-dev)"

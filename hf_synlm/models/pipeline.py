@@ -20,6 +20,7 @@ class SpacedTextGenerationPipeline(TextGenerationPipeline):
         from hf_synlm.data.encoding import is_own_tokenizer
 
         tokenizer = keywords.get("tokenizer")
+        # Ours are all fast tokenizers. Asking that first also rules out None.
         is_ours = getattr(tokenizer, "is_fast", False) and is_own_tokenizer(tokenizer)
         is_copy = not arguments and not keywords  # as `copy` and `pickle` call it
         if is_ours or is_copy:

@@ -1,4 +1,4 @@
-"""The builder of hf_synlm/memory."""
+"""The builder behind `datasets.load_dataset("hf_synlm/memory")`."""
 
 from hf_synlm.data.hub.builders import RowsBuilder, configs_of
 
@@ -13,4 +13,4 @@ class MemoryBuilder(RowsBuilder):
         return "memory"
 
 
-BUILDER = MemoryBuilder
+BUILDER = MemoryBuilder  # `builders.load_dataset` finds the class by this name

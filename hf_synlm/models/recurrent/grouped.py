@@ -39,12 +39,15 @@ def recurrent_nats(
     # These give each token's time step, its sequence's rank and its place, in the order of reading.
     steps, ranks = np.nonzero(np.arange(lengths.max())[:, None] < lengths[longest_first])
     order = offsets_of(lengths)[longest_first[ranks]] + steps
-    levels = Levels(np.bincount(steps).tolist())  # how many sequences reach each time step
+    # A level is a time step, and its size is the number of sequences that reach it.
+    levels = Levels(np.bincount(steps).tolist())
+    input_ids = ids_beside(weights, inputs[:, order])  # a tensor on the weights' device
 
     rate, embedding = model.config.dropout, weights["embedding.weight"]
-    hidden = dropout(embedded(embedding, ids_beside(weights, inputs[:, order])), rate)
+    hidden = dropout(embedded(embedding, input_ids), rate)
     for layer in range(model.config.num_hidden_layers):
-        hidden = dropout(recurrent_layer(hidden, weights, f"layers.{{}}_l{layer}", levels), rate)
+        name_pattern = f"layers.{{}}_l{layer}"  # for names such as layers.weight_ih_l0
+        hidden = dropout(recurrent_layer(hidden, weights, name_pattern, levels), rate)
     if model.projection is not None:
         hidden = dropout(linear(hidden, weights, "projection"), rate)
     # The output layer shares the embeddings, and has no bias.

@@ -1,4 +1,9 @@
-"""The sentences at the top of a word-order report, which are its findings and its warnings."""
+"""The sentences at the top of a word-order report, which are its findings and its warnings.
+
+A score says how well the orders that a model finds easy agree with a target, such as the orders'
+frequencies. A metric is a kind of score. `run.frames` has the run's tables that are not empty, and
+`run.stored` has one entry for each run folder, since several may be pooled.
+"""
 
 from collections.abc import Iterator
 
@@ -40,13 +45,16 @@ def findings(run: WordOrderRun) -> list[str]:
         *_highest(run, scores, metric),
         *_range_of_orders(run),
         *_strongest_switch(run),
-        *_measure(run, metric),
+        *_best_corpus_measure(run, metric),
         *_spread(run, metric),
     ]
 
 
 def _relabelling_tests(scores: pd.DataFrame) -> Iterator[str]:
-    """Say which scores are higher than they are with the switches' values relabelled at random."""
+    """Say which scores are higher than they are with the switches' values relabelled at random.
+
+    A score is not `testable` if too few relabellings differ for it ever to be significant.
+    """
     level = f"p < {SIGNIFICANT}"
     if scores["model"].nunique() > 1:
         level += ", corrected over the models"
@@ -78,14 +86,15 @@ def _learners(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _highest(run: WordOrderRun, scores: pd.DataFrame, metric: str) -> Iterator[str]:
+    """Give the highest of the models' scores, each a mean over folds, and the true grammar's."""
     scores = scores[scores["metric"] == metric]
     learners = _learners(scores)
     if len(learners):
         best = learners.loc[learners["mean"].idxmax()]
         which = f"highest {metric}" if len(learners) > 1 else metric
-        chance, _ = run.assessment.references()["chance"]
+        chance, _easiest_orders = run.assessment.references()["chance"]
         scale = f"chance is {chance[metric]:.3g}"
-        if metric != "mrr":  # a mean reciprocal rank; the others are correlations, times 100
+        if metric != "mrr":  # 100 times a mean reciprocal rank; the others, 100 times a correlation
             scale += " and full agreement 100"
         figure = f"{best['mean']:z.1f}{_p_of(best)}"
         yield f"The {which} score is {best['model']}'s {figure}, where {scale}."
@@ -103,6 +112,7 @@ def _range_of_orders(run: WordOrderRun) -> Iterator[str]:
     models = [model for model in assessment.profiles if model != ORACLE]
     if not models:
         return
+    # A profile is a model's cost of each order, so this is [models, orders].
     profiles = pd.DataFrame([assessment.mean_profile(model) for model in models])
     percents = 100 * (profiles.max(axis=1) / profiles.min(axis=1) - 1)
     cost = cost_name(assessment.column)
@@ -114,15 +124,20 @@ def _range_of_orders(run: WordOrderRun) -> Iterator[str]:
 
 
 def _strongest_switch(run: WordOrderRun) -> Iterator[str]:
-    """Name the switch value, such as `VP=R`, whose median effect over the models is largest."""
+    """Name the switch value, such as `VP=R`, whose median effect over the models is largest.
+
+    A main effect is the change in cost when a switch goes from its first value to the one in
+    `term`. Its `percent` of the mean cost is NaN if too few orders were left to estimate it.
+    """
     effects = _learners(run.frames["effects"]).dropna(subset="percent")
     mains = effects[effects["kind"] == "main"]
-    if mains.empty or len(run.orders.named) < 2:
+    switches = run.orders.named  # those that make up an order's name
+    if mains.empty or len(switches) < 2:  # a lone switch has none to be compared with
         return
     sizes = mains["percent"].abs().groupby(mains["term"], sort=False).median()
     term = str(sizes.idxmax())
     changes = mains.loc[mains["term"] == term, "percent"]
-    switch = next(each for each in run.orders.named if term.startswith(f"{each.name}="))
+    switch = next(each for each in switches if term.startswith(f"{each.name}="))
     subject = f"The largest main effect is that of {term} against {switch.values[0]}"
     size = f"{cost_name(run.assessment.column)} by {sizes[term]:.2f}%"
     if len(changes) == 1:
@@ -134,7 +149,8 @@ def _strongest_switch(run: WordOrderRun) -> Iterator[str]:
         )
 
 
-def _measure(run: WordOrderRun, metric: str) -> Iterator[str]:
+def _best_corpus_measure(run: WordOrderRun, metric: str) -> Iterator[str]:
+    """Name the measure of the corpora that scores highest when it is taken as a model's cost."""
     scores = run.frames.get("measure_scores")
     if scores is None:
         return
@@ -180,16 +196,17 @@ def _too_small(run: WordOrderRun) -> Iterator[str]:
     runs = run.perplexities
     descriptions = [stored.description for stored in run.stored.values()]
     sentences = min(description["settings"]["sentences"] for description in descriptions)
-    by_the_paper = []
+    by_the_paper = []  # the settings of the models that were trained by the paper's recipe
     for description in descriptions:
         models = description["model_settings"].values()
         by_the_paper += [settings for settings in models if settings.get("training") == PAPER]
     epochs = min((settings["epochs"] for settings in by_the_paper), default=None)
+    paper_epochs = Recipe().epochs
     causes = []
     if sentences < _FEW_SENTENCES:
         causes.append(f"{sentences:,} sentences a fold (the paper has 20,000)")
-    if epochs and epochs < Recipe().epochs:
-        causes.append(f"{epochs} of the paper's {Recipe().epochs} epochs")
+    if epochs and epochs < paper_epochs:
+        causes.append(f"{epochs} of the paper's {paper_epochs} epochs")
     if "test_sentences" in runs and runs["test_sentences"].min() < _FEW_TEST_SENTENCES:
         fewest = runs["test_sentences"].min()
         causes.append(f"as few as {fewest:.0f} test sentences for some models")
@@ -206,8 +223,11 @@ def _one_seed(run: WordOrderRun) -> Iterator[str]:
     if not neural:
         return
     models = []
+    # A replicate is one fold of one run folder. Its design gives that fold and its seeds.
     for model, designs in replicate_designs(run.stored).items():
-        scored = [designs[fold] for fold in run.assessment.folds.get(model, designs)]
+        # Only the scored replicates count, or all of them if the model has no scores.
+        replicates = run.assessment.folds.get(model, designs)
+        scored = [designs[replicate] for replicate in replicates]
         folds = {design["fold"] for design in scored}
         seeds = {design["training seed"] for design in scored}
         # The training seed "corpus" gives each order a seed of its own.
@@ -246,7 +266,8 @@ def _under_the_oracle(run: WordOrderRun) -> Iterator[str]:
     runs = run.perplexities
     if "oracle_distance" not in runs:
         return
-    # This is 1 if the unit is bits per word, and else the number of words in a sentence.
+    # `oracle_distance` is a model's bits minus the true grammar's, per sentence or per word. So it
+    # is divided by the words in a sentence, or by 1.
     words = runs[run.bits_column] / runs["bits_per_word"]
     distances = (runs["oracle_distance"] / words).groupby(runs["model"], sort=False).mean()
     for model, distance in distances[distances < -_FAR_UNDER_THE_ORACLE].items():
@@ -257,7 +278,10 @@ def _under_the_oracle(run: WordOrderRun) -> Iterator[str]:
 
 
 def _lost_parses(run: WordOrderRun) -> Iterator[str]:
-    """Warn of a model that sums over too few of the true grammar's parses."""
+    """Warn of a model that sums over too few of the true grammar's parses.
+
+    `kept_share` is the mean percentage of a sentence's probability that the summed parses hold.
+    """
     if "kept_share" not in run.perplexities:
         return
     shares = run.perplexities.groupby("model", sort=False)["kept_share"].min()

@@ -1,8 +1,11 @@
-"""GELU and one head's causal attention: what a sublayer does between its two projections.
+"""GELU and one head's causal attention, which are the middle steps of a Transformer's sublayers.
 
-Attention takes `COLUMNS` queries at a time. Their keys reach from the start of the first query's
-sequence to the last query. Queries lie along the columns of the scores, so that the softmax is the
-same steps for all of them.
+A sublayer projects its input to `inner`. A function here turns that into `mixed`, which the
+sublayer then projects back.
+
+Attention takes a block of `COLUMNS` queries at a time, the width that suits `multiply`. Their keys
+reach from the start of the first query's sequence to the last query. The scores are
+[keys, queries], so that the softmax takes the same steps for all the queries.
 
 A chunk is a few whole sequences, with a row for each token. The last argument of `multiply` says
 whether the product is added to its first argument, or replaces it.
@@ -14,9 +17,9 @@ from hf_synlm.arrays import Array, subroutine
 from hf_synlm.kernels.exponentials import exponentiate, gelu
 from hf_synlm.kernels.tiles import COLUMNS, multiply, transpose
 
-# Attention works in this many spare arrays, each [at least COLUMNS and the chunk's rows, COLUMNS].
-# They hold the transposed queries, the attention weights before and after dropout, those weights'
-# gradient, the softmax's sums, and the range of keys that each query sees.
+# Attention's working memory `spare` is [SPARES, max(rows, COLUMNS), COLUMNS], with a column for
+# each query. Its arrays hold the transposed queries, the attention weights before and after
+# dropout, their gradient, two rows for the softmax, and the range of keys that each query sees.
 SPARES = 6
 _TRANSPOSED, _WEIGHTS, _KEPT, _GRAD_WEIGHTS, _TOTALS, _RANGES = range(SPARES)
 
@@ -26,7 +29,7 @@ def activate(inner: Array, mixed: Array) -> None:
     """Write the GELU of `inner` [rows, units] to `mixed`."""
     for row in range(len(inner)):
         for unit in range(inner.shape[1]):
-            mixed[row, unit] = gelu(inner[row, unit])[0]
+            mixed[row, unit], _slope = gelu(inner[row, unit])
 
 
 @subroutine
@@ -55,21 +58,23 @@ def attend(
         inner: [3, rows, width]: the chunk's queries, keys and values.
         places: [rows]: each token's place in its own sequence.
         mask: The flat dropout mask, which is empty if there is no dropout.
-        mask_rows: [rows]: where each query's row starts in the mask.
+        mask_rows: [rows]: where each query's entries start in the mask. It has one for each place
+            in its sequence.
         mixed: [rows, width], which receives the result.
         spare: Working memory.
     """
     stop = min(start + COLUMNS, len(places))
-    first = start - places[start]
+    first = start - places[start]  # the row of the block's first key
     keys = stop - first
     width = inner.shape[2]
     scale = np.float32(1 / np.sqrt(width))
     transposed = spare[_TRANSPOSED, :width]
     weights = spare[_WEIGHTS, :keys]
     kept = spare[_KEPT, :keys]
-    totals = spare[_TOTALS, 1]
+    largest, totals = spare[_TOTALS, 0], spare[_TOTALS, 1]
 
-    # Columns past the last query repeat its range of keys, so that their softmax is finite.
+    # Each query sees the keys from `lowest` to `highest`, counted from the block's first key.
+    # Columns past the last query repeat its range, so that their softmax is finite.
     lowest, highest = spare[_RANGES, 0], spare[_RANGES, 1]
     for column in range(COLUMNS):
         query = min(start + column, stop - 1)
@@ -84,9 +89,10 @@ def attend(
             is_seen = (lowest[column] <= key_place) & (key_place <= highest[column])
             score = weights[key, column] * scale
             weights[key, column] = score if is_seen else -np.float32(np.inf)
-    exponentiate(weights, spare[_TOTALS, 0], totals)  # that row receives each column's largest
+    # Each score becomes exp(score - its column's largest), and is then divided by the column's sum.
+    exponentiate(weights, largest, totals)
     for column in range(len(totals)):
-        totals[column] = np.float32(1) / totals[column]
+        totals[column] = np.float32(1) / totals[column]  # multiplying is faster than dividing
     for key in range(keys):
         for column in range(weights.shape[1]):
             weights[key, column] *= totals[column]
@@ -139,23 +145,23 @@ def attend_backward(
         weights = spare[_WEIGHTS, :keys]
         kept = spare[_KEPT, :keys]
         grad_weights = spare[_GRAD_WEIGHTS, :keys]
-        expected = spare[_TOTALS, 0]
+        mean_grad = spare[_TOTALS, 0]
 
         transpose(transposed, grad_mixed[start:stop])
         multiply(grad_weights, inner[2, first:stop], transposed, False)
         # A score's gradient is its weight times (that weight's gradient minus their weighted mean).
         # `kept` is the weight times the dropout mask, which takes the gradient through dropout.
-        for column in range(len(expected)):
-            expected[column] = 0
+        for column in range(len(mean_grad)):
+            mean_grad[column] = 0
         for key in range(keys):
             for column in range(weights.shape[1]):
                 grad_weights[key, column] *= kept[key, column]
-                expected[column] += grad_weights[key, column]
+                mean_grad[column] += grad_weights[key, column]
         for key in range(keys):
             for column in range(weights.shape[1]):
-                centred = grad_weights[key, column] - weights[key, column] * expected[column]
+                centred = grad_weights[key, column] - weights[key, column] * mean_grad[column]
                 grad_weights[key, column] = centred * scale
-        grad_scores = grad_weights[:, :queries]
+        grad_scores = grad_weights[:, :queries]  # the loops above converted it in place
         multiply(grad_inner[0, start:stop], grad_scores.T, inner[1, first:stop], False)
         multiply(grad_inner[1, first:stop], grad_scores, inner[0, start:stop], True)
         multiply(grad_inner[2, first:stop], kept[:, :queries], grad_mixed[start:stop], True)
