@@ -14,7 +14,8 @@ from hf_synlm.data.hops import Spelling, Verb, hopped
 from hf_synlm.io.errors import InputError
 
 ORIGINAL, NO_REVERSE, NO_HOP = "original", "no-reverse", "no-hop"
-# These mark a verb's number at the verb, or four tokens or words later. `hops.py` makes them.
+# The hop languages replace a verb's inflection with a token for singular or plural. It stands right
+# after the verb, four tokens later or four words later. `hops.py` makes them.
 HOPS = (NO_HOP, "token-hop", "word-hop")
 # The fifteen languages of the paper.
 PUBLISHED = (
@@ -32,7 +33,7 @@ PUBLISHED = (
     "full-reverse",
     *HOPS,
 )
-REVERSE_MARKER = "🅁"
+REVERSE_MARKER = "🅁"  # the token that the three reverse languages add to each sentence
 _LENGTHS_KEPT = 1_024  # how many permutations are cached
 # In `fixed-21` the number is the shuffle's seed, and in `local-3` the width of a shuffled block.
 _NUMBERED = re.compile(r"(fixed|local)-?(\d{1,18})")
@@ -43,7 +44,7 @@ Change = Callable[[list[str], Generator], list[str]]
 
 
 class Line(NamedTuple):
-    """A sentence's words, and the verbs that the hop languages mark."""
+    """A sentence's words, and the place, lemma and number of each verb that hop languages mark."""
 
     words: Sequence[str]
     verbs: Sequence[Verb] = ()
@@ -109,7 +110,7 @@ def _blockwise(length: int, width: int) -> list[int]:
     places = []
     for start in range(0, length, width):
         size = min(width, length - start)
-        # The seed 0 would leave blocks of two as they are, so those are swapped instead.
+        # Blocks always have the seed 0. At width 2 it would change nothing, so pairs are swapped.
         within = reversed(range(size)) if width == 2 else _permutation(size, 0)
         places += [start + place for place in within]
     return places

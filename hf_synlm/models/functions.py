@@ -36,7 +36,8 @@ class FunctionLearner(Learner):
         self.require_no_fields()  # a function has no config whose fields a user could set
 
     def fit(self, work: Workload) -> Stages:
-        [corpus] = work.corpora
+        """Call the function at each stage, and yield its model as one line of the study's table."""
+        [corpus] = work.corpora  # this learner is given one language at a time
         [seed] = work.seeds
         fit = cast(Function, self.design.architecture).fit
         for stage in self.stages:  # a stage is a share of the training sentences
@@ -64,6 +65,7 @@ class FunctionModel(WordModel):
         self._seed = seed
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
+        """Return how many tokens each of the `words` takes. Here each is one known token."""
         return np.ones(len(words))
 
     def _answers(self, sentences: Forest) -> list[Floats]:
@@ -80,6 +82,7 @@ class FunctionModel(WordModel):
             raise InputError(f"{cause}, not {answer!r:.80}") from error
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
+        """Return the cost of each word and each end, as the user's function gives them."""
         words = self.words_of(texts, method)
         scoring_seed = self._seed ^ 1  # so that scoring does not repeat the draws of training
         bits = _seeded(scoring_seed, partial(self._answers, words.forest))
@@ -100,7 +103,8 @@ class FunctionModel(WordModel):
                     "for the end"
                 )
             # A sentence's whole cost is put on its end, and its words cost nothing.
-            nats = np.bincount(words.offsets[1:] - 1, nats).astype(float)
+            ends = words.offsets[1:] - 1
+            nats = np.bincount(ends, weights=nats).astype(float)
         return Scores(nats, words.offsets, partial(self.whole_word_tokens, words), by_word=by_word)
 
 

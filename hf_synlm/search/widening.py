@@ -28,7 +28,7 @@ class Settling:
         nats: [places] The cost of each place, in nats.
         changes: [places] How much that cost changed at the last widening before it settled. It is
             NaN until the first widening.
-        measures: [places, measures] The parser's measures, which `measures.OF_BEAMS` names.
+        measures: [places, measures] The parser's measures, which `search.measures.OF_BEAMS` names.
         settled: The values before this place are final.
     """
 
@@ -58,8 +58,9 @@ class Settling:
         """
         rest = slice(self.settled, None)
         nats = _nats(wider)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore"):  # two infinite costs differ by NaN
             self.changes[rest] = (nats - self.nats)[rest]
+            # Settled words keep their old changes, so they stay steady.
             is_steady = self.word_changes <= tolerance  # False for NaN
         unsettled = self.word_starts[~is_steady]
         self.parse = wider
@@ -100,7 +101,8 @@ def settle(
 
 def _nats(parse: Parse) -> Floats:
     """Return the cost of each place, which is infinite once a prefix is impossible."""
-    # A place costs the fall in the log probability of the prefix that ends there.
+    # A place costs the fall in the log probability of the prefix that ends there. A longer prefix
+    # cannot truly be more probable, so a rise counts as no cost.
     with np.errstate(invalid="ignore"):
         falls = np.maximum(-np.diff(parse.log_prefixes, prepend=0), 0)
     return np.where(parse.log_prefixes == -np.inf, np.inf, falls)

@@ -2,6 +2,9 @@
 
 A memory token such as `[B,NP,v]` names the largest finished subtrees that cover a prefix, from left
 to right. It stands among the words, so that a model with a short context can still use it.
+
+A `Forest` lists its nodes in preorder. A node's symbol is an index into `labels`, or `~i` for the
+word `words[i]`. Its size is the number of nodes in its subtree.
 """
 
 from dataclasses import dataclass, replace
@@ -33,7 +36,8 @@ class Memories:
         """Return the `sentences` with the memory tokens inserted, numbered from `first_memory`."""
         places = np.flatnonzero(self.after != NO_MEMORY)
         tokens = np.insert(sentences.tokens, places + 1, first_memory + self.after[places])
-        return Sequences(tokens, sentences.offsets + np.searchsorted(places, sentences.offsets))
+        inserted_before = np.searchsorted(places, sentences.offsets)
+        return Sequences(tokens, sentences.offsets + inserted_before)
 
     def named_as(self, names: tuple[str, ...]) -> Ints:
         """Return `after` with indices into another corpus's `names`, or `len(names)` if absent."""
@@ -59,8 +63,9 @@ def memories(forest: Forest, m: int | None) -> Memories:
         raise InputError(f"m must be at least 2, not {m}: memory tokens come every m - 1 words")
     cover, beneath, root = _covers(forest.symbols, forest.sizes, forest.offsets, len(after), m)
     placed = cover >= 0
+    # `_covers` gives each token as the top cell of a linked list. Follow each different list once,
+    # to spell out the roots of its subtrees.
     used = np.flatnonzero(np.bincount(cover[placed], minlength=1))
-    # Follow each linked list that `_covers` made, to spell out the roots of its subtrees.
     covers = []
     for cell in used.tolist():
         roots = []
@@ -96,9 +101,10 @@ def parse_memory_texts(marked: Forest) -> tuple[Forest, Memories]:
     names = tuple(sorted(filter(is_memory_token, marked.words)))
     index = {name: position for position, name in enumerate(names)}
     memory_of_word = np.array([index.get(word, NO_MEMORY) for word in marked.words], np.int32)
-    tokens = memory_of_word[marked.sentences.tokens]
-    following = np.append(tokens[1:], NO_MEMORY)
-    after = following[tokens == NO_MEMORY].astype(np.int32)
+    memory_at = memory_of_word[marked.sentences.tokens]
+    # No line begins with a memory token, so a line's last word takes none from the next line.
+    following = np.append(memory_at[1:], NO_MEMORY)
+    after = following[memory_at == NO_MEMORY].astype(np.int32)
     plain = Forest.flat(
         [_unescaped(word) for word in words if word not in index] for words in marked.word_lists()
     )
@@ -129,21 +135,23 @@ def framed(forest: Forest) -> Forest:
 
     The memory study's grammars have that frame too. The new labels and words are numbered last.
     """
-    labels, words = len(forest.labels), len(forest.words)
+    start_label, b_label, e_label = range(len(forest.labels), len(forest.labels) + 3)
+    bos, eos = ~len(forest.words), ~(len(forest.words) + 1)
     starts, ends = forest.offsets[:-1, None], forest.offsets[1:, None]
     # Each tree gets five nodes: START, B and bos before it, and E and eos after it.
     places = np.hstack([starts, starts, starts, ends, ends]).ravel()
-    symbols = np.tile([labels, labels + 1, ~words, labels + 2, ~(words + 1)], len(forest))
+    symbols = np.tile([start_label, b_label, bos, e_label, eos], len(forest))
     sizes = np.tile([0, 2, 1, 2, 1], len(forest))
     sizes[::5] = np.diff(forest.offsets) + 5  # START stands over everything
     return replace(
         forest,
         symbols=np.insert(forest.symbols, places, symbols),
         sizes=np.insert(forest.sizes, places, sizes),
-        switches=np.insert(forest.switches, places, -1),
+        switches=np.insert(forest.switches, places, -1),  # no switch reorders the frame
         offsets=forest.offsets + 5 * np.arange(len(forest.offsets)),
         labels=(*forest.labels, "START", "B", "E"),
         words=(*forest.words, FIRST_WORD, LAST_WORD),
+        # A draw picks a random order of a node's children, so the frame's are never used.
         draws=None if forest.draws is None else np.insert(forest.draws, places, 0),
     )
 
@@ -163,10 +171,11 @@ def _covers(
     """
     cover = np.full(words, -1, np.int32)
     beneath, root = [0], [0]
-    cells = {np.int64(-1): 0}
+    cells = {np.int64(-1): 0}  # by cell beneath and root; this entry only shows Numba the types
     largest = 1
     for tree in range(len(offsets) - 1):
         largest = max(largest, offsets[tree + 1] - offsets[tree])
+    # For each depth: the phrase that is open there, and the cover of the words before that phrase.
     open_node = np.empty(largest, np.int64)
     cell_before = np.empty(largest, np.int64)
     word = 0
@@ -178,7 +187,7 @@ def _covers(
                 cell_before[depth] = cell
                 depth += 1
                 continue
-            # The highest node that ends with this word replaces everything beneath it.
+            # The highest node that ends with this word replaces its descendants on the stack.
             finished = node
             while depth and open_node[depth - 1] + sizes[open_node[depth - 1]] == node + 1:
                 depth -= 1

@@ -1,5 +1,8 @@
 """The estimate, confidence interval and test of a planned contrast.
 
+A factor is a column, and its values are its levels. A comparison has some levels of a factor on its
+first side, and others on its second. A contrast is one comparison, or the interaction of two.
+
 A unit is what was sampled, such as an item or a reader. A condition is one combination of the
 compared levels. A group is the rows that agree in the columns of `--by`, and is tested by itself.
 """
@@ -90,8 +93,8 @@ class Contrast:
         has_value = rows[design.value].notna()
         condition = rows.groupby(design.factors, observed=True).ngroup().where(has_value)
         alike = [rows[column] for column in (*design.by, *design.units, *design.matched)]
-        conditions = condition.groupby(alike, observed=True).transform("nunique")
-        is_alone = has_value & (conditions < len(design.conditions))
+        conditions_found = condition.groupby(alike, observed=True).transform("nunique")
+        is_alone = has_value & (conditions_found < len(design.conditions))
         if is_alone.any():
             cause = (
                 f"{is_alone.sum():,} rows are left out, since not every condition has a row with "
@@ -140,7 +143,7 @@ class Contrast:
 
     def _estimate(self, unit: str, differences: Floats, means: Floats) -> Estimate:
         if not len(differences):
-            return Estimate(math.nan, math.nan, 0)
+            return Estimate(math.nan, error=math.nan, freedom=0)
         rounding = _ROUNDING * float(np.abs(means).max())
         overlap = self.design.overlaps.get(unit, 0)  # not 0 for folds that share training data
         return student_mean(differences, overlap, rounding)
@@ -176,7 +179,7 @@ def min_f(one: Estimate, other: Estimate) -> Estimate:
     mean = (one.mean + other.mean) / 2
     # A NaN fails these comparisons too.
     if not (one.mean * other.mean >= 0 and one.error >= 0 and other.error >= 0):
-        return Estimate(mean, math.nan, 0)
+        return Estimate(mean, error=math.nan, freedom=0)
     f_one, f_other = one.t**2, other.t**2
     if f_one * f_other == 0:
         # The formula's limit: with equal estimates, the two variances add up.
@@ -188,7 +191,8 @@ def min_f(one: Estimate, other: Estimate) -> Estimate:
 
 def _unit_means(rows: pd.DataFrame, design: Design, unit: str) -> dict[Group, UnitMeans]:
     """Average the value within each group, unit and condition. Groups keep the table's order."""
-    condition = np.zeros(len(rows), int)  # each row's place among `design.conditions`
+    # Each row's place among `design.conditions`, in which the last factor changes fastest.
+    condition = np.zeros(len(rows), int)
     for comparison in design.comparisons:
         level = rows[comparison.factor].cat.set_categories(comparison.levels).cat.codes
         condition = condition * len(comparison.levels) + level.to_numpy()
@@ -238,7 +242,7 @@ def side_means(values: Floats, comparison: Comparison, axis: int) -> tuple[Float
         axis: The axis that is averaged away.
 
     Returns:
-        The means of the first side and of the second. A comparison with 0 gets zeros as its second.
+        The means of the first side and of the second. A second side with no levels gets zeros.
     """
     first, second = np.split(values, [len(comparison.first)], axis)
     if not comparison.second:

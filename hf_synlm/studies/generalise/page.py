@@ -1,7 +1,13 @@
 """The report of the study that withholds a construction. `_GAP` says what it measures.
 
 `WITHOUT` and `CONTROL` name a model's two trainings, and `WITHHELD` and `OTHER` its two test sets.
-A stage is the share of training that is done.
+A stage is the share of training that is done. The report reads three tables of a `GeneraliseRun`.
+
+- `costs` has the bits per word of each training on each test set, in each fold.
+- `gaps` has a row for each model, word order and stage. `low` and `high` bound the gap's interval.
+- `accuracies` has a row for each of those, `test` and `condition`, with each training's accuracy in
+  the column of its name. `test` is a test set, or `SUITE` for a user's test suite. `condition` is
+  the suite's name, a kind of minimal pair such as "switch", or a part of one such as "switch VP".
 """
 
 import re
@@ -37,7 +43,8 @@ _KINDS = {"agreement": "Agreement", "switch": "Word order"}
 
 def generalise_page(run: GeneraliseRun) -> Page:
     """Return the report of a run."""
-    gaps, accuracies = run.frames["gaps"], at_the_end(run.accuracies)
+    gaps = run.frames["gaps"]  # those of the last stage, with corrected p-values
+    accuracies = at_the_end(run.accuracies)
     # These are the tables that the terminal prints, by title. The first needs none.
     tables = {"": _gap_table(run, gaps)}
     sections = [Section("The gap", _GAP, [tables[""]]), _withheld_section(run)]
@@ -61,6 +68,7 @@ def generalise_page(run: GeneraliseRun) -> Page:
     findings = _findings(gaps, pairs)
     title = "Generalising to a withheld construction"
     page = Page(title, _warnings(run), tables, sections, run.description, findings)
+    # This adds the learning curves, and marks the neural models that have not learnt.
     return with_learning(page, run.costs, [run.learning])
 
 
@@ -118,7 +126,8 @@ def _gap_table(run: GeneraliseRun, gaps: pd.DataFrame) -> TextTable:
     over = counted(folds[-1], "fold")
     if len(folds) > 1:
         over = f"{folds[0]} to {over}"
-    if run.description["test_over_train"]:  # it is 0 if the folds share no text
+    # This ratio of test to training sentences is stored as 0 if the folds share no text.
+    if run.description["test_over_train"]:
         over += ", widened for the text that folds share"
     interval = f"Its interval is over {over}; p is Holm-corrected."
     if folds[-1] < 2:
@@ -136,6 +145,7 @@ def _gap_table(run: GeneraliseRun, gaps: pd.DataFrame) -> TextTable:
 def _withheld_section(run: GeneraliseRun) -> Section:
     description = run.description
     source, patterns = description["source"], description["settings"]["withhold"]
+    # Each fold has counts for three training sets: the "whole" one, `WITHOUT` and `CONTROL`.
     folds = list(description["withheld"].values())
     means = {part: pd.DataFrame([fold[part] for fold in folds]).mean() for part in folds[0]}
     share = means["whole"]["matching"] / means["whole"]["sentences"]
@@ -152,7 +162,7 @@ def _withheld_section(run: GeneraliseRun) -> Section:
             match = example["match"]
             if len(match) > _LONGEST_MATCH:
                 match = match[:_LONGEST_MATCH] + " …"
-            examples.asides[len(examples.rows), 0] = match
+            examples.asides[len(examples.rows), 0] = match  # small text under the row's first cell
             examples.rows.append([example["sentence"], order])
 
     names = {"whole": "before withholding", WITHOUT: WITHOUT, CONTROL: CONTROL}

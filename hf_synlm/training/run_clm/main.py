@@ -1,8 +1,12 @@
 """One run of `synlm train`, from its flags to its result files.
 
 It checks the flags, reads the corpus and sets up the model, and then trains, evaluates and uploads.
-A neural model learns in the loop of transformers' Trainer. An n-gram or a windowed model is
-"fitted": it is complete once it is set up, and the Trainer only evaluates and saves it.
+A neural model learns in the loop of transformers' Trainer. An n-gram, or a windowed model, which
+sees only the last few words, is "fitted": it is complete once it is set up, and the Trainer only
+evaluates and saves it. An example is a sentence, or a block of `block_size` tokens if that is set.
+
+A recipe is the settings of a training. The default one is the converging recipe, which plans the
+training from the corpus and is guided by the validation loss.
 """
 
 import math
@@ -80,6 +84,7 @@ def _train_with(flags: Flags) -> Measurements:
     if not (training.do_train or options.model_name_or_path or setup.is_fitted):
         note("without --do_train, this evaluates a model that has learnt nothing")
     note_flags_without_effect(flags, corpus, setup)
+    # Only a process that saves locks the output folder.
     with reserved(flags) if training.should_save else nullcontext() as begin_training:
         return _TrainingRun(flags, corpus, setup).run(begin_training)
 
@@ -88,10 +93,12 @@ class _TrainingRun:
     """The training and evaluation of a model that is set up.
 
     Attributes:
+        flags: All the settings. `flags.resumed` is the checkpoint to go on from, if any, and
+            `flags.chosen` names the settings that came from the user or from that checkpoint.
         uses_the_loop: Whether the Trainer's loop is to train the model.
         parsed_trees: The validation trees that give a parser's bracket F1, if any.
         results: The measurements so far that the model's card shows.
-        converging: The plan of the training, if it follows the default recipe.
+        converging: The plan of the training, if it follows the converging recipe.
     """
 
     def __init__(self, flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) -> None:
@@ -139,7 +146,7 @@ class _TrainingRun:
         if flags.resumed:
             flags.resumed.require_same_model(self.setup)
             flags.resumed.require_same_training(self._record())
-        pushes = training.push_to_hub  # the trainer turns it off
+        pushes = training.push_to_hub  # the trainer turns it off, since `HubUploader` uploads
         trainer = self._trainer()
         uploader = None
         if pushes and trainer.is_world_process_zero():
@@ -230,8 +237,9 @@ class _TrainingRun:
     def _validation_words(self) -> int:
         """Count the words of the validation split. Memory tokens do not count."""
         trees = self.corpus.trees["validation"]
-        if self.setup.encoding and self.setup.encoding.mem:
-            trees, _ = self.corpus.with_memories("validation", self.setup.encoding.mem)
+        memory_spacing = self.setup.encoding.mem if self.setup.encoding else None
+        if memory_spacing:  # the data may store the memory tokens among its words
+            trees, _memories = self.corpus.with_memories("validation", memory_spacing)
         return len(trees.sentences.tokens)
 
     def _record(self) -> TrainingRecord:
@@ -247,14 +255,17 @@ class _TrainingRun:
 
     @property
     def _is_trained(self) -> bool:
+        """Whether this run gives the model its weights or counts, in the loop or by fitting."""
         is_new = not self.options.model_name_or_path
         return bool(self.training.do_train or (self.setup.is_fitted and is_new))
 
     def _provenance(self) -> Provenance:
+        """Return the facts for the model's card: its data, its recipe and its results."""
         options, setup, corpus = self.options, self.setup, self.corpus
         settings = self._data_settings()
         if self.uses_the_loop:
             settings["training tokens' SHA-256"] = self.tokens_digest
+        # These say what each result is measured per, such as a word or a subword.
         units = gold_units(setup.encoding, setup.block_size)
         if self.parsed_trees is not None:
             sentences = f"the first {len(self.parsed_trees):,} sentences"
@@ -274,13 +285,14 @@ class _TrainingRun:
             results=self.results,
             units=units,
             base_model=public_name(opened) if opened else None,
-            base_commit=setup.commit,
+            base_commit=setup.commit,  # on the Hub
             is_trained=self._is_trained,
         )
 
     def _data_settings(self) -> dict[str, Any]:
         options = self.options
-        settings = self.corpus.provenance.data_settings | self.corpus.tokens.model_dump()
+        added_tokens = self.corpus.tokens.model_dump()  # the options for actions and memory tokens
+        settings = self.corpus.provenance.data_settings | added_tokens
         tokenizer = options.tokenizer_name or options.model_name_or_path
         if tokenizer and not self.setup.is_windowed:
             settings["tokenizer"] = f"that of {public_name(tokenizer)}"
