@@ -14,7 +14,10 @@ from conftest import ROOT
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, load_run, run_study
+from hf_synlm.data.texts import Text, Texts
 from hf_synlm.models import plugins
+from hf_synlm.models.functions import FunctionModel
+from hf_synlm.models.language_model import Method
 from hf_synlm.models.ngram.architecture import Ngram
 from hf_synlm.studies.folder import RunFolder
 
@@ -295,6 +298,12 @@ def test_a_plugin_that_returns_log_probabilities_is_refused(write, tmp_path):
     plugin = write("p.py", CONSTANT.format(-2))
     with pytest.raises(InputError, match="a cost is never negative"):
         run_study("wordorder", tmp_path / "run", models="mine", plugins=plugin, **ONE)
+
+
+def test_the_refusal_of_negative_costs_gives_the_sentences_total():
+    model = FunctionModel("mine", lambda words: [-1, -2, -4], seed=0)
+    with pytest.raises(InputError, match="gave a sentence -7 bits"):
+        model.token_scores(Texts([Text.of_cells(["a b"])]), Method())
 
 
 @pytest.fixture

@@ -86,7 +86,7 @@ class FunctionModel(WordModel):
         words = self.words_of(texts, method)
         scoring_seed = self._seed ^ 1  # so that scoring does not repeat the draws of training
         bits = _seeded(scoring_seed, partial(self._answers, words.forest))
-        negative = [costs.min() for costs in bits if costs.size and costs.sum() < -1e-9]
+        negative = [costs.sum() for costs in bits if costs.size and costs.sum() < -1e-9]
         if negative:
             raise InputError(
                 f"{self.name} gave a sentence {negative[0]:.3g} bits, but a cost is never "
