@@ -312,3 +312,9 @@ def test_a_model_that_has_been_used_follows_the_counts_that_are_loaded_into_it()
     used.load_state_dict(other.state_dict())
     used.config.unseen = other.config.unseen
     torch.testing.assert_close(used(inputs).logits, other(inputs).logits)
+
+
+def test_two_models_in_one_arpa_file_are_refused(write):
+    text = "\\data\\\nngram 1=3\n\\1-grams:\n-99 <s>\n-1 </s>\n-0.5 <unk>\n\\end\\\n"
+    with pytest.raises(InputError, match="give each model a file of its own"):
+        read_arpa(write("m.arpa", text + text))

@@ -225,6 +225,8 @@ def _sections(path: str | Path) -> Iterator[_SectionText]:
     if None not in headings[1:]:
         cause = "not a whole ARPA file: it needs \\1-grams: and ends with \\end\\"
         raise error_at(path, None, f"{cause}. If it is a grammar, give it as --grammar")
+    if any(headings[headings.index(None) :]):
+        raise error_at(path, None, "more n-grams follow \\end\\; give each model a file of its own")
     if header.lstrip().startswith(("iARPA", "qARPA")):
         cause = "this is IRSTLM's own format, whose numbers mean something else"
         raise error_at(path, 1, f"{cause}; run compile-lm --text")
