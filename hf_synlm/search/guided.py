@@ -5,6 +5,8 @@ beam's places, so the beam runs just as it would alone. Afterwards, those prefix
 that the beam did not hold are added to it. That can only raise a probability.
 
 A stepper runs a model one token at a time. A hypothesis is one unfinished derivation in a beam.
+A sentence's `Parse` holds its best derivation, and the log of the total probability of its prefixes
+after each subword (`log_prefixes`).
 """
 
 from collections.abc import Sequence
@@ -61,16 +63,20 @@ def search(
             "a renormalised beam does not hold the model's probabilities, "
             "so guides cannot be added to it"
         )
+    # All members' sentences go into one list. `firsts` has where each member's begin, and then the
+    # total. `members` has each sentence's member.
     joined = _joined(sentences)
     firsts = offsets_of([len(part) for part in sentences])
     members = np.repeat(np.arange(len(sentences)), np.diff(firsts))
     if guides is None:
-        derivations = Derivations(Sequences.of([]), members[:0], len(joined))
+        derivations = Derivations(Sequences.of([]), sentence=members[:0], sentences=len(joined))
     else:
+        # Find the row of `joined` that each guide is a tree of.
         owners = [part.sentence + first for part, first in zip(guides, firsts, strict=False)]
         ids = _joined([part.ids for part in guides])
         derivations = Derivations(ids, np.concatenate(owners), len(joined)).distinct()
-    # The search marks here the guides' prefixes that its beam holds, so that none counts twice.
+    # There is a flag for each node in the trie of the guides' prefixes. The search sets those of
+    # the prefixes that its beam holds, so that none counts twice.
     counted = np.zeros(len(derivations.prefixes.token), bool)
 
     # A slot is the memory of one full beam. A batch has `at_once` slots.
@@ -99,7 +105,7 @@ def search(
 def _add_prefixes(parses: list[Parse], added: Sequence[Floats]) -> None:
     """Add the guides' prefixes to each parse. They stand alone where the beam found nothing."""
     for row, guided in enumerate(added):
-        held = parses[row].log_prefixes
+        held = parses[row].log_prefixes  # NaN if the beam found nothing
         with np.errstate(invalid="ignore"):
             both = np.where(np.isnan(held) & (guided > -np.inf), guided, np.logaddexp(held, guided))
         parses[row] = parses[row]._replace(log_prefixes=both)
@@ -107,7 +113,7 @@ def _add_prefixes(parses: list[Parse], added: Sequence[Floats]) -> None:
 
 def _take_better_guides(parses: list[Parse], guides: Derivations, nats: Floats) -> None:
     """Make a guide its sentence's best derivation wherever it beats the one that was found."""
-    scores = -guides.ended.totals(nats)
+    scores = -guides.ended.totals(nats)  # each guide's log probability, with its end
     for row, ids, score in zip(guides.sentence, guides.ids, scores, strict=True):
         if score > parses[row].best_score:
             parses[row] = parses[row]._replace(best=ids.tolist(), best_score=score)
@@ -129,7 +135,7 @@ def stepped_nats(
     at_once = stepper.hypotheses_at_once() / _HYPOTHESES_PER_GUIDE
     for rows in _batches(ended.lengths // _TOKENS_PER_SUBWORD, members, at_once):
         states = stepper.start()[members[rows]]
-        places = ended.offsets[rows]
+        places = ended.offsets[rows]  # where each unfinished derivation's next token is
         while len(places):
             tokens = ended.tokens[places].astype(np.int64)
             reads = tokens < first_action
@@ -138,6 +144,7 @@ def stepped_nats(
             floors = np.where(reads, -np.inf, np.inf)
             subwords = np.where(reads, tokens, 0)
             scores = stepper.scores(states, subwords, first_action, floors)
+            # The column READ scores the given subword, and the actions' columns are in id order.
             columns = np.where(reads, READ, tokens - first_action + FIRST_ACTION)
             nats[places] = -scores[np.arange(len(tokens)), columns]
             goes_on = tokens != END
@@ -159,8 +166,10 @@ def _batches(
     """Split rows into batches of similar length, in which the members take turns.
 
     A batch has about `at_once` slots. A row takes its share of one slot, or more if it is long.
+    The rows must be sorted by member.
     """
-    rank_in_member = np.arange(len(members)) - np.searchsorted(members, members)
+    first_of_member = np.searchsorted(members, members)
+    rank_in_member = np.arange(len(members)) - first_of_member
     by_length = np.lexsort([rank_in_member, lengths])
     slots = shares * np.maximum(lengths / _SUBWORDS_PER_SENTENCE, 1)
     batch_of = np.cumsum(slots[by_length]) // at_once

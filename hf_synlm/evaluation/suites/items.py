@@ -51,7 +51,8 @@ class Suite:
         items: The items.
         predictions: The predictions. The suite's accuracy is that of the first.
         region_names: The name of each region that has one, by its number.
-        is_pairs: Whether these are minimal pairs, which are always scored after the start token.
+        is_pairs: Whether these are minimal pairs. They may differ in their first token, so the
+            model always reads a start token before it.
         metric: The key of `METRICS` by which a region's tokens make its value.
     """
 

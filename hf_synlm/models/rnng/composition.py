@@ -5,6 +5,9 @@ called a phrase. A member is one of the models that run as a group.
 
 Many hypotheses of a beam close the same node, or nodes whose first children are the same. Each
 distinct sequence of a label and children is therefore read only once.
+
+A step's gates are the sum of two terms, one from its input and one from the state before. Each is
+given to `step_cells` as `TableRows`: a table, and the row of it that each step takes.
 """
 
 import numpy as np
@@ -19,7 +22,7 @@ from hf_synlm.search.tensor_stepper import TensorStepper
 
 
 class GateTable:
-    """The input's term in a recurrent layer's gates, for each item that the layer may read.
+    """The input's term in a recurrent layer's gates, for each token or phrase that it may read.
 
     Row `member * vocabulary + token` is that of a token, and is computed once. The rows of composed
     phrases follow, and are replaced at each step.
@@ -29,6 +32,7 @@ class GateTable:
         weight: The layer's input weights, as [members, gates, hidden].
 
     Attributes:
+        table: The terms, as [rows, gates].
         tokens: The number of rows that belong to tokens.
     """
 
@@ -74,8 +78,9 @@ class Composer:
         inputs = TableRows(self.gates.table, members * vocabulary + tokens)
         _, gate_count, size = self.weight.shape
         has_memory = gate_count != size  # an LSTM has four gates for each unit, and tanh cells one
-        zeros = self.bias.new_zeros(stepper.members, int(has_memory), size)
-        states = step_cells(TableRows(self.bias, members), zeros, inputs)
+        # The state before is zeros, so its term is just the bias.
+        memories = self.bias.new_zeros(stepper.members, 1 if has_memory else 0, size)
+        states = step_cells(TableRows(self.bias, members), memories, inputs)
         self.after_labels = self._carried(states, members)
 
     def read(
@@ -101,25 +106,26 @@ class Composer:
         before = members * len(self.labels) + labels - self.labels.start
         results = []
         result_of = np.empty(len(labels), np.int64)
-        count = 0
+        results_so_far = 0
         for place in range(children.shape[1] - 1):
             # Nodes that are in the same state and read the same child share one step. `first` has
             # one node of each step, and `which` has each node's step.
             first, which = distinct(before * len(table) + children[nodes, place])
             inputs = TableRows(table, children[nodes[first], place])
+            # [steps, 1 or 2, hidden]: the hidden state, and after it an LSTM's memory.
             states = step_cells(TableRows(carried, before[first]), memories, inputs)
             is_done = children[nodes, place + 1] < 0
             if is_done.any():  # keep these nodes' final states, and go on with the others
                 done, rows = distinct(which[is_done])
                 final_states = self.stepper.indices(which[is_done][done])
                 results.append(states[:, 0].index_select(0, final_states))
-                result_of[nodes[is_done]] = count + rows
-                count += len(done)
+                result_of[nodes[is_done]] = results_so_far + rows
+                results_so_far += len(done)
                 if is_done.all():
                     break
-                nodes, left = nodes[~is_done], which[~is_done]
-                first, which = distinct(left)
-                states = states.index_select(0, self.stepper.indices(left[first]))
+                nodes, live_steps = nodes[~is_done], which[~is_done]
+                first, which = distinct(live_steps)
+                states = states.index_select(0, self.stepper.indices(live_steps[first]))
             carried, memories = self._carried(states, members[nodes[first]])
             before = which
         return torch.cat(results), result_of

@@ -1,9 +1,11 @@
 """Running the RNNG one action at a time, through the interface of `search.stepper`.
 
-A state is the top of a stack, and its parent in the pool is the state beneath it. So stacks share
-their lower states, and a whole stack is one number. A state's item is what lies on top of its
-stack: a subword, an NT, which opens a node, or the phrase that REDUCE composed when it closed one.
-A member is one model of the group.
+A state is the top of a stack, and `pool.parent` gives the state beneath it. So stacks share their
+lower states, and a whole stack is one number. A state's item is what lies on top of its stack: a
+subword, an NT, which opens a node, or the phrase that REDUCE composed when it closed one.
+
+Several models may run as a group, and are then its members. State m is the start of member m, whose
+item is `END`, the token that both opens and ends a sentence.
 """
 
 from functools import partial
@@ -35,7 +37,8 @@ from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 # - Its floor is the state beneath its word or its finished node. For an NT, it is the state
 #   beneath the node that the NT opens.
 # - Its token is the one that was read last.
-# - Its item is given as a number. States with equal numbers have equal items.
+# - Its item is given as a number. States with equal numbers have equal items. A token's number is
+#   `member * vocab_size + token`, and the phrases are numbered from `gates.tokens`, after those.
 _OPENER, _FLOOR, _TOKEN, _ITEM = range(4)
 # The last of a state's vectors is its item, if that is a composed phrase.
 _PHRASE = -1
@@ -67,11 +70,11 @@ class RNNGStepper(TensorStepper):
         self.links = np.column_stack([starts, starts, np.full(self.members, END), start_items])
         # The start must follow a state of zeros. It is still zeros itself, so it can be the parent.
         self.pool.parent[starts] = starts
-        inputs = TableRows(self.gates.table, start_items)
-        step_layers(self, "stack.{}", config.num_hidden_layers, starts, inputs)
+        self._fill_vectors(starts, TableRows(self.gates.table, start_items))
         self.pool.parent[starts] = NO_STATE
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        """Return the new state after each token. Older ones may be freed unless `in_use`."""
         config = self.config
         new = self.push(states, in_use)
         links = self.links = padded_to(self.links, len(self.pool))
@@ -96,31 +99,44 @@ class RNNGStepper(TensorStepper):
         floors = np.where(keeps_floor, links[states, _FLOOR], parents)
         openers = np.where(is_nt, new, links[parents, _OPENER])
         links[new] = np.column_stack([openers, floors, tokens, items])
-        step_layers(self, "stack.{}", config.num_hidden_layers, new, TableRows(table, rows))
+        self._fill_vectors(new, TableRows(table, rows))
         return new
 
     def logits(self, states: Ints) -> Tensor:
+        """Return [states, vocabulary] log probabilities, with `END` certain where it must come."""
         rows = self._apply_head(network.token_log_probabilities, self._tops(states), states)
         return network.ended_where(torch.from_numpy(self._must_end(states)).to(self.device), rows)
 
     def scores(
         self, states: Ints, subwords: Ints, first_action: int, floors: Floats
     ) -> LogProbabilities:
-        """Return `Stepper.scores`, running the costly word head only where SHIFT is not pruned.
+        """Return what a search needs, running the costly word head only where SHIFT is not pruned.
 
-        These `floors` are log probabilities, and have nothing to do with a state's floor.
+        Args:
+            states: [states] The stacks.
+            subwords: [states] The subword, or `END`, that each has to read next.
+            first_action: The id of the first NT, and so the number of subwords.
+            floors: [states] The log probability at or below which a subword will be pruned. It has
+                nothing to do with a state's floor.
+
+        Returns:
+            [states, 2 + actions] The log probability of the given subword (`READ`), of any subword
+            but `END` (`ANY_SUBWORD`), of each NT, and of REDUCE.
         """
         firsts, which = distinct(states)
         tops = self._tops(states[firsts])
         actions = self._apply_head(network.action_log_probabilities, tops, states[firsts])
         scores = actions.cpu().numpy().take(which, 0)
 
-        # The search's columns READ and ANY_SUBWORD take the place of SHIFT and FINISH.
+        # READ and ANY_SUBWORD take the columns of SHIFT, which generates a subword, and of FINISH,
+        # which ends a left-corner derivation.
         shift, finish = scores[:, SHIFT].copy(), scores[:, FINISH].copy()
         scores[:, READ] = np.where(subwords == END, finish, -np.inf)
         scores[:, ANY_SUBWORD] = shift
         readers = np.flatnonzero((subwords != END) & (shift > floors))
-        for part in self.parts_of(len(readers), first_action):
+        for part in self.parts_of(
+            len(readers), vocabulary=first_action
+        ):  # parts that fit in memory
             reading = readers[part]
             rows, row_of = distinct(which[reading])
             word_tops = tops.index_select(0, self.indices(which[reading[rows]]))
@@ -134,6 +150,13 @@ class RNNGStepper(TensorStepper):
         scores[must_end & (subwords == END), READ] = 0
         return scores
 
+    def _fill_vectors(self, states: Ints, inputs: TableRows) -> None:
+        """Compute the vectors of new `states`, by one step of the stack's layers from each parent.
+
+        The `inputs` are the rows of the gate table for their items.
+        """
+        step_layers(self, "stack.{}", self.config.num_hidden_layers, states, inputs)
+
     def _must_end(self, states: Ints) -> np.ndarray:
         """Return which states have closed their root, and so are complete in top-down order."""
         # The first states are the members' starts.
@@ -143,7 +166,7 @@ class RNNGStepper(TensorStepper):
 
     def _tops(self, states: Ints) -> Tensor:
         """Return the input of the action head and the word head, as [states, hidden]."""
-        top_layer = self.vectors[:, _PHRASE - self.parts]
+        top_layer = self.vectors[:, _PHRASE - self.parts]  # its parts come just before the phrase
         hidden = top_layer.index_select(0, self.indices(states))
         weight, bias = self.weights["top.weight"], self.weights["top.bias"]
         return self.linear(weight, hidden, self.pool.member[states], bias).relu_()
@@ -152,24 +175,25 @@ class RNNGStepper(TensorStepper):
         of_group = partial(head, self.config, self.weights)
         return self.by_member(of_group, tops, self.pool.member[states])
 
-    def _composed(self, tops: Ints) -> tuple[Tensor, Ints, Ints]:
-        """Compose the last open node of each of the stacks `tops`.
+    def _composed(self, stacks: Ints) -> tuple[Tensor, Ints, Ints]:
+        """Compose the last open node of each of the `stacks`.
 
         Returns:
             The distinct phrases as [phrases, hidden], the member of each, and each stack's row
             among them.
         """
-        openers, members = self.links[tops, _OPENER], self.pool.member[tops]
-        counts = np.empty(len(tops), np.int64)
-        _count_children(self.pool.parent, tops, self.links[openers, _FLOOR], counts)
-        children = np.full((2, len(tops), counts.max() + 1), NO_STATE)
-        _list_children(self.pool.parent, tops, openers, counts, children)
+        openers, members = self.links[stacks, _OPENER], self.pool.member[stacks]
+        counts = np.empty(len(stacks), np.int64)
+        _count_children(self.pool.parent, stacks, self.links[openers, _FLOOR], counts)
+        # [directions, stacks, most children + 1]. The spare place marks the longest row's end.
+        children = np.full((2, len(stacks), counts.max() + 1), NO_STATE)
+        _list_children(self.pool.parent, stacks, openers, counts, children)
         items = np.where(children == NO_STATE, -1, self.links[children, _ITEM])
         # Give each distinct child phrase a row of the gate tables, and fetch it from a state that
         # holds it.
         are_phrases = items >= self.gates.tokens
-        first, which = distinct(items[are_phrases])
-        items[are_phrases] = self.gates.tokens + which
+        first, phrase_of = distinct(items[are_phrases])
+        items[are_phrases] = self.gates.tokens + phrase_of
         holders = children[are_phrases][first]
         phrase_vectors = self.vectors[:, _PHRASE].index_select(0, self.indices(holders))
         phrases = phrase_vectors, self.pool.member[holders]
@@ -187,20 +211,20 @@ class RNNGStepper(TensorStepper):
 
 
 @in_place
-def _count_children(parent: Ints, tops: Ints, floors: Ints, counts: Ints) -> None:
+def _count_children(parent: Ints, stacks: Ints, floors: Ints, counts: Ints) -> None:
     """Count each node's children, which are the states above its floor other than its opener."""
-    for node in range(len(tops)):
-        state, count = tops[node], -1
+    for node in range(len(stacks)):
+        state, count = stacks[node], -1
         while state != floors[node]:
             state, count = parent[state], count + 1
         counts[node] = count
 
 
 @in_place
-def _list_children(parent: Ints, tops: Ints, openers: Ints, counts: Ints, children: Ints) -> None:
+def _list_children(parent: Ints, stacks: Ints, openers: Ints, counts: Ints, children: Ints) -> None:
     """Fill `children[0]` with each node's children from the left, and `[1]` from the right."""
-    for node in range(len(tops)):
-        state = tops[node]
+    for node in range(len(stacks)):
+        state = stacks[node]
         for place in range(counts[node]):
             state = parent[state] if state == openers[node] else state
             children[0, node, counts[node] - 1 - place] = children[1, node, place] = state

@@ -1,6 +1,7 @@
 """The report of the impossible-language study.
 
-A family is a control language together with the perturbed languages that are compared with it.
+A perturbed language has its words shuffled or reversed, or in a "hop" has a verb's agreement marker
+moved. It is compared with its control, a language that has the same tokens.
 """
 
 from functools import partial
@@ -44,7 +45,9 @@ def impossible_page(run: ImpossibleRun) -> Page:
         figure = partial(figures.curves, run.curves, run.unit)
         sections.append(Section("Learning curves", text, figures={"curves": figure}))
     sections.append(_corpus_section(run))
-    page = Page("Impossible languages", _warnings(run), {"": table}, sections, run.description)
+    printed = {"": table}  # by title, and the only table needs none
+    page = Page("Impossible languages", _warnings(run), printed, sections, run.description)
+    # Add the neural models' curves of learning, and mark those that have not learnt.
     return with_learning(page, run.rows, [run.learning])
 
 
@@ -62,6 +65,7 @@ def _cell(row: Any) -> str:
     """Return a control's own bits, or another language's difference from its control."""
     if row.language == row.control:
         return number(row.bits_per_word, ".3f")
+    # `low` and `high` bound the confidence interval, and are NaN unless the repetitions differ.
     margin = "" if np.isnan(row.low) else f" ± {row.high - row.difference:.3f}"
     return f"{row.difference:+z.3f}{margin}"
 
@@ -102,6 +106,7 @@ def _corpus_section(run: ImpossibleRun) -> Section:
     )
     if source["kind"] != "grammar":
         text += f" Licence: {source.get('licence', 'not known')}."
+    # `reindex` adds the column of unknown words if no result has it, and the table then shows 0.
     counts = run.frames["perplexities"].reindex(columns=["control", "unknown_words"])
     unknown = counts.groupby("control")["unknown_words"].mean()
     rows = []
@@ -120,12 +125,12 @@ def _corpus_section(run: ImpossibleRun) -> Section:
 
 
 def _warnings(run: ImpossibleRun) -> list[str]:
-    # The stage 1 is the end of training.
-    failed = run.rows[run.is_left_out & (run.rows["stage"] == 1)]
-    if failed.empty:
+    is_final = run.rows["stage"] == 1
+    diverged = run.rows[run.is_left_out & is_final]
+    if diverged.empty:
         return []
-    names = some(f"{row.model} on {row.language}" for row in failed.itertuples())
+    names = some(f"{row.model} on {row.language}" for row in diverged.itertuples())
     return [
-        f"Training diverged in {counted(len(failed), 'run')}. Such runs are left out, together "
+        f"Training diverged in {counted(len(diverged), 'run')}. Such runs are left out, together "
         f"with the comparisons that need them: {names}."
     ]

@@ -37,8 +37,10 @@ def score_words(
         Each measure's value for each word.
     """
     sees_text = "context" in model.abilities and context != SENTENCE_CONTEXT
-    texts_are_cut = words.sentences[-1] > words.texts[-1]  # there are more sentences than texts
-    if texts_are_cut and not (sees_text or settings.sentence):
+    # Each word has the number of its sentence and of its text, both counted through all words.
+    texts_are_cut = words.sentences[-1] > words.texts[-1]
+    has_sentence_column = bool(settings.sentence)
+    if texts_are_cut and not (sees_text or has_sentence_column):
         how = "They were cut at . ? and !; --sentence names a column for that"
         note(f"{model.name} read each sentence alone. {how}")
     method = Method(
@@ -46,7 +48,7 @@ def score_words(
         start_with=settings.start_with if "no_start_token" in model.abilities else None,
         word_ends=settings.word_ends,
         measures=tuple(measure for measure in measures if measure != "surprisal"),
-        beam=beam_of(settings.beam_size, settings.word_beam_size, None, None),
+        beam=beam_of(settings.beam_size, settings.word_beam_size, fast_track=None, max_nt_run=None),
         batch_size=settings.batch_size or Method.batch_size,
     )
     stimuli = _stimuli(words, settings.separator, as_stories=sees_text)
@@ -60,7 +62,10 @@ def score_words(
 
 
 def _stimuli(words: Words, separator: str | None, *, as_stories: bool) -> Stimuli:
-    """Return the sentences with a cell for each word. With `as_stories`, a text is read as one."""
+    """Return the words as a table with a row for each, so that each is scored as a region.
+
+    With `as_stories`, the sentences of a text are read one after another, and otherwise each alone.
+    """
     sentences = _runs(words.sentences)
     cells = [[Cell(row=word, column=0) for word in sentence] for sentence in sentences]
     contents = [[words.forms[word] for word in sentence] for sentence in sentences]

@@ -4,6 +4,9 @@ The class holds one run of the study, but a table called `runs` has a row for ea
 model on one language in one fold. A language is an order and a comp, which is the value of a switch
 that the order's name leaves out. A treebank's own order, `attested`, is a reference, which is
 trained but not scored. The oracle is the true grammar.
+
+A training has diverged if its cost is not finite, or is far above the others of its model and fold.
+"The paper" is Kuribayashi et al. (2024).
 """
 
 from collections.abc import Callable, Iterator, Set
@@ -35,6 +38,7 @@ from hf_synlm.typology.votes import Votes
 # powers.
 LINKS = ("log", "0.5", "1", "2", "3")
 _COST_COLUMNS = ["perplexity", "bits_per_word", BITS_PER_SENTENCE]
+# These are kept only if some run has a value. docs/reference/formats.md explains them.
 _OPTIONAL_COLUMNS = [
     "oracle_distance",
     "test_sentences",
@@ -63,9 +67,9 @@ class WordOrderRun:
         stored: What each folder holds, by a short name for the folder.
         description: The first folder's run.json, with the models and commands of all.
         orders: The word orders and their switches.
-        votes: How common each order is.
+        votes: How common each order is among the world's languages.
         unit: `bits` to score bits per sentence, or `paper` to score the paper's perplexities.
-        measures: A row for each measure of each corpus.
+        measures: A row for each measure of each corpus, such as its mean dependency length.
     """
 
     def __init__(self, folder: RunFolder, *others: RunFolder) -> None:
@@ -80,6 +84,7 @@ class WordOrderRun:
         self._chosen: set[str] = set()  # the settings that `choose` has replaced
         self.is_pooled = len(self.stored) > 1
         self._run_column = ["run"] if self.is_pooled else []
+        # Bits per sentence are dropped unless every row has them.
         self._results = stored_runs.with_whole_columns(self._joined(lambda run: run.results))
         self._cost_columns = [name for name in _COST_COLUMNS if name in self._results]
         self.measures = self._joined(lambda run: run.measures)
@@ -90,7 +95,8 @@ class WordOrderRun:
         """Score by other settings than the stored ones. Call this before asking for any result.
 
         Args:
-            orders: The run's orders, whose switches may stand for other features of a database.
+            orders: The run's orders. Their switches may be matched anew with the features of a
+                typological database, such as WALS.
             votes: How common each order is. None keeps the stored value, here and below.
             keep_diverged: Whether diverged runs are scored.
             unit: `bits` or `paper`.
@@ -149,8 +155,8 @@ class WordOrderRun:
     def _true_bits(self, runs: pd.DataFrame) -> pd.Series:
         """Return the true grammar's cost of each run's test sentences, or NaN if it is unknown."""
         corpus = [*CORPUS_COLUMNS, *self._run_column]
-        oracle = runs[runs["model"] == ORACLE].set_index(corpus)[self.bits_column].rename("floor")
-        of_corpus = runs.join(oracle, on=corpus)["floor"]
+        oracle = runs[runs["model"] == ORACLE].set_index(corpus)[self.bits_column].rename("true")
+        of_corpus = runs.join(oracle, on=corpus)["true"]
         if "oracle_bits_per_word" not in runs:
             return of_corpus
         # A run that stored the true cost of its own sentences uses that. It is per word, so it is
@@ -186,6 +192,7 @@ class WordOrderRun:
     def data_notes(self) -> list[str]:
         """The notes on what is pooled, and on the runs that are not scored."""
         notes = list(stored_runs.setting_differences(self.stored))
+        # The `profiles` are the costs by order of each model that is scored.
         if self.unit == "paper" and "unit" not in self._chosen and self.assessment.profiles:
             notes.append(
                 "This run is scored in the paper's unit. For n-grams that leaves out the end of "
@@ -240,8 +247,9 @@ class WordOrderRun:
             **self._measures(),
             "spread": self.spread() if self.is_pooled else pd.DataFrame(),
         }
+        # A table with a column `model` gains its number of parameters and whether it has learnt.
         return {
-            name: frame if name == "measure_scores" else with_model_facts(frame, self.perplexities)
+            name: with_model_facts(frame, self.perplexities)
             for name, frame in frames.items()
             if len(frame)
         }
@@ -258,7 +266,10 @@ class WordOrderRun:
         return Assessment(whole, self.orders, self.votes, self.keep_diverged, column)
 
     def without_diverged(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """Drop the diverged `runs`, unless they are kept. Each replicate must be one fold."""
+        """Drop the diverged `runs`, unless they are kept.
+
+        Runs are compared within a `fold`, so pooled ones must first go through `by_replicate`.
+        """
         return runs if self.keep_diverged else runs[~has_diverged(runs)]
 
     def _of_orders(self, runs: pd.DataFrame) -> pd.DataFrame:
@@ -349,6 +360,7 @@ class WordOrderRun:
 
     def _with_runs(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Turn a frame's replicates back into the columns `fold` and `run` of perplexities.csv."""
+        # Make a table from each replicate's name to its own fold and run.
         places = self.perplexities.loc[self.replicates.index, ["fold", *self._run_column]]
         places = places.set_index(self.replicates["fold"].to_numpy()).drop_duplicates()
         columns = {name: frame["fold"].map(places[name]) for name in places}
@@ -360,8 +372,8 @@ class WordOrderRun:
         if "oracle_distance" not in runs:
             return pd.DataFrame()
         # A run that diverged has no distance, but stays so that its fold is still whole.
-        has_floor = runs["oracle_distance"].notna() | runs["bits_per_word"].isna()
-        learners = runs[has_floor & (runs["model"] != ORACLE)]
+        is_usable = runs["oracle_distance"].notna() | runs["bits_per_word"].isna()
+        learners = runs[is_usable & (runs["model"] != ORACLE)]
         return self.assessed(learners, "oracle_distance").scores()
 
     def _curves(self) -> dict[str, pd.DataFrame]:
@@ -393,6 +405,7 @@ class WordOrderRun:
         return pd.DataFrame(rows, columns=[*place, "condition", "correct", "pairs", "accuracy"])
 
     def _measures(self) -> dict[str, pd.DataFrame]:
+        """Return the corpora's measures, their scores, and the models' with each partialled out."""
         if self.measures.empty:
             return {}
         scores = self.measure_assessment.scores().rename(columns={"model": "measure"})
@@ -408,8 +421,9 @@ def complete_languages(orders: Orders, present: Set[Language]) -> set[Language]:
         present: The languages that the fold has.
 
     Returns:
-        The languages of each comp that has every order. If no comp has, they are the languages of
-        `--comp follows`, provided that those are all there. Otherwise there are none.
+        The languages of each comp that has every order. If no comp has, they are each order with
+        the comp that it has by default (`--comp follows`), provided that those are all there.
+        Otherwise there are none.
     """
     complete: set[Language] = set()
     for comp in {comp for _, comp in present}:
@@ -418,5 +432,5 @@ def complete_languages(orders: Orders, present: Set[Language]) -> set[Language]:
             complete |= languages
     if complete:
         return complete
-    following = {(order, orders.variant(None, order)) for order in orders.names}
-    return following if following <= present else set()
+    defaults = {(order, orders.variant(None, order)) for order in orders.names}
+    return defaults if defaults <= present else set()

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 # The help of an option that only run_clm.py uses. Such options are found by this text.
 UNUSED = "Accepted for the stock script's sake; it changes nothing here."
-# `a=1,b=2` as typed, and a mapping once the settings have been read.
+# The value of an option such as `a=1,b=2`: the text as typed, or the mapping that it is parsed to.
 Assignments = Mapping[str, Any] | str | None
 _HELP = """Usage: {program} [FILE.json | FILE.yaml] [FLAGS]
 
@@ -121,7 +121,7 @@ class TrainOptions:
         str | Path | None, "A Python file that registers the class of a saved model."
     ] = None
     trust_remote_code: Annotated[
-        bool, "Run a Hub model's own code. A file cannot ask for this."
+        bool, "Run a Hub model's own code. A file of flags cannot ask for this."
     ] = False
     streaming: Annotated[bool, UNUSED] = False
     use_fast_tokenizer: Annotated[bool, UNUSED] = True
@@ -158,13 +158,13 @@ def short_help(program: str) -> str:
     """Return the text of --help for the command `program`."""
     lines = []
     for option in fields(TrainOptions):
-        python_type, text = get_args(option.type)
+        python_type, text = get_args(option.type)  # the two parts of Annotated[type, help]
         if text == UNUSED:
             continue
         choices = choices_of(python_type)
         if choices:
             text += f" One of {', '.join(choices)}."
-        if option.default:
+        if option.default:  # None and False go without saying
             text += f" Default: {option.default}."
         flag = f"  --{option.name:<29}"
         lines += textwrap.wrap(text, 100, initial_indent=flag, subsequent_indent=" " * len(flag))
