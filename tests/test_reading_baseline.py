@@ -10,6 +10,7 @@ from reading_data import run as run
 
 from hf_synlm import InputError, InputWarning
 from hf_synlm.studies.reading.formula import parse_terms
+from hf_synlm.studies.reading.settings import ReadingSettings
 
 GAPS = TIMES.index % 31 == 5
 BY_TEXT = TIMES.groupby("text")
@@ -148,6 +149,16 @@ def test_no_formula_runs_from_a_config_file_or_a_run_folder(
     write("out/run.json", json.dumps(description))
     assert "the baseline" in synlm.refuses("reading", "--out", "out")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_config_file_may_name_the_home_folder_and_none_in_any_case(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    file, folder = tmp_path / "a", tmp_path / "configs"
+    file.touch()
+    assert ReadingSettings.beside(folder, "table", "~/a") == [str(file)]
+    assert ReadingSettings.beside(folder, "model", "~/a,gpt2") == [str(file), "gpt2"]
+    assert ReadingSettings.beside(folder, "predict", "~/a") == str(file)
+    assert ReadingSettings.beside(folder, "predict", "None") == "None"
 
 
 def test_frequency_is_never_transformed_and_counts_always_are(run):

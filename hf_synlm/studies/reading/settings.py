@@ -42,7 +42,7 @@ def _tables(value: Any) -> Any:
 
 
 def _stored_table(table: Any) -> Any:
-    """Return a table as the run folder records it. A data frame has no name, so it gets one."""
+    """Return a table's name for run.json. A data frame has none, so it gets a placeholder."""
     return "DATA_FRAME.csv" if hasattr(table, "columns") else table
 
 
@@ -66,8 +66,8 @@ def _context(value: Any) -> int | str:
 
 
 def _measure(value: Any) -> str:
-    name = field_name(value)
-    if name not in ("surprisal", *MEASURES):
+    name = field_name(value)  # in lower case, with _ for -
+    if name not in ("surprisal", *MEASURES):  # surprisal is always tested, but may be named
         raise ValueError(f"choose from {', '.join(MEASURES)}")
     return name
 
@@ -110,7 +110,7 @@ _TABLE = Argument(
     "into one table, with a new column named file.",
     "TABLE...",
     names="--table",
-    shell=list[str],
+    shell=list[str],  # the type that the command line gives
 )
 
 
@@ -119,6 +119,11 @@ class ReadingSettings(StudySettings):
 
     Only the models' scores are stored. The regressions are fitted anew each time, so a later
     command may change their settings.
+
+    Attributes:
+        FIXED: The settings that decide the scores, so that a folder has one value of each.
+        REMEMBERED: The settings that a folder keeps until a command changes them.
+        FILES: The settings that hold paths.
     """
 
     FIXED: ClassVar[tuple[str, ...]] = (
@@ -139,6 +144,7 @@ class ReadingSettings(StudySettings):
     position: Annotated[
         str | None, Option("The column that numbers the words of each text.", "COLUMN")
     ] = None
+    # As in `group`, several columns may name an item together.
     item: Annotated[
         CommaList[str] | None,
         Option(
@@ -290,12 +296,17 @@ class ReadingSettings(StudySettings):
 
         A model's name is a path only if there is such a file, and else a name on the Hub.
         """
-        if name not in cls.FILES or not value or value == NONE:
+        if name not in cls.FILES or not value:
             return value
-        if name == "predict":
-            return str(folder / value)
-        is_one_file = isinstance(value, str) and os.path.exists(folder / value)  # noqa: PTH110
+
+        def found(file: str) -> str:
+            # No shell has read the config file, so ~/ is not yet the home folder.
+            return str(Path(file).expanduser() if file.startswith("~/") else folder / file)
+
+        if name == "predict":  # it takes one file, or the word none
+            return value if value.lower() == NONE else found(value)
+        is_one_file = isinstance(value, str) and os.path.exists(found(value))  # noqa: PTH110
         files = [value] if is_one_file else _without_commas(value)
         if name == "table":
-            return [str(folder / file) for file in files]
-        return [str(folder / file) if (folder / file).exists() else file for file in files]
+            return [found(file) for file in files]
+        return [found(file) if Path(found(file)).exists() else file for file in files]
