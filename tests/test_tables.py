@@ -493,6 +493,12 @@ def test_a_memory_column_with_a_gap_is_not_dropped_in_silence(write, notes):
     assert any("the column memory has 1 sentences and text has 2" in note for note in notes)
 
 
+def test_memory_tokens_never_come_from_other_rows_than_the_sentences(write, notes):
+    data = read_split(str(write("a.csv", "text,memory\na b,\n,c [X] d\ne f,e [X] f\n")))
+    assert data.with_memory_tokens is None
+    assert any("memory and text are empty in different rows" in note for note in notes)
+
+
 def test_a_training_file_shorter_than_was_asked_for_gets_a_note(write, notes):
     sizes = {"train": 30, "dev": 20, "test": 20}
     files = [

@@ -47,7 +47,7 @@ class SplitData:
 def read_split(path: str) -> SplitData:
     """Read sentences or trees from `path`: lines, a table, JSON or Parquet, by its suffix."""
     suffix = table_suffix(path)
-    if suffix in (*TABLE_SUFFIXES, ".xls"):
+    if suffix in (*TABLE_SUFFIXES, ".xls"):  # a file named .xls may be tab-separated text
         table = read_table(path, _has_usual_column, "a column text or tree")
         return _split_of_table(table)
     if suffix in JSON_SUFFIXES:
@@ -74,11 +74,12 @@ def _has_usual_column(names: Sequence[str]) -> bool:
 def _split_of_table(table: Table) -> SplitData:
     """Take the trees or sentences of one column, and the memory tokens of a column `memory`."""
     source = str(table.path)
-    typed = {name: table.typed(place) for place, name in enumerate(table.names) if name}
-    filled = [name for name, cells in typed.items() if any(map(str.strip, cells))]
+    as_text = {name: table.typed(place) for place, name in enumerate(table.names) if name}
+    filled = [name for name, cells in as_text.items() if any(map(str.strip, cells))]
     name = _sentence_column(table, filled)
     empty = [row for row, cell in enumerate(table.texts(name)) if not cell]
-    lost = [row for row in empty if any(cells[row].strip() for cells in typed.values())]
+    # A row with no sentence is left out. That is a loss only if it has something in another column.
+    lost = [row for row in empty if any(cells[row].strip() for cells in as_text.values())]
     if lost:
         note_at(*table.place(lost[0]), f"left out {len(lost):,} of the rows, whose {name} is empty")
 
@@ -95,6 +96,12 @@ def _split_of_table(table: Table) -> SplitData:
         cause = f"the column memory has {len(marked):,} sentences and {name} has {len(trees):,}"
         note_at(source, None, f"{cause}, so its memory tokens were not read; fill in every row")
         marked = None
+    if marked is not None and "memory" in filled:
+        without_memory = [row for row, cell in enumerate(table.texts("memory")) if not cell]
+        if without_memory != empty:
+            cause = f"the columns memory and {name} are empty in different rows"
+            note_at(source, None, f"{cause}, so the memory tokens were not read; fill in every row")
+            marked = None
     return SplitData(trees, name == "tree", marked, tuple(filled))
 
 
@@ -103,10 +110,10 @@ def _sentence_column(table: Table, filled: list[str]) -> str:
     for name in _USUAL_COLUMNS:
         if name in filled:
             return name
-    textual = [
+    textual = [  # a cell of JSON or Parquet may also be a number, or a list of words
         name for name in filled if any(isinstance(cell, str | list) for cell in table.values(name))
     ]
-    if not textual or _has_usual_column(table.names):
+    if not textual or _has_usual_column(table.names):  # a text or tree column here is empty
         columns = some(table.header) or "nothing"
         cause = f"found no sentences under `text` or `tree`; it has {columns}"
         raise error_at(table.path, None, cause)
@@ -119,10 +126,13 @@ def _sentence_column(table: Table, filled: list[str]) -> str:
 
 
 def _by_line(table: Table, column: str) -> list[str]:
-    """Return each cell at the place of its line, so that a later message can name that line."""
+    """Return each cell at the place of its line, so that a later message can name that line.
+
+    The other places are empty, and the readers of sentences and trees skip them.
+    """
     cells = [unicodedata.normalize("NFC", cell) for cell in table.texts(column)]
     lines = table.lines.tolist()
-    if 0 in lines or len(set(lines)) < len(lines):  # the rows have no lines of their own
+    if 0 in lines or len(set(lines)) < len(lines):  # a line is unknown (0), or shared
         return cells
     by_line = [""] * max(lines)
     for line, cell in zip(lines, cells, strict=True):
