@@ -2,7 +2,7 @@
 
 Hypotheses share many of their inputs and previous states. So the matrix products are made once for
 each different input or state, and each hypothesis adds up two rows of the results.
-The steppers of the recurrent models call this.
+The steppers of the recurrent models call this. An LSTM's memory is its cell state.
 """
 
 from typing import NamedTuple
@@ -26,13 +26,16 @@ class TableRows(NamedTuple):
 
 
 def step_cells(carried: TableRows, memories: Tensor, inputs: TableRows) -> Tensor:
-    """Compute a layer's new states. Its gates are the sum of two terms.
+    """Compute a layer's new states.
+
+    A state's gates, before their activation, are the sum of two terms. Each is a vector of
+    4 * hidden numbers in an LSTM, and of hidden numbers in a tanh layer.
 
     Args:
-        carried: For each new state, the [gates] term that comes from its previous hidden state.
+        carried: For each new state, the term that comes from its previous hidden state.
         memories: [rows of `carried.table`, 1, hidden] The LSTM's previous memories. For a tanh
             layer, the second axis has length 0.
-        inputs: For each new state, the [gates] term that comes from its input.
+        inputs: For each new state, the term that comes from its input.
 
     Returns:
         [new states, 1 or 2, hidden] Each hidden state, and after it an LSTM's memory.
@@ -60,9 +63,10 @@ def step_layers(
     """Fill in the vectors of new states, by one step of a stack of layers from their parents.
 
     Args:
-        stepper: The owner of the weights and the states. A state's vectors begin with each layer's
-            hidden state, and in an LSTM each of those is followed by its memory.
-        name: The pattern of the weights' names, with {} where PyTorch has `weight_ih_l0` and so on.
+        stepper: The owner of the weights and the states. Its `vectors` are [all states, vectors,
+            hidden]. A state's vectors begin with each layer's hidden state, and in an LSTM each of
+            those is followed by its memory.
+        name: The pattern of the weights' names, such as `layers.{}` for `layers.weight_ih_l0`.
         layers: The number of layers.
         new: [states] The states to fill in.
         inputs: For each of them, its input's term in the gates of the first layer.
@@ -75,11 +79,11 @@ def step_layers(
     def weight(kind: str, layer: int) -> Tensor:
         return stepper.weights[name.format(f"{kind}_l{layer}")]
 
-    _, gate_count, hidden = weight("weight_hh", 0).shape
+    _members, gate_count, hidden = weight("weight_hh", 0).shape
     parts = 1 if gate_count == hidden else 2  # an LSTM has four gates a unit, and a memory
     # Siblings share their parent, and so its term in the gates.
-    firsts, inverse = distinct(pool.parent[new])
-    parents = pool.parent[new[firsts]]
+    first_siblings, parent_rows = distinct(pool.parent[new])
+    parents = pool.parent[new[first_siblings]]  # `new[i]` comes from `parents[parent_rows[i]]`
     sources, targets = stepper.indices(parents), stepper.indices(new)
     for layer in range(layers):
         vectors = stepper.vectors[:, layer * parts : (layer + 1) * parts]
@@ -87,7 +91,7 @@ def step_layers(
         bias = weight("bias_ih", layer) + weight("bias_hh", layer)
         recurrent = weight("weight_hh", layer)
         carried = stepper.linear(recurrent, before[:, 0], pool.member[parents], bias)
-        after = step_cells(TableRows(carried, inverse), before[:, 1:], inputs)
+        after = step_cells(TableRows(carried, parent_rows), before[:, 1:], inputs)
         vectors.index_copy_(0, targets, after)
         if layer + 1 < layers:
             gates = stepper.linear(weight("weight_ih", layer + 1), after[:, 0], pool.member[new])

@@ -28,7 +28,7 @@ class PrefixTrie(NamedTuple):
     Attributes:
         nodes: [tokens] The node that each token of the derivations leads to, with their ends.
         are_new: [tokens] Whether that token is the first to lead there.
-        token: [nodes] The last token of each node's prefix.
+        token: [nodes] The last token of each node's prefix. An empty prefix has -1.
         first_child: [nodes] One of each node's children, or `NO_NODE`.
         sibling: [nodes] The next child of the same parent, or `NO_NODE`.
     """
@@ -69,7 +69,7 @@ class Derivations:
 
         Args:
             encoding: The model's vocabulary.
-            trees: The simplified trees.
+            trees: The trees as models see them, without their preterminals.
             offsets: [sentences + 1] Where the trees of each sentence begin.
 
         Returns:
@@ -95,7 +95,7 @@ class Derivations:
         return Derivations(self.ids.take(kept), renumbered, len(rows))
 
     def with_gold(self, gold: Sequences) -> "Derivations":
-        """Return these derivations with the `gold` ones, one for each sentence, in front."""
+        """Put `gold`, the derivation of each sentence's true tree, in front of these."""
         offsets = offsets_of(np.concatenate([gold.lengths, self.ids.lengths]))
         ids = Sequences(np.concatenate([gold.tokens, self.ids.tokens]), offsets)
         sentence = np.concatenate([np.arange(len(gold)), self.sentence])
@@ -117,7 +117,7 @@ class Derivations:
         tokens = self.ended.tokens.astype(np.int64)
         nodes = np.empty(len(tokens), np.int64)
         are_new = np.zeros(len(tokens), bool)
-        links = np.full((3, self.sentences + len(tokens)), NO_NODE)
+        links = np.full((3, self.sentences + len(tokens)), NO_NODE)  # token, first_child, sibling
         size = _build_tries(
             tokens, self.ended.offsets, self.sentence, self.sentences, nodes, are_new, *links
         )
@@ -134,22 +134,23 @@ class Derivations:
 
         Args:
             token_nats: [tokens of `ended`] The cost of each token under the model.
-            first_action: The id of the first action. Lower ids are subwords.
+            first_action: The id of the first action. Lower ids are subwords or `</s>`.
             subwords: The sentences, as subword ids.
-            counted: [nodes of `prefixes`] The prefixes to leave out, because a beam has them.
+            counted: [nodes of `prefixes`] Whether to leave each prefix out, because a beam search
+                has summed it already. None leaves out none.
 
         Returns:
             [subwords + sentences] The log of that sum, for each subword and each sentence's end.
         """
         ended, prefixes = self.ended, self.prefixes
-        reads = ended.tokens < first_action
-        # Find the place in the result of the subword that each token reads. That is where its
-        # sentence starts there, plus the number of subwords that its derivation has read so far.
-        read_before = offsets_of(reads.view(np.int8))
-        sentence_starts = subwords.offsets[self.sentence] + self.sentence
-        firsts = sentence_starts - read_before[ended.offsets[:-1]]
-        places = np.repeat(firsts, ended.lengths) + read_before[:-1]
-        summed = reads & prefixes.are_new
+        is_subword = ended.tokens < first_action  # here `</s>` counts as a subword
+        # A subword's place in the result is where its sentence starts there, plus the number of
+        # subwords before it in its derivation. `subwords_before` counts across all derivations, so
+        # each derivation's shift takes off those of the earlier ones.
+        subwords_before = offsets_of(is_subword.view(np.int8))
+        shifts = _starts_with_ends(subwords)[self.sentence] - subwords_before[ended.offsets[:-1]]
+        places = np.repeat(shifts, ended.lengths) + subwords_before[:-1]
+        summed = is_subword & prefixes.are_new
         if counted is not None:
             summed &= ~counted[prefixes.nodes]
         totals = np.full(len(subwords.tokens) + len(subwords), -np.inf)
@@ -167,9 +168,15 @@ def nats_from_prefixes(log_prefixes: Floats, subwords: Sequences) -> Floats:
     is impossible, everything after it costs infinitely much.
     """
     before = np.roll(log_prefixes, 1)
-    before[subwords.offsets[:-1] + np.arange(len(subwords))] = 0
+    before[_starts_with_ends(subwords)] = 0  # the empty prefix is certain
     with np.errstate(invalid="ignore"):
-        return np.where(log_prefixes == -np.inf, np.inf, np.maximum(before - log_prefixes, 0))
+        falls = np.maximum(before - log_prefixes, 0)  # rounding must not make a cost negative
+    return np.where(log_prefixes == -np.inf, np.inf, falls)
+
+
+def _starts_with_ends(subwords: Sequences) -> Ints:
+    """Return where each sentence starts in an array with an entry for each subword and each end."""
+    return subwords.offsets[:-1] + np.arange(len(subwords))
 
 
 @in_place

@@ -2,7 +2,8 @@
 
 It runs a group of models at once, so all weights and inputs have a leading axis of members. A
 single model is a group of one. Sentences stand end to end, without padding. A closing is the action
-that ends a phrase.
+that ends a phrase. It takes two positions: the first sums up the phrase, and the second predicts
+the next token. In attention, a distance is the query's depth in the tree minus the key's.
 """
 
 import math
@@ -51,20 +52,21 @@ def predicting_states(
     """
     hidden = dropout(inputs_of(config, weights, ids_beside(weights, layout.tokens)), config.dropout)
     # Attention's dropout mask has a row for each position and each one up to it in its sentence.
-    causal_pairs = int((layout.places + 1).sum())
+    earlier_in_sentence = layout.places  # [positions]
+    causal_pairs = int((earlier_in_sentence + 1).sum())
     for index in range(config.num_hidden_layers):
         layer = Layer(config, weights, index)
         query_positions = None  # every position is a query
         normal = layer.normalised(hidden)
         keys_values = layer.keys_values(normal)
         if layer.is_last:
-            # A closing's first copy (see `layout`) predicts nothing, so it needs no query here.
+            # A closing's first position predicts nothing, so it needs no query here.
             query_positions = layout.predictors
             rows = ids_beside(weights, layout.predictors)
             hidden, normal = rows_of(hidden, rows), rows_of(normal, rows)
         mask_shape = (causal_pairs, config.num_attention_heads)
-        kept = dropout.mask(mask_shape, config.attention_dropout, hidden)
-        attend = attention_over(layout, query_positions, kept, hidden)
+        mask = dropout.mask(mask_shape, config.attention_dropout, hidden)
+        attend = attention_over(layout, query_positions, mask, hidden)
         mixed = attend(layer.queries(normal), keys_values, *layer.tables())
         hidden = layer.output(hidden, mixed, dropout)
     return normalised(hidden, weights, "norm")
@@ -114,6 +116,7 @@ class Layer:
         projection = self.weights["relative.weight"]
         sinusoids = _sinusoids(self.config.hidden_size, projection.device, projection.dtype)
         relative = sinusoids @ projection.mT
+        # `relative_query` is a learnt query that all positions share, and that sees only distances.
         terms = relative * self.weights["relative_query"][:, None]
         return relative, terms.unflatten(-1, (self.config.num_attention_heads, -1)).sum(-1)
 
@@ -131,14 +134,15 @@ class Layer:
         return self._added(hidden, linear(inner, self.weights, "contract"), dropout)
 
     def _added(self, hidden: Tensor, update: Tensor, dropout: Dropout) -> Tensor:
-        kept = dropout.mask(update.shape[1:], self.config.dropout, update)
-        return hidden + update if kept is None else torch.addcmul(hidden, update, kept)
+        """Return `hidden + dropout(update)`, in one operation. No mask means no dropout."""
+        mask = dropout.mask(update.shape[1:], self.config.dropout, update)
+        return hidden + update if mask is None else torch.addcmul(hidden, update, mask)
 
 
 def normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
     """Apply each member's layer norm `name`, from the `weights`, to its rows of `hidden`."""
     gain, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
-    if len(hidden) == 1:
+    if len(hidden) == 1:  # `layer_norm` can apply only one member's gain and bias
         return nn.functional.layer_norm(hidden, hidden.shape[-1:], gain[0], bias[0])
     normal = nn.functional.layer_norm(hidden, hidden.shape[-1:])
     return torch.addcmul(bias[:, None], normal, gain[:, None])
@@ -183,6 +187,7 @@ def costs(
     """
     must_end = make_layout(config, inputs).must_end  # whether each token closes a root
     # A sentence's last closing is not read, since nothing sees it and only the end can follow it.
+    # Sentences end at the same places in all members, and the members must read the same places.
     ends_sentence = np.append(inputs[0, 1:] == END, True)
     read = np.flatnonzero(~(ends_sentence & must_end.all(0)))
     states = predicting_states(config, weights, make_layout(config, inputs[:, read]), dropout)

@@ -1,7 +1,7 @@
 """The config that both windowed models share, and their handling of framed sentences.
 
-A windowed model sees only the last few symbols. Among them may be memory tokens, each of which
-names the subtrees that are finished so far.
+A windowed model sees only the last few symbols. One kind uses counts, and the other is neural.
+A symbol is a word or a memory token, which names the subtrees that are finished so far.
 
 The sentences of some artificial languages begin with the word `bos` and end with the word `eos`.
 These two words are called the frame. Inside a model, they act as the start and the end.
@@ -42,6 +42,7 @@ class WindowConfig(SynlmConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
+        # A window and the symbol after it make an n-gram, so they have the same limit.
         if not isinstance(self.window, int) or not 1 <= self.window < limits.NGRAM_ORDER:
             raise InputError(
                 f"the window k must be from 1 to {limits.NGRAM_ORDER - 1}, not {self.window!r}"
@@ -64,7 +65,8 @@ def training_trees(trees: Iterable[str] | Forest) -> tuple[Forest, Symbols]:
         forest = trees
     else:
         forest = parse_trees([trees] if isinstance(trees, str) else trees, "trees")
-    symbols = Symbols.of(forest, closed=False)  # only now is it known whether there is a frame
+    # Take just the words that the trees use. `Symbols.of` also finds out whether they have a frame.
+    symbols = Symbols.of(forest, closed=False)
     return forest, Symbols(symbols.subwords, symbols.has_frame, closed=symbols.has_frame)
 
 
@@ -91,7 +93,8 @@ def with_frame(
 ) -> Any:
     """Change a model's predictions so that it generates the frame, if it has one.
 
-    `eos` takes the probability of the end. After it `</s>` is certain, and after that `bos`.
+    `eos` takes the probability of the end, `</s>`, which becomes certain after `eos`. Since `</s>`
+    also starts a sentence, `bos` is certain after it.
 
     Args:
         config: The model's config.

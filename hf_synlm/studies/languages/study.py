@@ -1,8 +1,9 @@
 """The study of many languages: every model on each treebank, under each ordering grammar.
 
-An ordering grammar gives each dependency relation a fixed position around its head. The grammars
-`fitted`, `reversed` and `shortest` come from a fold's trees. The random ones and the user's own are
-the same for all languages.
+An ordering grammar gives each dependency relation a fixed position around its head. Three come from
+a fold's training trees: `fitted` is closest to their order, `reversed` is its mirror image, and
+`shortest` is found by a search for the least dependency length. The random grammars and the user's
+own are the same for all languages.
 """
 
 import copy
@@ -57,7 +58,7 @@ class TreebankTask(NamedTuple):
     Attributes:
         task: The models, fold and grammars, as the base class takes them.
         language: The language's name.
-        saves: The grammars that come from the trees, and whose files this job must write.
+        saves: Those of `fitted`, `reversed` and `shortest` whose files this job must write.
         treebank: The language's trees. It is None until `LanguagesStudy.loaded` adds them.
     """
 
@@ -94,7 +95,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
                 "sentences differ in length between languages, so give words_each instead"
             )
         if config.forms != "word" and "tokenizer" not in config.model_fields_set:
-            # Subwords would make the spelling of a lemma or a tag count.
+            # Models read lemmas or parts of speech, and subwords would make their spelling count.
             config = config.model_copy(update={"tokenizer": "word"})
         super().__init__(config, folder)
         if any(settings["pairs"] for settings in self.model_settings.values()):
@@ -108,13 +109,14 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         self.languages = self._read_languages(folder)
         self.description["languages"] = self.languages
         # Intervals over folds are widened by the greatest ratio of test to training sentences among
-        # all the folder's languages. A language that lacks its own has the folder's.
+        # all the folder's languages. If a language has no stored ratio, the folder's stands in.
         of_folder = folder.description.get("test_over_train", 0)
-        shares = [facts.get("test_over_train", of_folder) for facts in self.languages.values()]
-        self.description["test_over_train"] = max(shares)
-        # The attested order is the text as it was written, with its crossing arcs undone.
+        ratios = [facts.get("test_over_train", of_folder) for facts in self.languages.values()]
+        self.description["test_over_train"] = max(ratios)
+        # The written order is the text itself. The attested one is that without its crossing arcs.
         orders = [WRITTEN, ATTESTED_ORDER, *self.grammars]
-        # The orders of one language have the same words, and so can train as one group.
+        # The orders of one language have the same words, and so are a cohort: they can train as
+        # one group.
         self.cohorts = [[(order, name) for order in orders] for name in self.names]
         self.corpus_version = OrderingSource.version
         self._add_shared_grammars(folder)
@@ -137,7 +139,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
                 try:
                     with kept_notes() as notes:
                         source = read_language(path, self.config, self.grammars)
-                        require_usable(source, self.config, others)
+                        require_usable(source, self.config, others)  # a copy of another is refused
                 except InputError as error:
                     reasons[name] = str(error)
                 else:
@@ -151,7 +153,8 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         if not self.names:
             raise InputError("no treebank can be used: " + "; ".join(list(reasons.values())[:5]))
         for name in paths:
-            # For a usable language this stores no note, which takes back any earlier one.
+            # `reading` stores the block's notes for the report, in place of an earlier command's.
+            # So a language that has become usable loses its note.
             with self.reading(f"language {name}"):
                 if name in reasons:
                     scope = " of this command" if name in stored else ""
@@ -171,8 +174,9 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
     def _add_shared_grammars(self, folder: RunFolder) -> None:
         """Store the files of the random grammars and the user's, which all languages share."""
         given = {name: ordering.positions for name, ordering in self.grammars.items() if ordering}
-        of_languages = [facts["sides"] for facts in self.languages.values()]
-        relations = sorted(universal_relations().union(*of_languages))
+        # `sides` has a key for each dependency relation that a language uses.
+        used = [facts["sides"].keys() for facts in self.languages.values()]
+        relations = sorted(universal_relations().union(*used))
         self.description |= {"orderings": given, "relations": relations}
         has_grown = relations != folder.description.get("relations")
         for name, ordering in self.grammars.items():
@@ -185,6 +189,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
                 is_needed = is_needed or has_grown
             if ordering and is_needed:
                 self.files[file] = ordering.csv().encode()
+        # The user may have given one of these files as input, and it must then not be replaced.
         require_not_read(folder.path / file for file in self.files)
 
     def plan(self) -> str:
@@ -202,7 +207,8 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
     def can_learn(self, model: Learner, language: Language) -> bool:
         # The text as it was written has no trees for a syntactic model to read.
         grammar, _ = language
-        return grammar != WRITTEN or model.design.strategy == "words"
+        reads_only_words = model.design.strategy == "words"
+        return grammar != WRITTEN or reads_only_words
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         """Yield the missing jobs, one language after another.
@@ -215,7 +221,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         # The folds that have results, and so have had their grammars' files written before.
         started = {(fold, name) for _, fold, grammar, name in folder.results if grammar == FITTED}
         for (name, task, _), alike in groupby(jobs, _shared_work):
-            if task.fold >= self.languages[name]["folds"]:
+            if task.fold >= self.languages[name]["folds"]:  # languages differ in their folds
                 continue
             together = list(alike)
             languages = tuple(language for job in together for language in job.task.languages)
@@ -229,7 +235,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
             )
 
     def loaded(self, job: Job) -> Job:
-        """Return the job with its treebank. Jobs come by language, so the last one is kept."""
+        """Return the job with its treebank. Jobs come by language, so one treebank is cached."""
         facts = self.languages[job.task.language]
         if "treebank" not in self._cache or self._cache["treebank"].trees_digest != facts["digest"]:
             path = Path(facts["path"])
@@ -248,7 +254,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         """Return a study whose source is a loaded job's treebank, and the base class's job."""
         study = copy.copy(self)  # the threads of a cluster's worker share one study
         study._source = job.task.treebank
-        study._cache = self._cache
+        study._cache = self._cache  # copying calls `__getstate__`, which leaves the cache out
         return study, replace(job, task=job.task.task)
 
     def work(self, job: Job, device: str) -> Outcome:
@@ -277,7 +283,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         seconds = ComparisonStudy.trial_seconds(study, plain_job, device)
         if seconds is None:  # the base class has no estimate, so time the whole job
             self.work(job, device)  # compiles the kernels
-            # The fold must be fitted and tokenised again, as it is in each job.
+            # Forget the cached fold, since each real job must fit its grammars and tokenise it.
             self._cache.pop("fold")
             job = self.loaded(job)
             start = perf_counter()
@@ -325,7 +331,8 @@ def _language_of(job: Job) -> str:
 
 def _shared_work(job: Job) -> tuple[str, Task, object]:
     """Return a key that jobs share if they run on one core and differ only in their grammar."""
-    apart = None if job.placement == "cores" else job.keys
+    runs_on_one_core = job.placement == "cores"
+    apart = None if runs_on_one_core else job.keys  # no two jobs have the same keys
     return _language_of(job), job.task._replace(languages=()), apart
 
 
@@ -343,9 +350,10 @@ def _measures(corpus: Corpus) -> dict[str, Any]:
     """Return the test set's words, its dependency length, and its share of unchanged sentences."""
     fold = corpus.fold
     assert isinstance(fold.source, OrderingSource)
-    places = fold.source.places.take(fold.rows("test"))
+    places = fold.source.places.take(fold.rows("test"))  # where each tree's words stand in the text
     written = as_written(fold.trees("test"), places).sentences
     changed = written.totals((written.tokens != corpus.test.sentences.tokens).astype(float))
+    # Distances follow the trees' order of words, unless `places` gives that of the text.
     length = dependency_length(corpus.test, places if corpus.order == WRITTEN else None)
     return {
         "dependency_length": length,
@@ -361,5 +369,5 @@ def _context(model: Learner, corpus: Corpus) -> dict[str, float]:
         return {}
     tokens = corpus.fold.encoding(design.strategy).encode(test).tokens
     tokens_per_word = len(tokens) / len(test.sentences.tokens)
-    context = (design.fields["order"] - 1) / tokens_per_word
-    return {"tokens_per_word": tokens_per_word, "context_words": context}
+    context_tokens = design.fields["order"] - 1  # an n-gram's order is its n
+    return {"tokens_per_word": tokens_per_word, "context_words": context_tokens / tokens_per_word}

@@ -24,7 +24,8 @@ class RunTable(NamedTuple):
 
     Attributes:
         frame: A row for each model, fold and order.
-        value: The column of bits that a contrast compares by default.
+        value: The column that a contrast compares by default: bits per sentence if the run has
+            them, and else bits per word.
         matched: The columns in which the compared rows must agree.
     """
 
@@ -52,6 +53,7 @@ def run_table(path: Path, factors: Sequence[str]) -> RunTable:
     if study != "wordorder":
         raise error_at(path, None, f"this is a run of the {study} study; name one of its CSV files")
     run = WordOrderRun(folder)
+    # Warn of results that older code computed, and of models that failed to learn.
     for text in [*outdated(run), *unlearnt_warning(unlearnt_models(run.perplexities))]:
         note(text)
     frame = run.by_order
@@ -59,11 +61,12 @@ def run_table(path: Path, factors: Sequence[str]) -> RunTable:
         raise error_at(path, None, "this run has no results for any order")
 
     # Two orders may differ in every switch. Values of a switch are compared with all else equal.
-    compared = set(map(column_name, factors))
+    compared = set(map(column_name, factors))  # names match whatever their case and spacing
     matched = []
     if "order" not in compared:
         matched = [name for name in run.switch_columns if column_name(name) not in compared]
-    # A mean over both values of Comp cannot be compared with the cost of just one.
+    # A mean over both values of Comp cannot be compared with the cost of just one. The column
+    # `comps` lists the values that a row's mean is over, with spaces between them.
     frame = frame.assign(**{_COMPS: frame["comps"].str.split().str.len()})
     if frame[_COMPS].nunique() > 1:
         matched.append(_COMPS)
