@@ -282,6 +282,7 @@ def test_a_group_that_is_typed_in_two_ways_is_pointed_out(write, retyped):
         ("True\ta\nFalse\tb\nFalse\tc\n", [], "line 3: this last sentence has no partner"),
         ("True\ta\nTrue\tb\n", [], "line 2: this sentence and the one before are both good"),
         ("True\t1\ta\nFalse\t1\tb\n", [], "line 1: expected only a label and a sentence"),
+        ("True\ta\t\tb\nFalse\ta\t\tc\n", [], "line 1: expected only a label and a sentence"),
         ("a b e\na c e\n", [], "give --rows good,bad or --rows bad,good"),
         ("sentence\na b e\na c e\n", [], "give --rows good,bad or --rows bad,good"),
         ("a b e\na c e\nd b e\n", ["--rows", "good,bad"], "line 3: this last sentence has no"),
@@ -292,7 +293,7 @@ def test_a_group_that_is_typed_in_two_ways_is_pointed_out(write, retyped):
         ("good,bad,kind\na,b,x\nc,d,\n", ["--group", "kind"], "line 3: the kind is empty"),
         ("good,bad\nready%2C he is,b\n", [], "line 2: 'ready%2C' has %2C"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_faulty_pairs_are_refused(synlm, write, text, flags, message):
     assert message in synlm.refuses("suite", write("p.txt", text), "--model", "absent", *flags)

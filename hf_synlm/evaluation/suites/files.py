@@ -60,7 +60,7 @@ def read_suites(
     seen: set[Path] = set()
     for number, source in enumerate(sources, 1):
         if isinstance(source, pd.DataFrame):
-            suites = pair_suites(frame_table(source), layout, "pairs")
+            suites = pair_suites(frame_table(source), layout, default_name="pairs")
             # A data frame has no name, so its place among the sources stands for one.
             found += [(number, suite) for suite in suites]
             continue
@@ -119,6 +119,8 @@ def _read_or_skip(path: str | Path, layout: PairLayout) -> list[Suite]:
 def _read(path: str | Path, layout: PairLayout) -> list[Suite]:
     """Read a file's suites, or raise `NoHeaderError` if it is in none of their formats."""
     name = Path(str(path).removesuffix(".gz")).stem
+    # `composed=False` leaves accents encoded as the user wrote them. `is_header` says whether some
+    # column names are those of pairs, and `description` names such columns for an error message.
     if is_workbook(path):
         table = read_table(path, layout.is_header, layout.description, composed=False)
         return pair_suites(table, layout, name)
@@ -131,6 +133,7 @@ def _read(path: str | Path, layout: PairLayout) -> list[Suite]:
     try:
         table = text_table(path, text, layout.is_header, layout.description)
     except NoHeaderError:
+        # Plain lines are pairs only if the user gave their order, as in --rows good,bad.
         if not layout.rows:
             raise
         table = _table_of_lines(path, text, layout)
@@ -140,11 +143,11 @@ def _read(path: str | Path, layout: PairLayout) -> list[Suite]:
 
 def _clams_table(path: str | Path, text: str) -> Table:
     """Read the format of the benchmark CLAMS: `True` or `False`, a tab and a sentence."""
-    table = text_table(path, text, None)
-    if len(table.header) > 2:
-        rows = [row for row, cell in enumerate(table.texts(2)) if cell]
+    table = text_table(path, text, is_header=None)  # the format has no header line
+    for column in range(2, len(table.header)):
+        rows = [row for row, cell in enumerate(table.texts(column)) if cell]
         if rows:
-            cause = "expected only a label and a sentence, but there is a third column"
+            cause = "expected only a label and a sentence, but there are more columns"
             raise table.error(rows[0], cause)
     return replace(table, header=["label", "sentence"], cells=table.cells[:2])
 
@@ -158,11 +161,12 @@ def _table_of_lines(path: str | Path, text: str, layout: PairLayout) -> Table:
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
     if not lines:
         raise NoHeaderError(f"{path}: the file has no sentences")
-    return Table.of_values(path, {"sentence": list(lines.values())}, list(lines))
+    return Table.of_values(path, {"sentence": list(lines.values())}, lines=list(lines))
 
 
 def _json_suites(path: str | Path, text: str, layout: PairLayout, name: str) -> list[Suite]:
-    values = json_values(path, text)
+    """Read JSON as SyntaxGym's suites or as minimal pairs, as its keys show."""
+    values = json_values(path, text)  # each is a line's number and the value that starts there
     documents = [value for _, value in values if isinstance(value, dict)]
     keys = list(dict.fromkeys(key for document in documents for key in document))
     if not layout.is_header(keys) and ("items" in keys or "predictions" in keys):
