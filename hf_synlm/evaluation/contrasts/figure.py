@@ -1,4 +1,10 @@
-"""A contrast as a figure: the mean of each condition, and the difference with its interval."""
+"""A contrast as a figure: the mean of each condition, and the difference with its interval.
+
+A comparison such as `Clause: OVS,VOS vs SOV` names a factor, which is a column, and some of its
+values, which are levels. The levels before `vs` are the side `first`, and the rest are `second`.
+An interaction has two comparisons. A unit is what the means vary over, such as the item, and a
+group is one combination of values of the columns in --by.
+"""
 
 import math
 import textwrap
@@ -49,13 +55,14 @@ def contrast_figure(contrast: Contrast) -> Figure:
     design = contrast.design
     if not design.comparisons[0].second:
         raise InputError('the figure sets conditions side by side, so it needs "vs" and not "= 0"')
-    # A unit is what the means vary over, such as the item. The panels show only the first unit.
+    # There may be two units, such as reader and item. The panels show only the first.
     by_group = contrast.means[design.units[0]]
     if len(by_group) > MOST_PANELS:
         cause = f"a figure holds {MOST_PANELS} groups, and --by gives {len(by_group):,}"
         raise InputError(f"{cause}; choose some with --where")
     levels = shortened(design.comparisons[0].levels)
     panel_width = max(_PANEL_INCHES, _TICK_INCHES + _LEVEL_INCHES * len(levels))
+    # The small numbers in these sizes leave room for labels and margins.
     width = required_width() or float(np.clip(0.6 + panel_width * len(by_group), *_WIDTHS))
     columns = max(1, min(len(by_group), int(width / panel_width + 0.1)))
     rows = math.ceil(len(by_group) / columns)
@@ -75,8 +82,8 @@ def contrast_figure(contrast: Contrast) -> Figure:
     explanation = f"Means, with {CONFIDENCE:.0%} intervals within {design.units[0]}"
     above.supxlabel(textwrap.fill(explanation, letters), size=9)
     if len(design.comparisons) == 2:  # an interaction
-        second = design.comparisons[1]
-        labels = shortened([f"{second.factor}: {side}" for side in second.sides])
+        by_line = design.comparisons[1]  # each of its sides is drawn as a line
+        labels = shortened([f"{by_line.factor}: {side}" for side in by_line.sides])
         keys = [Line2D([], [], markersize=4, **style) for style in _SERIES]
         add_legend(figure, dict(zip(labels, keys, strict=True)), "outside upper center")
 
@@ -94,10 +101,12 @@ def within_unit_margins(means: Floats, overlap: float) -> Floats:
 
     Args:
         means: [units, conditions] The mean of each unit in each condition.
-        overlap: As `student_mean` takes it, for units that share training data.
+        overlap: For folds that share training data, the size of a test set over that of a training
+            set, which widens the interval. It is 0 for independent units.
     """
     conditions = means.shape[1]
     centred = means - means.mean(axis=1, keepdims=True)
+    # With `rounding=0`, any difference between the values counts as variation.
     margins = [student_mean(values, overlap, rounding=0).margin for values in centred.T]
     return np.array(margins) * np.sqrt(conditions / (conditions - 1))
 
@@ -126,7 +135,8 @@ def _draw_means(axes: Any, design: Design, means: Floats, inches: float) -> None
     levels = shortened(comparison.levels)
     if _LEVEL_INCHES * len(levels) > 1.2 * inches:
         # Even turned, the levels' names would overlap, so only the two sides are labelled.
-        middles = (len(comparison.first) - 1) / 2, (len(comparison.first) + len(levels) - 1) / 2
+        sides = np.split(np.arange(len(levels)), [len(comparison.first)])
+        middles = [places.mean() for places in sides]
         axes.set_xticks(middles, ["first", "second"])
     else:
         rotation = 0 if _fit_upright(levels, inches) else 90
@@ -142,7 +152,7 @@ def _draw_means(axes: Any, design: Design, means: Floats, inches: float) -> None
 
     series = means[:, None]  # [units, lines, levels]
     if len(design.comparisons) == 2:
-        by_level = means.reshape(len(means), len(levels), -1)
+        by_level = means.reshape(len(means), len(levels), -1)  # the last axis is the second factor
         series = np.stack(side_means(by_level, design.comparisons[1], axis=2), axis=1)
     overlap = design.overlaps.get(design.units[0], 0)
     margins = within_unit_margins(series.reshape(len(means), -1), overlap).reshape(-1, len(levels))
@@ -165,7 +175,8 @@ def _draw_differences(axes: Any, contrast: Contrast) -> None:
     design, frame = contrast.design, contrast.frame
     named = list(design.by)
     if len(design.units) == 2 or not named:
-        named.append("over")  # this column names the unit, such as the item
+        # The column `over` names the unit. With two units, each group has a row for each.
+        named.append("over")
     labels = shortened([_group_name(named, cells) for cells in frame[named].to_numpy()])
     places = np.arange(len(frame))
     axes.axvline(0, color=GREY, linewidth=0.8)

@@ -22,7 +22,10 @@ _SENTENCES_AT_ONCE = 4_000
 
 
 class RegionScore(NamedTuple):
-    """The bits of one region of one sentence, and how many of its words are unknown."""
+    """The bits of one region of one sentence, and how many of its words are unknown.
+
+    `item` is an index into the suite's items, and `region` is the suite's number for the region.
+    """
 
     item: int
     condition: str
@@ -68,6 +71,7 @@ class _Tally:
         references = [
             reference for formula in suite.predictions for reference in formula.references
         ]
+        # A reference is a region's number and a condition. Its array has an entry for each item.
         self.bits = {reference: np.zeros(len(suite.items)) for reference in references}
         self.regions: list[RegionScore] = []
 
@@ -83,7 +87,7 @@ class _Tally:
             last[condition] = max(last.get(condition, 0), np.inf if region is None else region)
         for number, item in enumerate(self.suite.items):
             for condition, regions in item.conditions.items():
-                if may_cut:
+                if may_cut:  # a condition that no prediction names keeps no region
                     regions = {
                         region: text
                         for region, text in regions.items()
@@ -116,6 +120,7 @@ class _Sentence(NamedTuple):
 
     @property
     def cells(self) -> tuple[str, ...]:
+        """The text of each region, in order."""
         return tuple(self.regions.values())
 
 
@@ -144,6 +149,7 @@ def outcomes_of(
     outcomes, tied, impossible = [], [], []
     for tally in tallies:
         predictions = tally.suite.predictions
+        # For each prediction, whether it holds of each item, and whether that is nearly a tie.
         verdicts = [formula.holds(tally.bits.__getitem__) for formula in predictions]
         holds, is_tied = zip(*verdicts, strict=True)
         # The notes are about the first prediction alone, which gives the suite's accuracy.
@@ -172,15 +178,16 @@ def outcomes_of(
 
 def _method_for(model: LanguageModel, suite: Suite, method: Method) -> Method:
     """Keep the parts of the method that apply to this model, since models of any kind may mix."""
+    can_change_start = "no_start_token" in model.abilities  # to leave it out, or choose another
     # Minimal pairs may differ in their first token, which has a score only after a start token.
-    needs_start = suite.is_pairs or "no_start_token" not in model.abilities
+    needs_start = suite.is_pairs or not can_change_start
     masking = (method.masking or DEFAULT_MASKING) if "masking" in model.abilities else None
     return replace(
         method,
-        word_ends=False,
-        ends=False,
+        word_ends=False,  # suites count no cost for the end of a word
+        ends=False,  # nor for that of the sentence
         start_token=method.start_token or needs_start,
-        start_with=method.start_with if "no_start_token" in model.abilities else None,
+        start_with=method.start_with if can_change_start else None,
         masking=masking,
     )
 
@@ -197,7 +204,9 @@ def _score(model: LanguageModel, tallies: list[_Tally], may_cut: bool) -> None:
     with progress("Sentences", sentence_count) as advance:
         for batch in _batches(tallies, may_cut):
             distinct = list(dict.fromkeys(sentence.cells for sentence in batch))
-            texts = Texts([Text.of_cells(cells, " ", model.word_spans) for cells in distinct])
+            texts = Texts(
+                [Text.of_cells(cells, separator=" ", split=model.word_spans) for cells in distinct]
+            )
             tally = batch[0].tally
             values, is_unknown = _region_values(model, texts, tally.method, tally.suite.metric)
             by_cells = dict(zip(distinct, values, strict=True))
@@ -225,13 +234,18 @@ def _batches(tallies: list[_Tally], may_cut: bool) -> Iterator[list[_Sentence]]:
 def _region_values(
     model: LanguageModel, texts: Texts, method: Method, metric: str
 ) -> tuple[list[list[_RegionValue]], Bools]:
-    """Return the value of each text's regions, and whether each of all the words is unknown."""
+    """Return the value of each text's regions, and whether each of all the words is unknown.
+
+    The `metric`, such as `sum` or `mean`, makes a region's value from its tokens' surprisals.
+    """
     scores = model.score(texts, method)
     require_numbers(scores, model)
+    # A text's cells are its regions. `bits` has each text's regions and then its end, text by text.
     bits = scores.sum_spans(texts.cells)
     if metric != "sum":
-        edges = np.searchsorted(scores.tokens.places_among(texts.cells), np.arange(1, len(bits)))
-        by_region = np.split(scores.bits, edges)
+        places = scores.tokens.places_among(texts.cells)  # each token's index in `bits`, ascending
+        first_tokens = np.searchsorted(places, np.arange(1, len(bits)))
+        by_region = np.split(scores.bits, first_tokens)
         bits = np.array([METRICS[metric](tokens) if len(tokens) else 0.0 for tokens in by_region])
 
     is_unknown = unknown_words(texts, scores)
@@ -239,7 +253,7 @@ def _region_values(
     for number, text in enumerate(texts.sentences):
         unknown_spans = compress(text.spans, is_unknown[texts.words.offsets[number] :])
         unknown_starts = [start for start, _ in unknown_spans]
-        offset = texts.cells.offsets[number] + number  # each text's end follows its regions
+        offset = texts.cells.offsets[number] + number  # each earlier text also has an end
         regions = []
         for place, (first, end) in enumerate(text.cells):
             unknown = sum(first <= start < end for start in unknown_starts)

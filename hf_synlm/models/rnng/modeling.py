@@ -1,4 +1,4 @@
-"""The RNNG and SRNNG as Hugging Face models."""
+"""The RNNG as a Hugging Face model. The simple RNNG is the same, with tanh cells for LSTMs."""
 
 import torch
 from torch import Tensor, nn
@@ -19,8 +19,8 @@ class RNNGForCausalLM(TreeModel):
     """A recurrent neural network grammar (Dyer et al. 2016), with the sizes in its `config`.
 
     Its `input_ids` are a tree's actions and subwords in order, and the logits are log probabilities
-    over both. SHIFT has no token of its own, so a subword's probability includes that of SHIFT.
-    `</s>` stands for FINISH. `TreeModel` describes the methods that take a stream of tokens.
+    over both. NT(label) opens a node, and REDUCE closes one. SHIFT generates a subword. It has no
+    token of its own, so a subword's probability includes that of SHIFT. `</s>` ends the tree.
     """
 
     config_class = RNNGConfig
@@ -34,9 +34,10 @@ class RNNGForCausalLM(TreeModel):
         self.stack = layers(size, size, config.num_hidden_layers)
         self.composition = layers(size, size, bidirectional=is_lstm)
         directions = 2 if is_lstm else 1
-        self.composed = nn.Linear(size * directions, size)
-        self.top = nn.Linear(size, size)
+        self.composed = nn.Linear(size * directions, size)  # gives a closed node its vector
+        self.top = nn.Linear(size, size)  # turns the stack's output into the input of both heads
         self.action_head = nn.Linear(size, config.num_actions)
+        # The word head, which predicts the subword, has only a bias of its own.
         self.word_bias = nn.Parameter(torch.empty(config.num_subwords))
         self.post_init()
 
@@ -54,13 +55,16 @@ class RNNGForCausalLM(TreeModel):
         return self.embedding
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
-        subwords = int(network.is_subword(self.config, targets).sum())
+        """Return the cost of each target after its token. All three are [1, positions]."""
+        subword_count = int(network.is_subword(self.config, targets).sum())
         tops, plan = self._tops(weights, tokens)
-        return network.target_nats(self.config, weights, tops, targets, plan, subwords)
+        return network.target_nats(self.config, weights, tops, targets, plan, subword_count)
 
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log probabilities and the hidden state after each of [1, positions] tokens."""
         tops, plan = self._tops(weights, tokens)
         log_probabilities = network.token_log_probabilities(self.config, weights, tops)
+        # Once a top-down tree has closed its root, `</s>` gets all the probability.
         ended = network.ended_where(network.must_end(self.config, plan), log_probabilities)
         return ended[0], tops[0]  # the first axis is for a group of models, and here there is one
 
@@ -70,10 +74,11 @@ class RNNGForCausalLM(TreeModel):
         return network.stack_tops(self.config, weights, tokens, plan, Dropout(self.training)), plan
 
     def rules(self) -> Rules:
+        """Return the rules that say which tokens can continue a tree."""
         config = self.config
         # Legality does not depend on the labels, which only the tokenizer knows. So they are
         # numbered: there is one for each token that is neither a subword nor REDUCE.
         labels = range(config.vocab_size - config.num_subwords - 1)
         actions = [f"NT({label})" for label in labels] + [REDUCE]
-        inner_subwords = config.inner_subwords or []
+        inner_subwords = config.inner_subwords or []  # those that do not end a word
         return Rules(f"rnng-{config.strategy}", actions, config.num_subwords, inner_subwords)

@@ -31,10 +31,14 @@ from hf_synlm.studies.study import Job, Outcome, Study, counted
 # out, such as Comp, unless a study says otherwise.
 Language = tuple[str, str]
 ComparisonSettingsT = TypeVar("ComparisonSettingsT", bound=ComparisonSettings)
-# The user is told of a given setting that no model of the run reads. These sets serve that check.
+# These settings matter whichever models run. `FIXED` lists those that a folder never lets change.
+# Of those, only the training seed may have no effect, since not every model draws random numbers.
 _OF_EVERY_RUN = {*ComparisonSettings.FIXED, "jobs", "scheduler", "models", "folds"}
-_OF_SOME_MODELS = ComparisonSettings.model_fields.keys() - _OF_EVERY_RUN
-_READ_ELSEWHERE = {"plugins", "architectures", "device", "keep_diverged"}
+_OF_EVERY_RUN -= {"training_seed"}
+# The study itself reads these, so no model need list them in its `reads`.
+_READ_BY_THE_STUDY = {"plugins", "architectures", "device", "keep_diverged"}
+# The user is told if they give one of these, and no model of the run reads it.
+_OF_SOME_MODELS = ComparisonSettings.model_fields.keys() - _OF_EVERY_RUN - _READ_BY_THE_STUDY
 _FOLD_STRIDE = 1_000_003  # so that nearby seeds do not give two folds the same training seed
 
 
@@ -94,17 +98,19 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
     def __init__(self, config: ComparisonSettingsT, folder: RunFolder) -> None:
         config = _with_the_folders_recipe(config, folder)
         super().__init__(config.with_named_configs_read(), folder)
-        if config.device != "auto" and not (config.scheduler and config.device == "cuda"):
+        uses_remote_gpus = config.scheduler and config.device == "cuda"
+        if config.device != "auto" and not uses_remote_gpus:
             devices_named(config.device)  # to refuse a missing device before any work
         self.model_set, self.folds = ModelSet(self.config, folder), config.folds
         self.model_settings = {name: model.settings for name, model in self.models.items()}
+        # run.json lists each model's plugins, also for the models of earlier commands.
         plugins = folder.description.get("plugins", {})
         self.description["plugins"] = plugins | self.model_set.of_plugins()
         read = {name for model in self.models.values() for name in model.reads()}
-        unread = {*_OF_SOME_MODELS, "training_seed"} - read - _READ_ELSEWHERE
-        if folder.has_results:  # these are the folder's, whichever models are named
+        unread = _OF_SOME_MODELS - read
+        if folder.has_results:  # these two describe the folder, whichever models run now
             unread -= {"training_seed", "training"}
-        self.ignores(sorted(unread), "no model of this run has a use for it")
+        self.ignores(sorted(unread), "no model of this run has a use for it")  # gives a note
         self._cache: dict[str, Any] = {}
 
     @property
@@ -119,7 +125,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
     def use_folds_of(self, source: TreeSource) -> None:
         """Keep to the folds that a source has, and refuse any other that the user names."""
         if "folds" not in self.config.model_fields_set:
-            self.folds = self.folds[: source.folds]
+            self.folds = self.folds[: source.folds]  # `source.folds` is a count
         elif max(self.folds) >= source.folds:
             cause = f"these trees give {source.folds}, counted from 0"
             raise InputError(f"there is no fold {max(self.folds)}: {cause}")
@@ -130,12 +136,13 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         if len(absent) == len(self.models):
             raise InputError(f"{some(absent)} cannot be computed without a true grammar, and {why}")
         if absent:
-            with self.reading("absent rows"):
+            with self.reading("absent rows"):  # keeps the note for the report, under this name
                 note(f"No row for {some(absent)}: it needs a true grammar, and {why}.")
         for name in absent:
             del self.models[name], self.model_settings[name]
 
     def plan(self) -> str:
+        """Return the sentence that is printed before the work."""
         languages = counted(sum(map(len, self.cohorts)), "language")
         models = counted(len(self.models), "model")
         return f"This run trains {models} on {languages}, {self.replicates()}."
@@ -149,17 +156,20 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return vars(self) | {"_cache": {}}
 
     def version(self, model: str) -> str:
+        """Return the version of a `model`'s code. A model outside this run gets the first, "1"."""
         return self.models[model].design.architecture.version if model in self.models else "1"
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str | None:
+        """Return the version of a stored `model`'s code today, or None if it is not built in."""
         if folder.is_user_model(model):
             return None
         design = Registry().find(model)
         return design.architecture.version if design else None
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
-        # Models with the same `fitting` are fitted together, in one job.
+        """Yield the jobs that compute the missing results, one fold after another."""
+        # `fitting` gives equal keys to models that can share a job, such as n-grams of any order.
         together: dict[Hashable, list[Learner]] = defaultdict(list)
         for model in self.models.values():
             together[model.fitting()].append(model)
@@ -210,7 +220,8 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         """Return the fold `index` of a `source`.
 
         The last one is kept. Jobs come sorted by fold, so a process samples and tokenises each
-        fold once.
+        fold once. A new `Fold` costs nothing until it is used, and equals any other that has the
+        same arguments.
         """
         config = self.config
         settings = config.sentences, config.seed, config.tokenizer, config.max_train_length
@@ -253,7 +264,10 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         )
 
     def measure(self, scored: Scored) -> dict[str, Any]:
-        """Return what the result of a `scored` model holds beside the costs of the test set."""
+        """Return what the result of a `scored` model holds beside the costs of the test set.
+
+        Here that is its score on any minimal pairs, once its training is finished.
+        """
         return pair_results(scored) if scored.stage == 1 else {}
 
     def work(self, job: Job, device: str) -> Outcome:
@@ -284,6 +298,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return outcome
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
+        """Estimate a `job`'s seconds for a dry run. None asks the dry run to time the whole job."""
         task, model = job.task, self.models[job.task.models[0]]
         languages = task.languages[: model.most_at_once(self.config, device)]
         seconds = model.trial_seconds(self.workload(task, languages, device))
@@ -291,7 +306,10 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
 
 def _with_the_folders_recipe(config: ComparisonSettingsT, folder: RunFolder) -> ComparisonSettingsT:
-    """Keep to the recipe of a folder's neural models, so that one table never mixes recipes."""
+    """Return the `config` with the setting `training` that the folder's neural models have.
+
+    That setting names a recipe for training, and one table must never mix recipes.
+    """
     neural = [settings for settings in folder.stored_settings().values() if is_neural(settings)]
     if not neural or neural[0]["training"] == config.training:
         return config

@@ -25,6 +25,7 @@ from hf_synlm.training.run_clm.flags import Flags
 from hf_synlm.training.run_clm.resumption import STATE_FILE, checkpoints_in
 from hf_synlm.training.run_clm.upgrade import unlisted_files
 
+# The model's card takes its second name where the user has a README of their own.
 CARD, SECOND_CARD = CARD_NAMES
 _MANIFEST_FORMAT = 1
 # These also match the names that our files get when the user has taken the usual ones.
@@ -35,7 +36,7 @@ class ModelFolder(OutputFolder):
     """A trained model's folder, at `path`.
 
     `require_free` has made sure that any model in it may be replaced. The model and its results are
-    saved at different times, and each leaves the other alone.
+    saved at different times. Each save removes those of our older files that its `keeps` rejects.
     """
 
     manifest_name = ".saved.json"
@@ -71,10 +72,11 @@ class ModelFolder(OutputFolder):
     @contextmanager
     def replacing_model(self) -> Iterator[Path]:
         """Give a draft folder, whose files then take the place of the model and its card."""
-        # Another model's weights would be loaded in place of the new ones, or beside them.
+        # Another model's weights would be loaded in place of the new ones, or beside them. So
+        # they are made ours, and `replacing` removes them.
         for path in model_files(self.path):
             if ".safetensors" in path.suffixes or path.name == "adapter_config.json":
-                self.digests[path.name] = None  # it counts as ours, whatever it holds
+                self.digests[path.name] = None  # None stands for any content
         with self.replacing(keeps=_is_result_file) as draft, naming_the_file(draft, self.path):
             yield draft
 
@@ -90,8 +92,9 @@ class ModelFolder(OutputFolder):
         """Save an evaluation's `metrics`. all_results.json also has those of the training."""
         of_training = {}
         for name in self.digests:
+            # The file is train_results.new.json if the user has taken the usual name.
             if name.startswith("train_results") and self.is_ours(name):
-                with suppress(ValueError):
+                with suppress(ValueError):  # a damaged file must not stop the saving
                     of_training = json.loads((self.path / name).read_bytes())
         renewed = ("eval_results", "all_results")
         with self.replacing(keeps=lambda name: not name.startswith(renewed)) as draft:
@@ -118,10 +121,12 @@ def naming_the_file(written: Path, folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # `tokenizers` raises nothing narrower than Exception.
+        # A failed write is a RuntimeError in torch, and a plain Exception in `tokenizers`.
         is_of_saving = isinstance(error, OSError | SafetensorError | RuntimeError)
         if not is_of_saving and type(error) is not Exception:
             raise
+        # If the error names no file, the one that was written last is taken to have failed.
+        # A SafetensorError can only be about the weights.
         newest = max(written.glob("*"), key=lambda path: path.stat().st_mtime_ns, default=written)
         path = Path(getattr(error, "filename", None) or newest)
         name = "model.safetensors" if isinstance(error, SafetensorError) else path.name
@@ -133,11 +138,12 @@ def naming_the_file(written: Path, folder: Path) -> Iterator[None]:
 
 @contextmanager
 def reserved(flags: Flags) -> Iterator[Callable[[], None]]:
-    """Lock the output folder that `flags` name, and check again that it is free.
+    """Lock the output folder that `flags` name, and check under the lock that it is free.
 
     Yields:
-        A function to call when all checks have passed and the training begins. Until then a
-        refusal leaves the folder as it was. Afterwards a failed upload must not undo the model.
+        A function to call when all checks have passed and the training begins. Until then, an
+        `InputError` undoes all changes to the folder. Afterwards they stay, so that a failed
+        upload does not take the trained model with it.
     """
     with locked(flags.out) as changes:
         require_free(flags)
@@ -177,7 +183,8 @@ def require_free(flags: Flags) -> None:
 def _require_inputs_kept(flags: Flags) -> None:
     """Refuse to save over a file that the command reads, even with --overwrite_output_dir."""
     options = flags.options
-    named = [flags.file, options.config_name, *options.files.values()]
+    settings_file, data_files = flags.file, options.files.values()
+    named = [settings_file, options.config_name, *data_files]
     inputs = [Path(name) for name in named if name and Path(name).is_file()]
     for path in model_files(flags.out):
         if path.is_file() and any(path.samefile(read) for read in inputs):
