@@ -18,18 +18,19 @@ _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
 def csv_parts(frame: pd.DataFrame) -> Iterator[bytes]:
-    """Give the content of a frame's `.csv` file, in which no cell runs as a formula.
+    """Give the content of a frame's `.csv` file. A spreadsheet will run no cell as a formula.
 
     A number is written with the fewest digits that read back as the same number.
     """
-    yield csv_for_spreadsheets(list(frame.columns), []).encode()
+    yield csv_for_spreadsheets(header=list(frame.columns), rows=[]).encode()
     is_float = [_kind(column) == "f" for _, column in frame.items()]
     for start in range(0, len(frame), _ROWS_AT_ONCE):
         part = frame.iloc[start : start + _ROWS_AT_ONCE]
-        floats = _float_cells(part.loc[:, is_float].to_numpy(float))
+        float_columns = _float_cells(part.loc[:, is_float].to_numpy(float))
         columns = []
         for _, column in part.items():
-            columns.append(next(floats) if _kind(column) == "f" else _other_cells(column))
+            columns.append(next(float_columns) if _kind(column) == "f" else _other_cells(column))
+        # A null, which was NaN, is replaced by an empty cell.
         lines = compute.binary_join_element_wise(*columns, ",", null_handling="replace")
         yield "\n".join([*lines.to_pylist(), ""]).encode()
 
@@ -49,13 +50,14 @@ def _float_cells(values: np.ndarray) -> Iterator[pyarrow.Array]:
     texts = pyarrow.array(numbers).cast(pyarrow.string())
     # Arrow prints 5.0 as 5, which would read back as an integer. From 1e10 it prints an exponent.
     is_whole = (numbers == numbers.round()) & (abs(numbers) < 1e10)
-    points = pyarrow.array(["", ".0"]).take(is_whole.astype(np.int8))
-    texts = compute.binary_join_element_wise(texts, points, "")
+    endings = pyarrow.array(["", ".0"]).take(is_whole.astype(np.int8))  # ".0" where it is whole
+    texts = compute.binary_join_element_wise(texts, endings, "")
     for of_column in codes.reshape(values.T.shape):  # the code of NaN is -1
         yield texts.take(pyarrow.array(of_column, mask=of_column < 0))
 
 
 def _other_cells(column: pd.Series) -> pyarrow.Array:
+    """Return the cells of a column that is not of NumPy floats. A missing value's is empty."""
     if _kind(column) in "iu":
         return pyarrow.array(column).cast(pyarrow.string())
     values = column.astype(object).to_numpy()

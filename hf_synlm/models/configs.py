@@ -42,7 +42,7 @@ def is_dropout(field: str) -> bool:
 
 
 def without_dropout(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the config fields other than dropout rates, so that the recipe may choose those."""
+    """Return the config fields other than dropout rates, so that training may choose those."""
     return {name: value for name, value in fields.items() if not is_dropout(name)}
 
 
@@ -51,8 +51,8 @@ def fields_named(name: str, *, papers_dropout: bool = True, **hub: Any) -> dict[
 
     Args:
         name: A config file, a folder, a file that comes with the package, or a Hub model.
-        papers_dropout: Whether a file of the package keeps the paper's dropout. If not, it leaves
-            dropout to the converging recipe. Any other config always keeps its own.
+        papers_dropout: Whether a file of the package keeps the dropout of Kuribayashi et al.
+            (2024). If not, training chooses the dropout. Any other config always keeps its own.
         **hub: Options for the Hub, such as `revision`.
     """
     from huggingface_hub.errors import StrictDataclassError
@@ -63,7 +63,7 @@ def fields_named(name: str, *, papers_dropout: bool = True, **hub: Any) -> dict[
     with loading(f"the config {name}", StrictDataclassError):
         config = AutoConfig.from_pretrained(found.path, **found.keywords)
     defaults = type(config)()
-    saved = config.to_diff_dict()
+    saved = config.to_diff_dict()  # the fields that a saved config.json would have
     fields = {key: value for key, value in saved.items() if key not in _STORAGE_FIELDS}
     unknown = [key for key in fields if not hasattr(defaults, key)]
     # Published configs are full of fields from older versions of transformers. In a user's own
@@ -80,10 +80,11 @@ def _shipped_file(name: str) -> Path | None:
     # Only a name with the suffix can be a file of the package: `gpt2` is the model on the Hub.
     if not name.lower().endswith(".json"):
         return None
+    # A checkout has the package's own files in configs/, so that prefix may stand before a name.
     shipped = shipped_config(name) or shipped_config(name.removeprefix("configs/"))
     path = Path(name)
     if path.exists():
-        # A checkout has the package's own files in configs/, where a user may also have others.
+        # A file with the same name but other content is the user's.
         is_same = shipped and path.is_file() and path.read_bytes() == shipped.read_bytes()
         return shipped if is_same else None
     if not shipped:
@@ -139,7 +140,7 @@ def require_no_hub_kernels(name: str, fields: Any) -> None:
 
     Args:
         name: The config's name, for the message.
-        fields: Its fields, with those of any config inside it.
+        fields: Its fields. A value that is itself a mapping is checked too, and others are skipped.
     """
     if not isinstance(fields, Mapping):
         return
@@ -156,6 +157,7 @@ def position_limit(config: Any) -> int | None:
     """Return the most tokens that a model of this `config` can read, or None if it has no limit."""
     config = config.get_text_config()
     limits = (getattr(config, name, None) for name in _POSITION_FIELDS)
+    # Some configs, such as XLNet's, give -1 for no limit.
     positions = next((limit for limit in limits if limit and limit > 0), None)
     if positions and config.model_type in _POSITIONS_AFTER_PADDING:
         return int(positions - (config.pad_token_id or 0) - 1)

@@ -30,9 +30,11 @@ class Job:
     """A piece of work that needs no other job's result.
 
     Attributes:
-        keys: The keys of the results that it gives. Each starts with a model's name.
+        keys: The keys of the results that it gives. A key is a tuple of a model's name and whatever
+            else tells results apart, such as a fold.
         task: Whatever the study's `work` needs to do the job.
-        kind: Jobs of one kind cost about the same for each key, so a dry run times only one.
+        kind: Jobs of one kind cost about the same for each key. A dry run, which only estimates
+            how long the study will take, times one job of each kind.
         placement: How many processes run such jobs at once.
         device: The name of the device, as in `--device`.
     """
@@ -52,7 +54,7 @@ class Outcome:
         results: The results, by their keys.
         files: Files to store, by their paths in the run folder.
         notes: Warnings for the user, which the report repeats.
-        failures: What the job could not compute for lack of memory.
+        failures: A message for each part of the job that ran out of memory.
     """
 
     results: dict[Key, Any] = field(default_factory=dict)
@@ -74,7 +76,7 @@ class Results(NamedTuple):
 
 
 class Study(ABC, Generic[SettingsT]):
-    """One command of a study. Subclass it, and implement `jobs`, `work` and `results`.
+    """A study, as one command asks for it. Subclass it, and implement `jobs`, `work` and `results`.
 
     Building a study checks every setting and file, and writes nothing. Workers get it pickled.
 
@@ -85,7 +87,8 @@ class Study(ABC, Generic[SettingsT]):
     Attributes:
         name: The study's name in run.json and in `run_study`.
         schema: The class of its settings.
-        fixed_settings: The values that decide all results. A folder refuses a change of them.
+        fixed_settings: The values that decide all results, at first those of the settings that
+            `config.FIXED` names. A folder refuses a change of them.
         model_settings: For each model, the values that decide its results.
         corpus_version: Raise this when a correction changes the corpora, so that all their
             results are computed again.
@@ -134,7 +137,10 @@ class Study(ABC, Generic[SettingsT]):
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str | None:
-        """Return the installed version of a `model` in a `folder`, or None if it is not known."""
+        """Return what `version` would say of a `model` in a `folder`, or None if that is not known.
+
+        A report needs this, since it has a folder but no instance of the study.
+        """
         return None
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
@@ -157,6 +163,8 @@ class Study(ABC, Generic[SettingsT]):
     def ignores(self, names: Iterable[str], why: str) -> None:
         """Tell the user that some settings, if the command gave them, change nothing in this run.
 
+        A setting that was given its default value gets no note.
+
         Args:
             names: The settings.
             why: The reason, which ends the note.
@@ -170,10 +178,12 @@ class Study(ABC, Generic[SettingsT]):
     def outdated(cls, folder: RunFolder) -> list[str]:
         """Return a warning for each group of results in a `folder` that older code computed."""
         # `upgrade` writes these two lists of warnings about what older releases got wrong. Running
-        # the study again cures the corrections, but not the faults.
+        # the study again mends what `corrections` warns of, but not what `faults` warns of.
         notes = [*folder.description.get("faults", ()), *folder.description.get("corrections", ())]
-        corpus = folder.corpus_version
-        uncorrected = [key for key, entry in folder.entries.items() if entry.corpus < corpus]
+        # `entries` has all stored results. `results` has only those of the newest version of the
+        # corpora and, for each model, of the one version of its code that `versions` gives.
+        newest = folder.corpus_version
+        uncorrected = [key for key, entry in folder.entries.items() if entry.corpus < newest]
         if uncorrected:
             models = some(dict.fromkeys(key[0] for key in uncorrected))
             notes.append(

@@ -1,5 +1,12 @@
 """Converting a run folder of an older format as it loads. No other code knows of those formats.
 
+hf_synlm 0.1 wrote formats 1 and 2, hf_synlm 0.2 wrote format 3, and 0.3 writes format 4.
+
+In run.json, `config` has all settings of the last command, `settings` has those that decide all
+results, and `model_settings` has each model's own. A line of results.jsonl has a `result`, a `key`
+that starts with the model's name, and the versions of the code that made the model (`version`) and
+the corpus (`corpus`).
+
 Where old results are known to be wrong, a step adds a warning to run.json. It goes under
 `corrections` if running the study again cures it, and under `faults` if only a new folder does.
 """
@@ -19,7 +26,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-# Format 1 kept no list of the files that it derived, so they are known by these patterns.
+# Format 1 kept no list of its tables and reports, so each is known by a pattern in its content.
 _FORMAT_1_FILES = {
     "perplexities.csv": rb"\Amodel,fold,order,comp,perplexity,bits_per_word",
     "*scores.csv": rb"\Amodel,metric,mean,std,(p_value,p_corrected,ci_low,ci_high|stage)\n",
@@ -73,9 +80,12 @@ _MISSING_START = (
     "model whose tokenizer adds a start token. GPT-2's were right. To renew them, run the study "
     "again with the same --model."
 )
-_TEST_OVER_TRAIN = 1 / 8  # a fold of a real text tests on one of ten parts, and trains on eight
+# A fold of a real text tests on one of ten parts, and trains on eight. Such folds share data, and
+# this ratio says how much to widen an interval over them.
+_TEST_OVER_TRAIN = 1 / 8
 _CHECKPOINTS = "models/*/fold*/*/*"
 _READING_TABLE = "table.json.gz"
+# For each study, the files that it stored beside its results before format 4.
 _UNLISTED_FILES = {
     "wordorder": ("typology.json", _CHECKPOINTS, "words/fold*/**/*.parquet"),
     "impossible": (_CHECKPOINTS,),
@@ -111,9 +121,11 @@ def _from_format_1(folder: Path, description: Json, lines: list[Json]) -> None:
     for line in lines:
         line.setdefault("version", versions.get(line["key"][0], "1"))
     config = description["config"]
+    # Each of the user's models gets the list of plugins that may define it.
     description["plugins"] = dict.fromkeys(versions, config.get("plugins") or [])
     if description["study"] == "wordorder":
         description.setdefault("source", {"kind": "grammar", "name": Path(config["grammar"]).name})
+    # A file may be written again only while it has one of the digests that are listed for it.
     description["files"] = {
         path.relative_to(folder).as_posix(): [hashlib.sha256(path.read_bytes()).hexdigest()]
         for path in _files_of_format_1(folder)
@@ -143,6 +155,7 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
         line.setdefault("version", "1")
         line.setdefault("corpus", 1)
         # A user's model could be called measures, which now names the measures of a corpus.
+        # A model's result is a list, in which `row` names each entry's line of the study's table.
         if line["key"][0] == "measures" and isinstance(line["result"], list):
             line["key"][0] = "measures-model"
             line["result"] = [row | {"row": "measures-model"} for row in line["result"]]
@@ -151,7 +164,7 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
         description["corrections"] = [_WRONG_ORDERS if study == "wordorder" else _COPIES]
     _keep_grammar(description)
     if study in ("wordorder", "impossible"):
-        if settings.get("training_seed") is None:
+        if settings.get("training_seed") is None:  # all languages trained from the one seed
             settings["training_seed"] = config["training_seed"] = settings["seed"]
         config["keep_diverged"] = not config.pop("exclude_diverged", False)
         for name, model in models.items():
@@ -171,11 +184,15 @@ def _sees_ahead(architecture: Json) -> bool:
 
 
 def _keep_grammar(description: Json) -> None:
-    """The name `wordorder` meant today's `unmarked`, in a setting and as a grammar's `base`."""
+    """Rename the built-in grammar `wordorder` to `unmarked`, which is today's name for it.
+
+    The setting is `NAME` or `NAME:ORDER`. A user's grammar may also name `wordorder` as its `base`,
+    but that file is not ours to change.
+    """
     config = description["config"]
     name, colon, order = (config.get("grammar") or "").partition(":")
     source = description.get("source") or {"kind": "grammar", "name": name}
-    if not name or name == "marked" or source.get("kind") != "grammar":
+    if not name or source.get("kind") != "grammar":
         return
     description["wordorder_means"] = "unmarked"  # `_note_older_base_grammar` takes this out again
     if name == "wordorder" and source["name"].startswith(name):
@@ -214,12 +231,17 @@ def _note_older_base_grammar(description: Json) -> None:
 
 
 def _keep_reading_defaults(description: Json) -> None:
-    """Format 3 dropped no response, took each text as an item, and took the log of counts."""
+    """Write out what a reading run of format 3 did without being asked.
+
+    No code stood for a missing response, and no response was an outlier. Each text, which the
+    columns of `group` mark, was an item of its own.
+    """
     if description["study"] != "reading":
         return
     description["table_file"] = _READING_TABLE
     config = description["config"]
     config |= {"missing": ["none"], "range": ["-inf", "inf"], "item": config["group"]}
+    # If the column of log frequencies held counts, their logs were taken. Only a note records that.
     notes = description.get("notes", {}).get("table", [])
     if any("holds frequencies and not logs" in text for text in notes):
         config["counts"] = config["frequency"]
@@ -227,7 +249,11 @@ def _keep_reading_defaults(description: Json) -> None:
 
 
 def _keep_the_papers_unit(description: Json) -> None:
-    """Scores were of each model's perplexity, unless the languages differed in length."""
+    """Keep the unit of cost in which the word orders were scored against typology.
+
+    That was perplexity (`paper`), as in Kuribayashi et al. (2024). Where the languages differed in
+    length, it was bits per sentence (`bits`).
+    """
     if description["study"] == "wordorder":
         orders = Orders(tuple(Switch(**switch) for switch in description["switches"]))
         description["config"]["unit"] = "bits" if orders.differ_in_length else "paper"
@@ -271,16 +297,16 @@ def _flag_missing_start_tokens(description: Json, lines: list[Json]) -> None:
 
 
 def _leave_commits_unknown(description: Json) -> None:
-    """Few-shot rows did not record their model's commit, and must not claim today's."""
+    """Few-shot models did not record their commit on the Hub, and must not claim today's."""
     for settings in description["model_settings"].values():
         if "shots" in settings:
             settings.setdefault("commit", None)
 
 
 def _keep_the_papers_recipe(description: Json) -> None:
-    """Every neural model was trained by the paper's recipe."""
+    """Every neural model was trained as in Kuribayashi et al. (2024), which is `paper` today."""
     for settings in description["model_settings"].values():
-        if "learning_rate" in settings and "architecture" in settings:
+        if "learning_rate" in settings and "architecture" in settings:  # a trained neural model
             settings["training"] = description["config"]["training"] = "paper"
 
 
@@ -292,7 +318,8 @@ def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | Non
         description: The content of its run.json, which is empty for a new folder.
 
     Returns:
-        The files' names, as the manifest of an `OutputFolder` that allows any content.
+        The files' names, each with None in place of its digests. To an `OutputFolder` that means
+        that hf_synlm wrote the file, whatever it holds.
     """
     if not description or description["format_version"] >= 4:
         return {}
@@ -310,13 +337,14 @@ def older_reading_trials(folder: Path) -> "Trials":
     from hf_synlm.studies.reading.words import Response, Status, Trials, Words
 
     path = folder / _READING_TABLE
-    stored = parse_json(path, None, read_text(path, composed=False), "forms")
+    text = read_text(path, composed=False)  # without Unicode normalisation, as it was stored
+    stored = parse_json(path, line=None, text=text, required="forms")
     header, columns = zip(*stored["columns"], strict=True)
     rows = pd.DataFrame(dict(enumerate(columns))).set_axis(list(header), axis=1)
     word_of_row = np.array(stored["word_of_row"])
     words = Words(
         forms=stored["forms"],
-        items=np.array(stored["texts"]),
+        items=np.array(stored["texts"]),  # each text was an item of its own
         predictors={name: np.array(values) for name, values in stored["predictors"].items()},
         **{key: np.array(stored[key]) for key in ("texts", "places", "sentences", "log_frequency")},
     )
@@ -325,6 +353,7 @@ def older_reading_trials(folder: Path) -> "Trials":
     for name in stored["responses"]:
         values = np.array(columns[column_names.index(name)], float)
         statuses = np.where(np.isnan(values), Status.EMPTY, Status.KEPT)
+        # Each status needs a reason for leaving a row out, but only an empty cell was one.
         reasons = [f"no {name}" if status == Status.EMPTY else "" for status in Status]
         responses[name] = Response(values, statuses, reasons)
     terms = []

@@ -42,7 +42,7 @@ class NgramConfig(CountedConfig):
 
     @property
     def context(self) -> int:
-        """The most tokens in a context."""
+        """The most earlier tokens that a prediction depends on."""
         return self.order - 1
 
 
@@ -97,13 +97,14 @@ class NgramForCausalLM(CountedModel):
         Example:
             >>> model, tokenizer = NgramForCausalLM.from_arpa("model.arpa")  # doctest: +SKIP
         """
-        given = Encoding.of_tokenizer(tokenizer, "words") if tokenizer else None
-        table, ids = read_arpa(path, _spellings(given) if given else None)
+        given = Encoding.of_tokenizer(tokenizer, strategy="words") if tokenizer else None
+        table, ids = read_arpa(path, spellings=_spellings(given) if given else None)
         # Ids up to END are the special tokens. A word may already have its end-of-word mark, as
         # `write_arpa` leaves it. That is dropped, unless the file also has the word without it.
-        listed = {word: word.removesuffix(WORD_END) for word, index in ids.items() if index > END}
-        words = [word if bare in listed else bare for word, bare in listed.items()]
+        bare_of = {word: word.removesuffix(WORD_END) for word, index in ids.items() if index > END}
+        words = [word if bare in bare_of else bare for word, bare in bare_of.items()]
         encoding = given or Encoding(Subwords.of_words(words))
+        # Only spaces and tabs separate the file's words, so one may hold a no-break space.
         spaced = [] if given else [repr(word) for word in words if len(word.split()) > 1]
         if spaced:
             message = f"the tokenizer splits {some(spaced)} at white space"
@@ -112,6 +113,7 @@ class NgramForCausalLM(CountedModel):
             Trie.of(table.key), table.probability, table.backoff, table.unseen, table.order - 1
         )
         model = cls._of(counted, encoding)
+        # `adjusted` may give padding some probability, but it must never be generated.
         model.generation_config.suppress_tokens = [PAD]
         return model, encoding.hf_tokenizer()
 
@@ -125,7 +127,7 @@ class NgramForCausalLM(CountedModel):
         Example:
             >>> model.write_arpa("model.arpa", tokenizer)  # doctest: +SKIP
         """
-        spellings = _spellings(Encoding.of_tokenizer(tokenizer, "words"))
+        spellings = _spellings(Encoding.of_tokenizer(tokenizer, strategy="words"))
         write_atomically(Path(path), format_arpa(self._counts(), spellings))
 
     @classmethod
@@ -133,7 +135,7 @@ class NgramForCausalLM(CountedModel):
         """Make the Hugging Face model of `counted`, whose ids are those of the `encoding`."""
         order = counted.context + 1
         model = cls._from_counts(counted, order=order, vocab_size=len(encoding.tokens))
-        label_model(model, encoding, None)
+        label_model(model, encoding, block_size=None)  # records in the config what it reads
         return model
 
     def table(self) -> NgramTable:
@@ -148,8 +150,14 @@ class NgramForCausalLM(CountedModel):
         )
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
-        """Turn the trie's `rows` of next-token probabilities into rows that sum to 1."""
-        # Unseen tokens share the unknown's probability. Padding gets it only if there is no other.
+        """Make the rows of next-token probabilities sum to 1. The base class calls this.
+
+        Args:
+            tokens: The last token before each row, which this model does not need.
+            rows: The probabilities, as [tokens, vocabulary]. They are changed in place. On entry,
+                each token without a unigram has the whole probability that such tokens share.
+        """
+        # Padding is one of those tokens, but it keeps a share only if it is the only one.
         unseen = unseen_tokens(self._counts().trie.key, self.config.vocab_size)
         if len(unseen) > 1:
             rows[:, unseen] /= (unseen != PAD).sum()
@@ -166,7 +174,7 @@ def _spellings(encoding: Encoding) -> list[str]:
 
     A whole word loses its end-of-word mark, unless it would then look like another token.
     """
-    if not isinstance(encoding.subwords.model, models.WordLevel):
+    if not isinstance(encoding.subwords.model, models.WordLevel):  # subwords keep their marks
         return list(encoding.tokens)
     taken = set(encoding.tokens)
     return [

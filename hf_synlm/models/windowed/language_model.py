@@ -28,9 +28,14 @@ class Windows:
 
     Args:
         symbols: The vocabulary.
-        ids: The function `symbols.tokens`, or a version of it that caches its results.
+        ids: A function from trees to each sentence's token ids, which end with END. It is
+            `symbols.tokens`, or a version of that which caches its results.
         train: The training trees.
         m: A memory token follows every m - 1 words. None means that there are none.
+
+    Attributes:
+        memories: A function from trees to their gold memory tokens. Its result has their distinct
+            `names`, and says which one, if any, follows each token of `ids`.
     """
 
     def __init__(
@@ -46,7 +51,7 @@ class Windows:
         """Yield a model of counts for each of the sizes in `windows`."""
         gold = self.memories(self._train)
         for counts in fit_windowed(self.symbols, self.ids(self._train), gold, windows):
-            yield WindowedModel(self, partial(_walked, counts), gold.names)
+            yield WindowedModel(self, partial(_run_counted, counts), gold.names)
 
     def neural(self, windows: Sequence[int], steps: int, seed: int) -> Iterator["WindowedModel"]:
         """Yield a neural model for each of the `windows`, trained for `steps` from one `seed`."""
@@ -64,11 +69,13 @@ class WindowedModel(LanguageModel):
     """A fitted windowed model, which scores texts that have trees.
 
     It reads only the words. The trees serve the measure `structure_accuracy`, which is 1 where the
-    model inserts the gold memory token, or rightly inserts none.
+    model inserts the gold memory token, or rightly inserts none. That includes the many places
+    where `m` allows none.
 
     Args:
         windows: What fitted the model.
-        read: A function from sentences to each token's nats and the model's choice after it.
+        read: A function from sentences of ids to two arrays: each token's cost in nats, and the id
+            of the memory token that the model inserts after it, or `NO_CHOICE` for none.
         memory_tokens: The names of the memory tokens that the model can choose.
     """
 
@@ -86,34 +93,41 @@ class WindowedModel(LanguageModel):
         self._memory_tokens = memory_tokens
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
+        """Score each token of the `texts`, and add `structure_accuracy` if `method` asks for it."""
         ids = self._windows.ids(texts.trees)
         nats, choices = self._read(ids)
         scores = Scores(nats, ids.offsets, partial(self._tokens, texts, ids))
         if method.measures:
-            wanted = self._windows.memories(texts.trees).named_as(self._memory_tokens)
+            # For each token, the gold memory token's index in `_memory_tokens`, or NO_MEMORY. One
+            # that the model lacks gets the index after the last.
+            gold = self._windows.memories(texts.trees).named_as(self._memory_tokens)
             first_memory = self._windows.symbols.size  # the memory tokens' ids follow the words'
-            wanted_ids = np.where(wanted == NO_MEMORY, NO_CHOICE, first_memory + wanted)
-            # No choice follows the end. Its entry stands for the choice after the start, which is
-            # always to insert nothing.
-            scores.measures["structure_accuracy"] = choices == wanted_ids
+            gold_ids = np.where(gold == NO_MEMORY, NO_CHOICE, first_memory + gold)
+            # Nothing is inserted after the end, so its entry is always right. It is counted in
+            # place of the start, which has no entry here and is always right too.
+            scores.measures["structure_accuracy"] = choices == gold_ids
         return scores
 
-    def _tokens(self, texts: Texts, ended: Sequences) -> Tokens:
-        """Return the tokens of the `texts`, whose ids, with each text's end, are `ended`."""
+    def _tokens(self, texts: Texts, with_ends: Sequences) -> Tokens:
+        """Describe the tokens of the `texts`. `with_ends` has their ids, and END after each."""
         words = texts.words
         symbols = self._windows.symbols
-        ids = np.delete(ended.tokens, ended.offsets[1:] - 1)
-        # A frame is the words `bos` and `eos`. They act as the start and the end, not as tokens.
+        ids = np.delete(with_ends.tokens, with_ends.offsets[1:] - 1)
+        offsets = with_ends.offsets - np.arange(len(with_ends.offsets))  # each text lost its END
+        # Some artificial languages frame each sentence with the words `bos` and `eos`. They act as
+        # the start and the end, and are not tokens, so their spans are dropped.
         frame: Ints | list[int] = []
         if symbols.has_frame:
             frame = np.concatenate([words.offsets[:-1], words.offsets[1:] - 1])
-        offsets = ended.offsets - np.arange(len(ended.offsets))
         spans = Spans(np.delete(words.starts, frame), np.delete(words.ends, frame), offsets)
         return Tokens(
-            spans, ids == UNKNOWN, lambda: [symbols.subwords.pieces[index] for index in ids]
+            spans,
+            unknown=ids == UNKNOWN,
+            names=lambda: [symbols.subwords.pieces[index] for index in ids],
         )
 
 
-def _walked(model: BackoffModel, sentences: Sequences) -> tuple[Floats, Ints]:
-    nats, choices, _ = walk(model, sentences.tokens, END)
-    return nats, choices
+def _run_counted(model: BackoffModel, sentences: Sequences) -> tuple[Floats, Ints]:
+    """Act as the `read` function of a `WindowedModel`, for a `model` of counts."""
+    walked = walk(model, sentences.tokens, END)
+    return walked.nats, walked.choices

@@ -17,7 +17,7 @@ from hf_synlm.training.run_clm.output import ModelFolder
 from hf_synlm.training.run_clm.resumption import STATE_FILE
 
 _LOG_FILES = "runs/*/events.out.tfevents.*"  # TensorBoard's
-# Pickles and checkpoints are never among `our_files`. Naming them too guards against later changes.
+# An upload lists the files that it takes. This is a second guard against pickles and checkpoints.
 _NEVER_UPLOADED = ("checkpoint-*", "*.bin", "*.pt", "*.pth")
 _BYTES_AT_ONCE = 1 << 24
 
@@ -52,7 +52,9 @@ class HubUploader(TrainerCallback):
         """Upload the model of the checkpoint that the Trainer has just saved.
 
         Args:
-            args: The Trainer's arguments, whose `hub_strategy` says what is uploaded.
+            args: The Trainer's arguments, whose `hub_strategy` says what is uploaded. `end` means
+                nothing yet, and `every_save` the model. `checkpoint` adds the checkpoint in place
+                of the last one, and `all_checkpoints` adds it under its own name.
             state: The Trainer's state, whose step names the checkpoint.
             control: Not used. A failed upload never stops the training.
         """
@@ -60,6 +62,7 @@ class HubUploader(TrainerCallback):
             return
         checkpoint = self.out / f"checkpoint-{state.global_step}"
         # The output folder is what gets uploaded, so the checkpoint's model is copied there first.
+        # It goes into a draft folder, whose files replace the old model when the block ends.
         with ModelFolder(self.out).replacing_model() as draft:
             for name in ModelFolder(checkpoint).our_files:
                 write_atomically(draft / name, _parts_of(checkpoint / name))
@@ -83,8 +86,9 @@ class HubUploader(TrainerCallback):
             place: The folder in the repository that the checkpoint goes to.
         """
         folder = checkpoint or self.out
+        # `our_files` are those that hf_synlm saved, and that nobody has changed since.
         patterns = [glob.escape(name) for name in ModelFolder(folder).our_files]
-        patterns.append(STATE_FILE if checkpoint else _LOG_FILES)
+        patterns.append(STATE_FILE if checkpoint else _LOG_FILES)  # the Trainer writes these
         with self._refusing_in_one_line():
             HfApi().upload_folder(
                 repo_id=self.repository,
@@ -99,9 +103,10 @@ class HubUploader(TrainerCallback):
 
     @contextmanager
     def _refusing_in_one_line(self) -> Iterator[None]:
+        """Turn any error into an `InputError` of one line, which never shows the user's token."""
         try:
             yield
-        except Exception as error:  # the client raises those of whichever HTTP library it uses
+        except Exception as error:  # its class depends on which HTTP library the Hub's client uses
             cause = " ".join(str(error).split()) or type(error).__name__
             if self.token:
                 cause = cause.replace(self.token, "TOKEN")
