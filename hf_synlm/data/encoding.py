@@ -1,9 +1,10 @@
 """Turn trees into the token ids that a model reads, and build a tokenizer that does the same.
 
 A model's strategy says what it reads besides the words. With `words` that is nothing. With a
-transition system, such as `td`, it is a parser's actions. With `mem3` and the like it is memory
-tokens, each of which names the finished subtrees so far. The number is called m: a memory token
-follows word m, and then every m - 1 words.
+transition system, such as `td` (top-down) or `bu` (bottom-up), it is a parser's actions, such as
+`NT(S)` and `REDUCE(S)`. With `mem3` and the like it is memory tokens, such as `[NP,V]`, each of
+which names the finished subtrees so far. The number is called m: a memory token follows word m, and
+then every m - 1 words.
 """
 
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ _MEMORY = "mem"
 
 
 def memory_strategy(mem: int) -> Strategy:
-    """Return the strategy, such as `mem3`, of reading gold memory tokens whose m is `mem`."""
+    """Return the strategy, such as `mem3`, of reading the true trees' memory tokens with this m."""
     return cast(Strategy, f"{_MEMORY}{mem}")
 
 
@@ -84,7 +85,7 @@ class Encoding:
 
         `mem` is the m with which they were found. One more token stands for any that is new later.
         """
-        names = {OTHER_MEMORY}.union(*(memories.names for memories in found))
+        names = {OTHER_MEMORY}.union(*(of_corpus.names for of_corpus in found))
         clashes = sorted(names.intersection(subwords.pieces))
         if clashes:
             raise InputError(
@@ -94,7 +95,10 @@ class Encoding:
 
     @classmethod
     def of_tokenizer(cls, tokenizer: Any, strategy: Strategy) -> "Encoding":
-        """Return the encoding behind a `tokenizer` of our own, for a model with this `strategy`."""
+        """Return the encoding behind a `tokenizer` of our own, for a model with this `strategy`.
+
+        It does not recover `is_rooted`, which serves only to build a new tokenizer.
+        """
         subwords = Subwords(tokenizer.backend_tokenizer.model)
         actions = tokenizer.convert_ids_to_tokens(range(len(subwords.pieces), len(tokenizer)))
         return cls(subwords, strategy, tuple(actions))
@@ -108,7 +112,7 @@ class Encoding:
     def mem(self) -> int | None:
         """The m of a model that reads memory tokens, or None for any other model.
 
-        Memory tokens name part-of-speech tags too, so such a model's trees are not simplified.
+        Memory tokens name part-of-speech tags too, so such a model's trees must keep their tags.
         """
         digits = self.strategy.removeprefix(_MEMORY)
         return int(digits) if digits.isdecimal() else None
@@ -126,7 +130,7 @@ class Encoding:
         if self.mem:
             return self.with_memories(forest, memories(forest, self.mem))
         sequences, table = self.steps(forest)
-        return sequences.expanded(table)
+        return sequences.expanded(table)  # replaces each number i with row i of the table
 
     def with_memories(self, forest: Forest, found: Memories) -> Sequences:
         """Return the ids of the sentences of `forest`, with the memory tokens `found` among them.
@@ -134,8 +138,9 @@ class Encoding:
         A memory token that the model lacks is read as `OTHER_MEMORY`. If it lacks most of them, the
         trees are refused.
         """
+        # `after` has the memory token after each word, as an index into the actions. It has
+        # NO_MEMORY where none follows, and one past the last index where the model lacks the token.
         after = found.named_as(self.actions)
-        # `after` has the memory token after each word, as an index into the actions.
         unknown = after == len(self.actions)
         if unknown.any():
             placed = int((after != NO_MEMORY).sum())
@@ -150,15 +155,16 @@ class Encoding:
                 )
             note(f"{cause}; they were read as {OTHER_MEMORY}")
             after[unknown] = self.actions.index(OTHER_MEMORY)
-        sequences = Memories(after, self.actions).interleaved(forest.sentences, len(forest.words))
+        known = Memories(after, self.actions)
+        sequences = known.interleaved(forest.sentences, first_memory=len(forest.words))
         return sequences.expanded(self._table(forest, np.arange(len(self.actions))))
 
     def steps(self, forest: Forest) -> tuple[Sequences, Sequences]:
         """Do the first half of `encode`, in which the words of `forest` are still whole.
 
         Returns:
-            Each tree's words and actions, numbered as `linearise` numbers them, and a table whose
-            row i has the ids that number i stands for.
+            Each tree's words and actions as numbers, and a table whose row i has the ids that
+            number i stands for. The vocabulary `forest.words` is numbered first, then the actions.
         """
         sequences, names = linearise(forest, self.strategy)
         unknown = sorted(set(names) - set(self.actions))
@@ -171,7 +177,10 @@ class Encoding:
         return sequences, self._table(forest, actions)
 
     def _table(self, forest: Forest, actions: Ints) -> Sequences:
-        """Return a row of ids for each word of the forest, and then for each of these actions."""
+        """Return a row of ids for each word in the forest's vocabulary, and then for each action.
+
+        `actions` are indices into `self.actions`. An action's row has a single id.
+        """
         words = self.subwords.split(forest.words)
         action_ids = (len(self.subwords.pieces) + actions).astype(np.int32)
         action_ends = words.offsets[-1] + 1 + np.arange(len(actions))
@@ -184,7 +193,7 @@ class Encoding:
         That column labels each REDUCE and leaves out the ROOT. An RNNG has only a bare REDUCE, and
         needs the ROOT if its training trees had one.
         """
-        if REDUCE not in self.actions:
+        if REDUCE not in self.actions:  # without a bare REDUCE, the model is no RNNG
             return []
         opening = f"NT({ROOT})"
         # A last action that closes something other than a ROOT. The patterns apply in turn: first
@@ -205,7 +214,7 @@ class Encoding:
         before_word = rf"(?<!\S)(?!{ACTION_PATTERN}(?!\S))" if respellings else r"(?<!\S)"
         # `\K` empties the match, so that the mark is added after the word and replaces nothing.
         steps = [*respellings, normalizers.Replace(Regex(rf"{before_word}\S+\K"), WORD_END)]
-        word_start = self.subwords.word_start
+        word_start = self.subwords.word_start  # the mark before each word, or "" if there is none
         if word_start:  # a mark must replace something, so it goes in with the space before it
             after_space = normalizers.Replace(Regex(rf"\s{before_word}(?=\S)"), f" {word_start}")
             steps += [normalizers.Prepend(" "), after_space, normalizers.Strip()]
@@ -213,9 +222,10 @@ class Encoding:
 
     def _decoder(self) -> Any:
         """Return the decoder that puts a space after each word and action, and drops the marks."""
-        added = r"\[\S*\]" if self.mem else ACTION_PATTERN
+        action_or_memory = r"\[\S*\]" if self.mem else ACTION_PATTERN
+        # The steps see one token at a time, until `Fuse` joins them. `\K` appends the space.
         steps = [
-            decoders.Replace(Regex(rf"\A(?:{added}|</s>)\z\K"), " "),
+            decoders.Replace(Regex(rf"\A(?:{action_or_memory}|</s>)\z\K"), " "),
             decoders.Replace(WORD_END, " "),
         ]
         if self.subwords.word_start:

@@ -1,8 +1,8 @@
 """Many products of a few rows each with one large matrix, as a wide recurrent layer needs.
 
 BLAS copies the matrix into its own layout at every call, and with few rows that takes longer than
-the product. Here the matrix is cut once into panels of columns, each of which lies in one piece of
-memory, so a product only reads it from start to end.
+the product. Here the matrix is cut once into panels of `COLUMNS` columns, each of which lies in one
+piece of memory, so a product only reads it from start to end.
 """
 
 from collections.abc import Callable
@@ -26,8 +26,9 @@ def multiplier(right: Tensor) -> Callable[[Tensor], Tensor]:
     Returns:
         A function that takes [members, rows, inner] `left`, and returns `left @ right`.
     """
+    # `multiply` needs float32 and one thread of an x86 CPU, which `suits_tiles` checks.
     if suits_tiles(right) and right.shape[2] % COLUMNS == 0:
-        panels = right.unflatten(2, (-1, COLUMNS)).transpose(1, 2)
+        panels = right.unflatten(2, (-1, COLUMNS)).transpose(1, 2)  # `packed` makes it contiguous
         return partial(_product_with_panels, panels=packed(panels))
     if right.is_cpu:  # a product with few rows takes twice as long on a transposed view
         right = right.contiguous()

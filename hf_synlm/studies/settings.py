@@ -82,7 +82,7 @@ class StudySettings(Schema):
         str | None, Option("Run the jobs on the Dask scheduler at this address.", "ADDRESS")
     ] = None
 
-    _inherited: frozenset[str] = PrivateAttr(frozenset())
+    _inherited: frozenset[str] = PrivateAttr(frozenset())  # the settings that came from the folder
 
     @classmethod
     def option(cls, name: str) -> Option | None:
@@ -102,7 +102,7 @@ class StudySettings(Schema):
     def inheriting(self, values: Fields) -> Self:
         """Return these settings, with `values` from a run folder in place of their defaults."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
-        settings = validated(type(self), values | given, "options")
+        settings = validated(type(self), values | given, source="options")
         settings._inherited = frozenset(values)
         return settings
 
@@ -166,16 +166,18 @@ def _path_beside(folder: Path, path: str) -> str:
 def _flag_words(name: str, option: Option | None, value: Any) -> list[str]:
     """Return the words that give one setting on the command line, by its flag or else by --set."""
     has_commas = isinstance(value, list) and any("," in str(item) for item in value)
+    # --set reads YAML, of which JSON is a part, so it can give what a plain flag cannot.
     needs_yaml = has_commas or value is None or value is False or isinstance(value, dict)
     if option is None or needs_yaml:
         return ["--set", f"{name}={json.dumps(value)}"]
-    if option.names:
+    if option.names:  # its spellings, as in `--out -o` or `--guide/--no-guide`
         flag = re.split("[ /]", option.names)[0]
     else:
         flag = "--" + name.replace("_", "-")
     if value is True:
         return [flag]
-    if type(option) is Option and option.shell == list[str]:  # a flag that is repeated for several
+    # A flag whose type in the shell is a list is repeated. That of an `Argument` takes commas.
+    if type(option) is Option and option.shell == list[str]:
         items = value if isinstance(value, list) else [value]
         return [word for item in items for word in (flag, str(item))]
     if isinstance(value, list):
@@ -211,6 +213,7 @@ def given_values(
         target[last] = value
     fields = schema.model_fields
     # None is a value only where it is the default. Elsewhere it means that a setting was left out.
+    # An unknown name stays, so that validation refuses it.
     return {
         name: value
         for name, value in values.items()
@@ -243,5 +246,6 @@ def _require_no_code(path: Path, written: Mapping[str, Any], flags: Mapping[str,
         name = field_name(key)
         if name in _RUNNING_CODE and value and name not in on_command:
             items = listed(value)
-            places = [str(path.parent / item) if item.endswith(".py") else item for item in items]
-            refuse_code_in_file(path, name, shlex.join([f"--{name}", ",".join(places)]))
+            items = [str(path.parent / item) if item.endswith(".py") else item for item in items]
+            flag_to_suggest = shlex.join([f"--{name}", ",".join(items)])
+            refuse_code_in_file(path, name, flag_to_suggest)

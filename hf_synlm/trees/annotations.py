@@ -7,10 +7,11 @@ import re
 
 # A labelled bracket inside another, which prose does not have.
 NESTED = re.compile(r"\(\s*[^\s()]*\s*\([^\s()]+[\s(]")
-# The start of a comment or of markup.
+# The start of a comment or of markup. `*x*` frames a copyright notice.
 COMMENT = re.compile(r"[#%]|;;|//|/\*|\*x\*|\*/|<")
 _LEADING_TAGS = re.compile(r"\s*(<[^<>]*>\s*)+")
-# Two opening brackets, a label at the end of its line, or a label with a capital, as in `(S `.
+# An opening bracket, and then either an optional label before another bracket or the line's end, or
+# a label with a capital, as in `(S `.
 _OPENS_A_TREE = re.compile(r"\s*\((\s*[^\s()]*\s*(\(|$)|[A-Z][^\s()]*\s)")
 # A trace such as *T* or *pro*, or one with an index, such as *-1 or *ICH*-2.
 _NAMED_TRACE = re.compile(
@@ -18,7 +19,8 @@ _NAMED_TRACE = re.compile(
 )
 # The labels under which the historical Penn corpora keep editors' notes and search codes.
 _METADATA = re.compile(r"CODE|METADATA|COMMENT|CODING(-.*)?")
-# The labels under which the historical Penn corpora write 0 for an empty word.
+# The labels under which the historical Penn corpora write 0 for an empty word: C for a
+# complementiser, and wh-phrases such as WNP.
 _MAY_HOLD_ZERO = re.compile(r"C|W[A-Z]*P([-=].*)?")
 
 
@@ -72,6 +74,7 @@ def is_annotation(leaf: str, label: str, depth: int, in_bare_bracket: bool) -> b
         in_bare_bracket: Whether the tree's outermost bracket has no label.
     """
     if label == "ID":  # a sentence's identifier, as in `( (IP …) (ID CMKEMPE,3.1))`
+        # It is a tree of its own or a child of the root. Under a labelled root it needs a digit.
         return depth == 1 or (depth == 2 and (in_bare_bracket or any(map(str.isdigit, leaf))))
     if leaf == "0":
         return in_bare_bracket and bool(_MAY_HOLD_ZERO.fullmatch(label))

@@ -2,9 +2,10 @@
 
 Each word that has dependents heads one phrase, which is labelled with the word's tag. So "she
 sleeps" is `(VERB (PRON she) (VERB sleeps))`. A dependent has a role, which says how near its head
-its relation stands, and on which side. `Forest.switches` holds these roles, as indices into
-`Relations.roles`. It has -1 for heads and roots. As in any `Forest`, the nodes are in preorder, a
-node's size counts itself and all below it, and word i has the negative symbol `~i`.
+its relation stands, and on which side. `Forest.switches`, which has an entry for each node, here
+holds these roles, as indices into `Relations.roles`. It has -1 for heads and roots. As in any
+`Forest`, the nodes are in preorder, a node's size counts itself and all below it, and word i has
+the negative symbol `~i`.
 """
 
 from array import array
@@ -49,6 +50,8 @@ class Phrases(NamedTuple):
 class Dependencies:
     """The words of a dependency treebank, gathered from one or more files.
 
+    A `Numbering` is a dictionary that gives a new string the next id when it is looked up.
+
     Attributes:
         stand_ins: What will stand for a word. Unless it is `word`, each word's lemma or tag is kept
             too, for `with_stand_ins`.
@@ -58,6 +61,8 @@ class Dependencies:
         columns: Four arrays, with the ids of each word's form, tag and relation, and with its head.
             Heads count from 1 within a sentence, and 0 is the root.
         lengths: The number of words in each sentence.
+        _stand_in_ids: The id of each different lemma or tag that will stand for a word.
+        _stand_in_column: That id for each word.
     """
 
     stand_ins: Forms = "word"
@@ -147,7 +152,7 @@ class Dependencies:
         words = Numbering({word: index for index, word in enumerate(trees.words)})
         word_of = np.array([words[_plain_word(text)] for text in self._stand_in_ids], np.int32)
         stand_ins = word_of[np.array(self._stand_in_column)[places.tokens]]
-        is_lacking = stand_ins == words.get(EMPTY, -1)
+        is_lacking = stand_ins == words.get(EMPTY, -1)  # EMPTY is CoNLL-U's `_`, and no id is -1
         if is_lacking.mean() > 0.5:
             cause = f"{is_lacking.mean():.0%} of its words have no {self.stand_ins}"
             raise error_at(source, None, f"{cause}, so --forms {self.stand_ins} cannot be used")
@@ -193,6 +198,7 @@ def _text_order(places: Sequences) -> Ints:
 
 def _heads(sentence: Sentence, source: object) -> list[int]:
     """Return the column HEAD as numbers, and refuse a head that is not in the sentence."""
+    # -1 stands for a cell that is no number, or has too many digits to be a head.
     heads = [
         int(head) if head.isdecimal() and len(head) < 9 else -1
         for head in map(str.strip, sentence.heads)
@@ -230,7 +236,7 @@ def dependency_length(trees: Forest, places: Sequences | None = None) -> int:
     If the `places` of `Phrases` are given, the distances are those in the text as it was written.
     """
     is_word = trees.sizes == 1
-    word_places = np.cumsum(is_word)
+    word_places = np.cumsum(is_word)  # [nodes] Only the entries of words count.
     if places is not None:
         # Inverting the permutation gives each word's rank in the text, not counting punctuation.
         word_places[is_word] = _text_order(places).argsort()
@@ -245,7 +251,8 @@ def _depths(heads: Ints, offsets: Ints) -> Ints:
     for sentence in range(len(offsets) - 1):
         first = offsets[sentence]
         for start in range(first, offsets[sentence + 1]):
-            # Climb to the root or to a word of known depth, and then fill in the path.
+            # Climb to the root or to a word of known depth, and then fill in the path. A root's
+            # head is 0, so a step up from it leads to `first - 1`, which counts as depth -1.
             word = start
             length = 0
             while word >= first and depths[word] == _UNSEEN:
@@ -300,7 +307,8 @@ def _fill_phrases(
     node_offsets: Ints,
 ) -> None:
     """Fill the four arrays of `_phrases`. `work` has seven rows, longer than any sentence."""
-    # These are indexed by a word's ID, and 0 is the sentence. `below` counts the nodes of a word's
+    # These are indexed by a word's ID, which counts from 1 in its sentence, and 0 is the sentence.
+    # `head` is a word's nearest ancestor that is not dropped. `below` counts the nodes of its
     # dependents, and `used` counts the nodes that its phrase has been given so far. `start` is
     # where that phrase begins, and `tag_offset` is how far into it the word's own tag stands.
     head, below, start, tag_offset, used = work[0], work[1], work[2], work[3], work[4]
@@ -309,7 +317,7 @@ def _fill_phrases(
         before = offsets[sentence] - 1  # adding an ID to this gives the word's index
         length = offsets[sentence + 1] - offsets[sentence]
 
-        # Sort the words by depth, by counting.
+        # Sort the words by depth, by counting. `next_at_depth` has each depth's next free rank.
         for index in range(length + 1):
             below[index] = next_at_depth[index] = 0
         for word in range(1, length + 1):
@@ -350,7 +358,7 @@ def _fill_phrases(
         # without dependents overwrites its phrase.
         start[0] = node_offsets[sentence]
         node_offsets[sentence + 1] = start[0] + used[0]
-        if has_root:
+        if has_root:  # `symbols` came filled with 0, which is the ROOT's label
             sizes[start[0]] = used[0]
         for rank in range(kept):
             word = downward[rank]
@@ -377,6 +385,8 @@ def _arrange(
     with fewer siblings between it and the head comes first, and at a tie the left one does.
     `work` has three rows as long as `source`.
     """
+    # `place` has each old node's new place. For the phrase at hand, `children` lists its children,
+    # and `outward` its dependents in the order in which it takes them.
     place, children, outward = work[0], work[1], work[2]
     for tree in range(len(offsets) - 1):
         place[offsets[tree]] = offsets[tree]
@@ -392,7 +402,7 @@ def _arrange(
             children[count] = child
             count += 1
             child += sizes[child]
-        if heads != 1:  # a word, or a ROOT over several roots, keeps its order
+        if heads != 1:  # a word, a dependent's lone tag or a ROOT over several roots stays as it is
             continue
 
         # Take the dependents from the nearest on, and sort them by layer as they come. The index
@@ -423,6 +433,7 @@ def _arrange(
             else:
                 place[child] = high
                 high += sizes[child]
+        # Shift the children, so that the leftmost, at `low`, comes right after the phrase's node.
         for index in range(count):
             place[children[index]] += place[node] + 1 - low
 

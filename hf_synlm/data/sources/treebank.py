@@ -35,7 +35,8 @@ from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.relations import ATTESTED_ORDER, OTHERS, Relations, read_relations
 from hf_synlm.trees.treebank import bracketed, looks_tagged
 
-# The built-in table leaves these relations of Universal Dependencies 2 to its row for all others.
+# The built-in table leaves these relations of Universal Dependencies 2 to `OTHERS`, which is its
+# row for every relation that it does not name.
 _UNLISTED = frozenset(
     {
         "advmod",
@@ -55,7 +56,10 @@ _UNLISTED = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class BracketedSource(FixedSource):
-    """Trees in Penn bracket form, in the one order in which they are written."""
+    """Trees in Penn bracket form, in the one order in which they are written.
+
+    As in any `FixedSource`, `partition` divides the `trees` into folds, and is None without folds.
+    """
 
     @cached_property
     def digest(self) -> str:
@@ -71,9 +75,11 @@ class BracketedSource(FixedSource):
 
     @property
     def preparation(self) -> Preparation:
-        return Preparation(tokenize=True)  # a leaf is a word
+        """Typed text has its punctuation and clitics split off, as the trees' leaves do."""
+        return Preparation(tokenize=True)
 
     def simplified(self, derivations: Forest) -> Forest:
+        """Return trees as models see them. Tagged ones lose their tags and get plainer labels."""
         return derivations.simplified() if self.has_tags else derivations
 
 
@@ -92,7 +98,7 @@ class TreebankSource(FixedSource):
     dropped: int
     places: Sequences
     dependencies: Dependencies
-    references = (ATTESTED_ORDER,)  # the order as it was written, which no switches give
+    references = (ATTESTED_ORDER,)  # the orders that no switches give: here only the written one
     version = 2  # run folders compute the results of an earlier version again
 
     @classmethod
@@ -134,19 +140,27 @@ class TreebankSource(FixedSource):
             note_at(name, None, f"dropped {count}: they are only punctuation")
         if relations:
             _note_mismatches(name, relations, counts)
-        source = cls(trees, files.origin("treebank"), None, table, dropped, places, dependencies)
+        source = cls(
+            trees,
+            origin=files.origin("treebank"),
+            partition=None,
+            relations=table,
+            dropped=dropped,
+            places=places,
+            dependencies=dependencies,
+        )
         if not in_folds:
             return source
         if words:
             lengths = trees.sentences.lengths
-            if files.parts:  # the corpus keeps its own splits, so only training words count
+            if files.parts:  # each file has a split of its own, so only training words count
                 parts = np.repeat(files.parts, [len(starts) for starts in document_starts])
                 lengths = lengths[parts[is_kept] == TRAIN]
             sentences = _sentences_within(words, lengths, name)
         rows, partition = partitioned(files, document_starts, is_kept, sentences)
         trees, places = trees.take(rows), places.take(rows)
-        # Copies are found before lemmas or tags stand in for the words, since many different
-        # sentences have the same tags.
+        # No fold may train on a copy of a held-out sentence. Copies are found before lemmas or tags
+        # stand in for the words, since many different sentences have the same tags.
         partition = partition.without_copies(name, trees)
         trees = dependencies.with_stand_ins(trees, places, name)
         source = replace(source, trees=trees, places=places, partition=partition)
@@ -165,12 +179,16 @@ class TreebankSource(FixedSource):
         return digest_of(*arrays, trees.labels, trees.words, self.relations.roles, switches, parts)
 
     def pattern_trees(self, derivations: Forest) -> Forest:
-        """Return the trees that TGrep2 patterns search, which are built from the dependencies."""
+        """Return the trees that TGrep2 patterns search, for all of this source's sentences.
+
+        They show the relations, which the `derivations` lack, so they come from the dependencies.
+        """
         first_words = self.places.tokens[self.places.offsets[:-1]]
         return relation_trees(self.dependencies, first_words)
 
     @cached_property
     def pattern_digest(self) -> str:
+        """A string that changes whenever the `pattern_trees` do."""
         read = self.dependencies
         names = list(read.forms), list(read.tags), list(read.relations)
         return digest_of(self.digest, *names, *map(np.array, read.columns))
@@ -181,16 +199,24 @@ class TreebankSource(FixedSource):
 
     @property
     def preparation(self) -> Preparation:
-        """Text that is scored loses all its punctuation. Training drops only what is `punct`."""
+        """What is done to typed text before a model that was trained here scores it.
+
+        Such text has no relations, so it loses all punctuation. The trees lost only `punct` words.
+        """
         return Preparation(tokenize=True, lowercase=True, drop_punctuation=True)
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
+        """Put the `trees` into the language that `order` and `comp` name."""
         if order == ATTESTED_ORDER:
             return trees
         sides = self.relations.sides(self.orders.setting(order, comp))
         return in_word_order(trees, self.relations.layers, sides)
 
     def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
+        """Return the exact names of the `order` and the `comp` that the user typed.
+
+        An ordering grammar places each relation without switches, so its name is refused here.
+        """
         if order.strip().lower().startswith(("fitted", "reversed", "shortest", "random-")):
             cause = f"{order} is an ordering grammar, and no order of switches"
             raise InputError(f"{cause}: give it as the ordering")
@@ -202,7 +228,8 @@ class TreebankSource(FixedSource):
     @cached_property
     def moved(self) -> dict[str, int]:
         """The number of dependents that change sides with each switch."""
-        # Here `switches` holds each node's role, or -1. A negative symbol is a word.
+        # Here `switches` holds each node's role, or -1. A word, whose symbol is negative, can
+        # repeat the role of its tag, and is not counted again. `bincount` may omit the last roles.
         roles = self.trees.switches[(self.trees.switches >= 0) & (self.trees.symbols >= 0)]
         counts = list(zip(self.relations.roles, np.bincount(roles).tolist(), strict=False))
         names = [switch.name for switch in self.orders.switches]
@@ -230,7 +257,7 @@ def _sentences_within(words: int, lengths: Ints, name: str) -> int:
 def _note_mismatches(name: str, table: Relations, counts: Counter[str]) -> None:
     """Warn if the treebank's relations and the table's do not fit each other."""
     rows = {relation: table.row_for(relation) for relation in counts}
-    if table.path:
+    if table.path:  # the user's table, as the built-in one has no path
         # Every treebank lacks some relations, so only a name that Universal Dependencies lacks
         # too looks like a slip.
         known = {OTHERS, *universal_relations(), *rows.values()}

@@ -18,14 +18,14 @@ from hf_synlm.models.learner import Checkpoint
 
 
 class Place(NamedTuple):
-    """What tells the corpora of a run folder apart, in its keys and in its paths.
+    """What tells the corpora of a run folder apart, in its stored results and in its paths.
 
     Attributes:
         fold: The fold's number.
         order: The word order.
         comp: The variant of that order, which is the value of a switch that its name leaves out.
-            Where a construction is withheld, it names the training instead, and is `without` or
-            `control`.
+            It is `NO_VARIANT` if there is no such switch. Where a construction is withheld from
+            training, it is instead `without`, or `control` if as many random sentences were.
     """
 
     fold: int
@@ -64,7 +64,7 @@ def _safe(name: str) -> str:
 
 
 def _language(fold: int, order: str, comp: str) -> str:
-    """Return a path such as `fold0/ORDER-L`, or `fold0/ORDER` if `comp` is `NO_VARIANT`."""
+    """Return a path such as `fold0/ORDER-COMP`, or `fold0/ORDER` if there is no variant."""
     name = order if comp == NO_VARIANT else f"{order}-{comp}"
     return f"fold{fold}/{name}"
 
@@ -81,6 +81,7 @@ def parquet_bytes(columns: dict[str, Any], **options: Any) -> bytes:
 
 def surprisals_bytes(bits: Floats) -> bytes:
     """Return the Parquet file of the bits of each test word."""
+    # Floats seldom repeat, and compress better when their bytes are grouped by position.
     return parquet_bytes(
         {"surprisal": bits.astype(np.float32)}, use_dictionary=False, use_byte_stream_split=True
     )
@@ -103,11 +104,13 @@ def checkpoint_files(
 
     fold = corpus.fold
     source = {"digest": fold.source.digest} | fold.source.description
+    # A card gives each result's unit after "per". The marginal results sum over parses.
     summed = f"{PER_WORD}, summed over parses"
     is_perturbed = isinstance(fold.source, PerturbedSource)
     provenance = Provenance(
         dataset="hf_synlm/impossible" if is_perturbed else "hf_synlm/wordorder",
         language=corpus.order,
+        # A perturbed sample has no grammar of its own, but names the one that it came from.
         grammar_digest=fold.grammar.digest if fold.grammar else source.get("grammar_digest"),
         data_settings=_data_settings(corpus),
         recipe=checkpoint.recipe,
@@ -122,10 +125,12 @@ def checkpoint_files(
 
 
 def _data_settings(corpus: Corpus) -> dict[str, Any]:
+    """Return the settings by which the corpus was made, for its checkpoint to record."""
     fold = corpus.fold
+    # The study of many languages keeps a language's name in `comp`, and that is no setting.
     has_comp = corpus.comp != NO_VARIANT and corpus.comp in fold.source.orders.variants
     settings: dict[str, Any] = {"comp": corpus.comp if has_comp else None, "fold": fold.index}
-    if fold.grammar:
+    if fold.grammar:  # only a sampled fold takes its size from `sentences`
         settings["sentences"] = fold.sentences
     settings |= {name: getattr(fold, name) for name in ("seed", "tokenizer", "max_train_length")}
     if isinstance(fold, WithheldFold):

@@ -69,7 +69,7 @@ class ImpossibleSettings(ComparisonSettings):
     sentences: Annotated[
         Sentences,
         Option("Use the first N sentences.  [default: all of a text, or 20000 of a grammar]", "N"),
-    ] = 20_000
+    ] = 20_000  # this default never cuts a text, as the study checks whether N was given
     curve: Annotated[
         Shares | None,
         Option(
@@ -77,15 +77,16 @@ class ImpossibleSettings(ComparisonSettings):
             "SHARES",
         ),
     ] = None
-    # Minimal pairs and parses need a true grammar, so these are declared again without their flags.
+    # Minimal pairs and parses need a true grammar, which perturbed text lacks. So these inherited
+    # settings are declared again, with the same defaults but without their flags.
     pairs: PairCount = 0
     parses: ParseCount = 100
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
         """Name the settings that come from the folder if a command leaves them out.
 
-        A folder with `seeds` also keeps its one fold. If all the models are new, they take the
-        folder's `curve`, as they have none of their own.
+        If the folder has `seeds`, they include `folds`, the one fold on which all seeds train. If
+        all the command's models are new, they include `curve`, to score those like the folder's.
         """
         names = self.REMEMBERED
         if stored.get("seeds"):
