@@ -16,6 +16,8 @@ from hf_synlm.studies.folder import RUN_FORMAT, RunFolder
 from hf_synlm.studies.wordorder.page import wordorder_page
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.stored_runs import StoredRun, setting_differences
+from hf_synlm.typology.partial import partialled
+from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.sources import votes_for
 
 SAMPLE = json.loads((Path(__file__).parent / "samples/format3/runs/neural/run.json").read_text())
@@ -299,6 +301,15 @@ def test_measures_are_scored_and_partialled_out(full_run):
     expected = [partial(slice(None)), local, plain_scores(residuals, slice(None))["mrr"]]
     assert found["length"][:3] == pytest.approx(expected)
     assert found["flat"] == pytest.approx([*plain_scores(RANDOM_ROW, slice(None)).values()])
+
+
+@pytest.mark.parametrize(("control", "fewest"), [([3.0, 1, 4, 2], 4), ([1.0, 1, 1, 1], 3)])
+def test_a_partial_score_that_could_only_be_100_or_minus_100_is_undefined(control, fewest):
+    targets = Targets({"global": np.array([[5.0, 3, 2, 9]])}, np.zeros((1, 4), int), {}, ())
+    costs = np.array([[10.0, 12, 17, 11]] * 2)
+    costs[0, fewest:] = costs[1, fewest - 1 :] = np.nan
+    enough, too_few = partialled(targets, costs, np.array([control] * 2))["global"]
+    assert abs(enough) < 99 and np.isnan(too_few), too_few
 
 
 def test_measures_alone_make_a_report(tmp_path):

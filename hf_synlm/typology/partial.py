@@ -14,6 +14,8 @@ from hf_synlm.typology.scores import NO_VARIANCE, Targets, scaled_to_one, standa
 
 # A control is scaled to at most 1, so a sum of squares below this is only rounding error.
 _ROUNDING = 1e-22
+# A correlation of two points is always 1 or -1. So is one of three, once a slope is taken out.
+_FEWEST_POINTS = 3
 
 
 def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFrame:
@@ -27,17 +29,19 @@ def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFra
     Returns:
         The mean and standard deviation of each score over the folds, by model, metric and measure.
     """
+    # A corpus is one fold of one language, and a run is one model trained on one corpus.
     by_corpus = measures.pivot(index=CORPUS_COLUMNS, columns="measure", values="value")
     by_run = assessment.runs[CORPUS_COLUMNS].join(by_corpus, on=CORPUS_COLUMNS)
     frames = []
     for measure in measures["measure"].unique():
-        means = assessment.order_means(by_run[measure])
+        means = assessment.order_means(by_run[measure])  # [(model, fold), orders]
         scores = {}
-        for model, profile in assessment.profiles.items():
+        for model, costs in assessment.profiles.items():  # [folds, orders]
             control = means.loc[model].loc[assessment.folds[model]].to_numpy(float)
-            is_whole = np.isfinite(control).all(1)
-            if is_whole.any():
-                scores[model] = partialled(assessment.targets, profile[is_whole], control[is_whole])
+            is_measured = np.isfinite(control).all(1)  # [folds]
+            if is_measured.any():
+                costs, control = costs[is_measured], control[is_measured]
+                scores[model] = partialled(assessment.targets, costs, control)
         if scores:
             frames.append(summary(scores).assign(measure=measure))
     if not frames:
@@ -49,17 +53,19 @@ def partialled(targets: Targets, profile: Floats, control: Floats) -> dict[str, 
     """Compute each fold's scores as partial correlations.
 
     Whatever is linear in the control is taken out of both the costs and the target. The metric
-    `local` does this within each group of orders, and `mrr` ranks what is left of the costs.
-    The module `scores` defines the metrics.
+    `local` does this within each group of orders that share their first two switches, and averages
+    over the groups. For the other metrics, all orders are one group. `mrr`, the mean reciprocal
+    rank of the possible orders, ranks what is left of the costs.
 
     Args:
-        targets: What the costs are compared with. `Targets` can hold many relabelled versions of
-            these along its first axis, but here that axis has only the real one.
+        targets: What the costs are compared with, such as each order's frequency. Its arrays and
+            its scores have a first axis for shuffled copies, which here has only the real targets.
         profile: [folds, orders] A model's costs. NaN is an order that is left out.
         control: [folds, orders] The measure to partial out.
 
     Returns:
-        By metric, the [folds] scores. A score is NaN if the control leaves nothing to correlate.
+        By metric, the [folds] scores. A score is NaN if the control leaves nothing to correlate,
+        or if there are too few orders for a correlation.
     """
     present = ~np.isnan(profile)
     costs = standardised(profile)
@@ -76,12 +82,14 @@ def partialled(targets: Targets, profile: Floats, control: Floats) -> dict[str, 
                 ranked = targets.score(to_rank)[metric][0]
                 scores[metric] = np.where(cost_squares[:, 0] > NO_VARIANCE, ranked, np.nan)
                 continue
-            target_residuals = _residuals(target / target.max(), control, present, groups)
+            scaled_target = target / target.max()  # so that `NO_VARIANCE` suits any target
+            target_residuals = _residuals(scaled_target, control, present, groups)
             target_squares = _sums(target_residuals**2, groups)
             products = _sums(cost_residuals * target_residuals, groups)
             correlations = products / np.sqrt(cost_squares * target_squares)
             is_defined = np.minimum(cost_squares, target_squares) > NO_VARIANCE
-            # The sign is turned, so that a score is positive if common orders cost less.
+            is_defined &= _has_enough_orders(control, present, groups)
+            # A score is -100 r, so that it is positive if common orders cost less.
             scores[metric] = -100 * np.where(is_defined, correlations, np.nan).mean(1)
     return scores
 
@@ -91,17 +99,24 @@ def _sums(values: Floats, groups: Ints) -> Floats:
     return values @ (groups[:, None] == np.arange(groups.max() + 1))
 
 
+def _centred(values: Floats, present: Bools, groups: Ints) -> Floats:
+    """Subtract each group's mean from its values. An order that is not present gets 0."""
+    means = _sums(np.where(present, values, 0), groups) / _sums(present.astype(float), groups)
+    return np.where(present, values - means[:, groups], 0)
+
+
+def _has_enough_orders(control: Floats, present: Bools, groups: Ints) -> Bools:
+    """Say, as [folds, groups], where a partial correlation could be other than 1 or -1."""
+    has_slope = _sums(_centred(control, present, groups) ** 2, groups) > _ROUNDING
+    return _sums(present.astype(float), groups) >= _FEWEST_POINTS + has_slope
+
+
 def _residuals(values: Floats, control: Floats, present: Bools, groups: Ints) -> Floats:
     """Regress the values on the control within each group, and return [folds, orders] residuals.
 
     An order that is not present has the residual 0.
     """
-
-    def centred(array: Floats) -> Floats:
-        means = _sums(np.where(present, array, 0), groups) / _sums(present.astype(float), groups)
-        return np.where(present, array - means[:, groups], 0)
-
-    values, control = centred(values), centred(control)
+    values, control = _centred(values, present, groups), _centred(control, present, groups)
     squares = _sums(control**2, groups)
     slopes = np.where(squares > _ROUNDING, _sums(values * control, groups) / squares, 0)
     return values - slopes[:, groups] * control
