@@ -27,6 +27,7 @@ _MARK = regex.compile(
 ABBREVIATION = regex.compile(
     r"(?:[^\W\d]\.){2,}|[A-HJ-Z]\.|(?i:mrs?|ms|dr|st|prof|jr|sr|mt|vs|etc|inc|co|corp|ltd)\."
 )
+# Unicode's punctuation but not signs that are read aloud, and the treebank's quotes and escapes.
 _PUNCTUATION = regex.compile(r"(?:(?![%&#@])[\p{P}`])+|(?i:-[LR][RCS]B-)")
 # A full stop counts only after four small letters, since abbreviations end in one too.
 _WORD_WITH_MARK = regex.compile(r".*\w(?!\.)\p{Terminal_Punctuation}|.*\p{Ll}{4}\.")
@@ -34,7 +35,7 @@ _SENTENCE_MARK = regex.compile(r"\p{Terminal_Punctuation}")
 # Running text has a comma or a full stop every ten words or so. With fewer than this share, the
 # marks may be strays in a text whose punctuation was dropped, and the user has to say.
 _MARKS_IN_PUNCTUATED_TEXT = 0.02
-# The shares of a tokenizer's words that may have a mark or a clitic on them in tokenized text.
+# If more than these shares of a vocabulary have a mark or a clitic on them, it was not split off.
 _STRAY_WORDS_WITH_MARK = 0.005
 _STRAY_WORDS_WITH_CLITIC = 0.002
 
@@ -45,7 +46,7 @@ class Preparation:
 
     Attributes:
         tokenize: True splits punctuation off. False is for a model that learnt from raw text, and
-            puts punctuation that has a cell of its own back on its word. None does neither, so
+            joins a mark that stands alone in a table's cell to its word. None does neither, so
             the words stay as they were typed.
         lowercase: Whether capitals become small letters.
         drop_punctuation: Whether punctuation is left out.
@@ -58,7 +59,7 @@ class Preparation:
     clitics: bool = True
 
     def completed_by(self, counts: Mapping[str, int]) -> "Preparation":
-        """Add what the training text shows to what its source has said of it.
+        """Fill in the steps that are None, and `clitics`, from what the training text shows.
 
         Where the text spells something in two ways, the model knows the commoner one best.
 
@@ -82,6 +83,7 @@ class Preparation:
             drops = False if share_of_marks >= _MARKS_IN_PUNCTUATED_TEXT else None
         tokenize = self.tokenize
         if tokenize is None:
+            # Punctuation that may have to be dropped must first be split off.
             tokenize = drops is not False or marks_apart >= marks_on_words
         lowercase = self.lowercase
         if lowercase is None:
@@ -105,12 +107,13 @@ class Preparation:
         tokenize = with_mark <= _STRAY_WORDS_WITH_MARK * len(words)
         clitics = with_clitic <= _STRAY_WORDS_WITH_CLITIC * len(words)
         lowercase = not any(map(_has_capital, pieces))
-        has_commas_only_in_words = "," in "".join(pieces) and "," not in words  # as in 1,000
-        # In tokenized lower-case text, marks may be strays that outlived the dropping of the rest.
         drops: bool | None = False
         if tokenize and not any(map(is_punctuation, words)):
             drops = True
         elif tokenize and lowercase:
+            # The marks may be strays that were left when the rest were dropped. They are taken
+            # for that if the comma occurs within words, as in 1,000, but is no word itself.
+            has_commas_only_in_words = "," in "".join(pieces) and "," not in words
             drops = True if has_commas_only_in_words else None
         return cls(tokenize, lowercase, drops, clitics)
 
@@ -118,7 +121,7 @@ class Preparation:
         """Return this with what a user's `flags` ask for. A flag that is None changes nothing."""
         result = self
         if flags.drop_punctuation and self.tokenize is False:
-            result = replace(result, tokenize=True)
+            result = replace(result, tokenize=True)  # marks must be split off to be dropped
         if flags.tokenize:
             result = replace(result, tokenize=True, clitics=True)
         elif flags.tokenize is False:
@@ -176,30 +179,31 @@ def split_word(
     """
     if (word.isalnum() and word.lower() != "cannot") or _WHOLE.fullmatch(word):
         return [word]
-    parts: list[str] = []
+    tokens: list[str] = []
     pieces = list(filter(None, _MARK.split(word)))
     for piece, following in zip(pieces, [*pieces[1:], ""], strict=True):
         if piece == '"':
-            if is_punctuation(word):
+            if is_punctuation(word):  # the quote touches no word
                 closes = is_last or is_quoted
-            elif all(map(is_punctuation, parts)):
+            elif all(map(is_punctuation, tokens)):  # it stands before the word
                 closes = False
             else:
                 # Between a mark and a letter, as in said,"Hi, it closes only what is open.
-                is_before_word = is_punctuation(parts[-1]) and following[:1].isalnum()
-                quotes_so_far = is_quoted + parts.count("“") + parts.count("”")
+                is_before_word = is_punctuation(tokens[-1]) and following[:1].isalnum()
+                quotes_so_far = is_quoted + tokens.count("“") + tokens.count("”")
                 closes = not is_before_word or quotes_so_far % 2 == 1
-            parts.append("”" if closes else "“")
+            tokens.append("”" if closes else "“")
         elif _MARK.fullmatch(piece):
-            parts.append(piece)
+            tokens.append(piece)
         else:
-            parts += _split_edges(piece, is_last, clitics, full_stops)
-    return parts
+            tokens += _split_edges(piece, is_last, clitics, full_stops)
+    return tokens
 
 
 def _split_edges(part: str, is_last: bool, clitics: bool, full_stops: bool) -> list[str]:
     """Split off apostrophes, full stops and clitics, which count only at the edges of a word."""
     before = []
+    # An apostrophe at the start opens a quotation, unless it belongs to a clitic such as 's.
     if part[0] == "'" and len(part) > 1 and not _WHOLE.fullmatch(part.rstrip(".")):
         before = ["‘"]
         part = part[1:]

@@ -21,7 +21,9 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
     """Describe a grammar: its size, its expected length and entropy, and some of its sentences.
 
     Returns:
-        The facts by name, ready for JSON. An infinite length or entropy is None.
+        The facts by name, ready for JSON. An infinite length or entropy is None. The spectral
+        radius is the factor by which the expected number of nonterminals grows with each level of
+        a deep tree. The expected length is finite only if it is under 1.
 
     Raises:
         InputError: If a derivation can reach a symbol that yields no sentence. The message also
@@ -32,8 +34,9 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
         useless = {"unproductive": analysis.unproductive, "unreachable": analysis.unreachable}
         details = [f"{kind}: {some(names)}" for kind, names in useless.items() if names]
         raise refusal(grammar, *details)
-    if analysis.fault:  # it says why the expected length is infinite
-        note_at(grammar.source, None, analysis.fault)
+    why_infinite = analysis.fault  # None if the expected length is finite
+    if why_infinite:
+        note_at(grammar.source, None, why_infinite)
     trees = _examples(grammar)
     return {
         "start": grammar.start,
@@ -41,9 +44,9 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
         "nonterminals": len(grammar.nonterminals),
         "words": len(grammar.words),
         "orders": len(grammar.orders.names),
-        "expected_length": None if analysis.fault else analysis.expected_length,
+        "expected_length": None if why_infinite else analysis.expected_length,
         "drops_words": grammar.orders.differ_in_length,
-        "entropy_bits": None if analysis.fault else analysis.entropy_bits,
+        "entropy_bits": None if why_infinite else analysis.entropy_bits,
         "spectral_radius": analysis.spectral_radius,
         "unreachable": list(analysis.unreachable),
         "unproductive": list(analysis.unproductive),
@@ -58,7 +61,7 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
 
 
 def _examples(grammar: Grammar) -> Forest | None:
-    """Sample some trees, or short ones if those are too large. Return None if both fail."""
+    """Sample some trees. If the sampler refuses their size, try short ones, or return None."""
     analysis = analyse(grammar)
     with suppress(InputError):
         return sample_trees(grammar, max(1, int(_SAMPLED_WORDS / analysis.expected_length)))
@@ -74,9 +77,9 @@ def _samples(grammar: Grammar, trees: Forest | None, index: int) -> dict[str, st
     tree = None if trees is None else _clearest_tree(trees, index, bool(switch.roles))
     if tree is None:
         return dict.fromkeys(switch.values)
-    as_written = {other.name: other.values[0] for other in grammar.switches}
+    first_values = {other.name: other.values[0] for other in grammar.switches}
     return {
-        value: tree.reordered(grammar.switches, as_written | {switch.name: value}).texts()[0]
+        value: tree.reordered(grammar.switches, first_values | {switch.name: value}).texts()[0]
         for value in switch.values
     }
 
@@ -90,12 +93,15 @@ def _clearest_tree(trees: Forest, index: int, has_roles: bool) -> Forest | None:
     rows = trees.rows_with_switch(index)
     if not len(rows):
         return None
-    # A pattern is one way in which a switch applies to a node. `trees.switches` has each node's.
+    # A pattern is a switch with the roles that it orders at a node. `trees.switches` has the index
+    # of each node's pattern, or -1 if it has none, which picks the 0 that is added here.
     role_counts = [len(each.roles) if each.switch == index else 0 for each in trees.patterns]
-    roles_of_nodes = np.array([*role_counts, 0])[trees.switches]  # -1 is a node with no switch
-    most_roles = np.maximum.reduceat(roles_of_nodes, trees.offsets[:-1])[rows]
+    roles_of_nodes = np.array([*role_counts, 0])[trees.switches]
+    first_nodes = trees.offsets[:-1]
+    most_roles = np.maximum.reduceat(roles_of_nodes, first_nodes)[rows]  # the most in each tree
     sentences = trees.sentences.take(rows)
     repeats = np.array([has_roles and len(set(words)) < len(words) for words in sentences])
+    # `lexsort` sorts by its last key first.
     best_first = np.lexsort((trees.sentences.lengths[rows], repeats, -most_roles))
     return trees.take(rows[best_first[:1]])
 

@@ -27,7 +27,8 @@ class Method:
     """The options for scoring texts. A model uses those that apply to it.
 
     Attributes:
-        preparation: Changes to the way in which a model that this package trained prepares text.
+        preparation: How a model that this package trained prepares text. A step that is None is
+            done as in its training.
         start_token: Whether a pretrained model reads a start token before the text.
         start_with: That token. By default it is the one that began a document in pretraining.
         word_ends: Whether a word's surprisal under a pretrained model includes the cost of the word
@@ -37,14 +38,15 @@ class Method:
         ends: Whether the cost of a text's end is wanted. If not, it may be NaN.
         measures: Other values to give for each token, such as `entropy`.
         trees: What a syntactic model scores: the `given` trees, those that a `search` finds, or the
-            `sum` over the given trees and the guide's. `auto` searches if there are no given
-            trees, if there is a guide, or if the model is an RNNG or a Transformer Grammar.
-            Otherwise it takes the given trees.
+            `sum` over the given trees and the guide's. Given trees and a guide, whose trees a
+            search never prunes, come with the texts. `auto` searches if there are no given trees,
+            if there is a guide, or if the model is an RNNG or a Transformer Grammar. Otherwise it
+            takes the given trees.
         tags: Whether given trees have part-of-speech tags, which are dropped. With None, this is
             judged from the trees' labels.
         beam: The width of a search. By default it is widened until the scores stop changing.
-        in_blocks: Whether a model that was trained on blocks, which cross sentence boundaries, also
-            reads the texts in such blocks.
+        in_blocks: Whether a model that was trained on blocks of tokens, which cross sentence
+            boundaries, also reads the texts in such blocks.
         batch_size: Roughly how many sentences go through the model at once.
 
     Example:
@@ -91,7 +93,7 @@ class LanguageModel:
         abilities: The names of the measures that it can give, and any of these: `context` (it can
             read a sentence after those before it), `search` (it can find trees), `no_start_token`
             (its start token can be changed or left out), `masking` (it is a masked model),
-            `fragments` (it can read any run of words), and `prefixes` (cutting off the end of a
+            `fragments` (it can read part of a sentence), and `prefixes` (cutting off the end of a
             text does not change the earlier costs).
     """
 
@@ -165,7 +167,7 @@ class LanguageModel:
         """Return those of the `words` that are outside the vocabulary, as `method` prepares them.
 
         The caller passes words that the model did not know, to find out whether --tokenize and
-        --lowercase would help. They do not help a model that prepares nothing.
+        --lowercase would help. A model that prepares nothing thus returns them all.
         """
         return set(words)
 
@@ -207,5 +209,6 @@ class LanguageModel:
         lacking = [measure for measure in method.measures if measure not in self.abilities]
         if lacking:
             raise InputError(f"{self.name} cannot give the measure {lacking[0]}")
-        if texts.stories is not None and "context" not in self.abilities:
+        has_context = texts.stories is not None  # a story is sentences that are read as one text
+        if has_context and "context" not in self.abilities:
             note(f"{self.name} reads each sentence alone, so the context changes nothing")

@@ -1,8 +1,8 @@
 """One LSTM or tanh layer for a group of models, computed a level at a time.
 
 A level is a time step of sequences, or a depth of a stack, as `levels` explains. The members are
-the group's models, and an LSTM's cell states are called memories. A row is one input, and a slot
-holds a state that some row continues. What is carried is a slot's state times the weights.
+the group's models, and an LSTM's cell states are called memories. A row is one input. A slot stores
+a state that a later row starts from, or continues, and several rows may continue the same slot.
 
 The backward pass is written out, because autograd would add up a gradient of the weights at every
 level. Here that gradient is one matrix product.
@@ -41,6 +41,7 @@ def recurrent_layer(inputs: Tensor, weights: Weights, name: str, levels: Levels)
     bias = weights[name.format("bias_ih")] + weights[name.format("bias_hh")]
     weight_ih, weight_hh = weights[name.format("weight_ih")], weights[name.format("weight_hh")]
     if suits_tiles(inputs, weight_ih.shape[2], weight_hh.shape[2]):
+        # On a CPU, a narrow layer is faster with all its levels in one kernel.
         return TiledLayer.apply(inputs, weight_ih, bias, weight_hh, levels)
     return _Recurrence.apply(product(inputs, weight_ih.mT), bias, weight_hh, levels)
 
@@ -59,7 +60,12 @@ def cells_for(device_type: str, dtype: torch.dtype) -> ModuleType:
 
 
 class _Recurrence(torch.autograd.Function):
-    """The layer after its inputs have been multiplied by their weights, which gives `gates`."""
+    """The layer after its inputs have been multiplied by their weights, which gives `gates`.
+
+    `gates` is [members, rows, width], where the width is 4 * hidden for an LSTM and hidden for a
+    tanh layer. `weight` is the recurrent one, [members, width, hidden]. `hiddens` and `memories`
+    hold the slots' states, and `carried` is one level's hidden states times `weight`.
+    """
 
     @staticmethod
     def forward(ctx: Any, gates: Tensor, bias: Tensor, weight: Tensor, levels: Levels) -> Tensor:
@@ -67,6 +73,7 @@ class _Recurrence(torch.autograd.Function):
         gates, bias = gates.detach().contiguous(), bias.detach().contiguous()
         members, width, hidden_size = weight.shape
         is_lstm = width != hidden_size  # an LSTM has four gates for each unit, and tanh has one
+        # A tanh layer's activated gate is its output.
         output = gates.new_empty(*gates.shape[:2], hidden_size) if is_lstm else gates
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
         memories = torch.zeros_like(hiddens, dtype=widened_type(gates)) if is_lstm else None
@@ -75,7 +82,8 @@ class _Recurrence(torch.autograd.Function):
         hiddens_of_levels = hiddens.split(list(levels.sizes), 1)
         with torch.cuda.device_of(gates):
             for level, previous in zip(levels.each(), hiddens_of_levels, strict=True):
-                carried = times_weight(previous) if level.start else None
+                is_first = level.start == 0  # its states are 0, so it carries nothing
+                carried = None if is_first else times_weight(previous)
                 cells.forward(gates, bias, carried, output, hiddens, memories, levels.links, level)
         ctx.levels = levels
         ctx.save_for_backward(weight, gates, hiddens, memories)
@@ -90,7 +98,9 @@ class _Recurrence(torch.autograd.Function):
         cells = cells_for(gates.device.type, gates.dtype)
         grad_output = grad_output.detach().contiguous()
         grad_gates = torch.empty_like(gates)
-        grad_carried = grad_gates  # without links, each slot has one row
+        # A slot's gradient is the sum over the rows that continue it, which `levels.links` lists.
+        # With no links, row i alone continues slot i.
+        grad_carried = grad_gates
         if levels.links is not None:
             grad_carried = gates.new_empty(*hiddens.shape[:2], gates.shape[2])
         grad_levels = grad_carried.split(list(levels.sizes), 1)
@@ -108,8 +118,9 @@ class _Recurrence(torch.autograd.Function):
                 levels.links,
                 level,
             )
-            grad_hidden = times_weight(grad_level) if level.start else None
-        grad_bias = grad_carried.sum(1)
+            is_first = level.start == 0
+            grad_hidden = None if is_first else times_weight(grad_level)
+        grad_bias = grad_carried.sum(1)  # each row continues one slot, so this sums over the rows
         first = levels.sizes[0]  # the first level's states are 0, and add nothing
         grad_weight = product(grad_carried[:, first:].mT, hiddens[:, first:])
         return grad_gates, grad_bias, grad_weight, None

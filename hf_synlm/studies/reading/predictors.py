@@ -15,8 +15,9 @@ from hf_synlm.studies.study import counted
 class Predictor(NamedTuple):
     """One thing whose power to predict is measured: a model's measure, or a table's column.
 
-    A column's result is stored under its name alone, and a model's under all three fields. For the
-    stimuli of `--predict`, the key also has their digest, so that other stimuli are scored anew.
+    A column's result is stored under its name alone, and a model's under all three fields. The
+    stimuli are the words of a second table, whose times `--predict` asks for. A key of their scores
+    also has a hash of them, so that other stimuli are scored anew.
 
     Attributes:
         source: The name of the model or of the column.
@@ -43,7 +44,10 @@ class Predictor(NamedTuple):
 
     @property
     def column(self) -> str:
-        """A name that R takes in a formula, such as `gpt2_entropy_k2`, or the user's own name."""
+        """Its name in an R formula, such as `gpt2_entropy_k2` with 2 words of context.
+
+        A column of the user's keeps its own name.
+        """
         if self.measure is None:
             return self.source
         name = f"{self.source.rpartition('/')[2]}_{self.measure}"

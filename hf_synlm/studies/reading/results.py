@@ -40,8 +40,8 @@ class Analysis:
     """One regression, with every predictor's fit.
 
     Attributes:
-        regression: The response, the spillover and the rows.
-        fits: Each predictor's fit.
+        regression: It fits one response, such as gaze duration, with one spillover.
+        fits: Each predictor's fit. A fit's `gains` has the gain of each observation.
         title: Its name in tables and figures.
         suffix: Its name at the end of a column's name.
     """
@@ -53,7 +53,7 @@ class Analysis:
 
     @property
     def unit(self) -> str:
-        """What one observation is: a `word`, or one reader's `row`."""
+        """What one observation is: a `word`, averaged over its readers, or a single `row`."""
         return "row" if self.regression.trials.has_single_rows else "word"
 
     @cached_property
@@ -100,7 +100,8 @@ class Analysis:
         gain = clustered_mean(fit.gains, regression.clusters)
         perplexity = np.nan
         if predictor.measure == "surprisal":
-            perplexity = 2 ** regression.predictors[predictor.name][regression.words].mean()
+            bits_of_fitted_words = regression.predictors[predictor.name][regression.words]
+            perplexity = 2 ** bits_of_fitted_words.mean()
         return {
             "response": regression.response,
             "model": predictor.name,
@@ -108,11 +109,11 @@ class Analysis:
             "delta_loglik": gain.mean,
             "low": gain.low,
             "high": gain.high,
-            "in_sample": fit.in_sample,
+            "in_sample": fit.in_sample,  # the summed gain when nothing is held out
             # One-sided, since a useless predictor reliably loses a little on held-out words.
             "p_value": gain.p_above_zero,
-            "p_corrected": np.nan,
-            "slope": fit.slope.mean,
+            "p_corrected": np.nan,  # this keeps the column's place until `gains` fills it
+            "slope": fit.slope.mean,  # the sum of the coefficients of the word and its spillover
             "perplexity": perplexity,
             "spillover": regression.spillover,
             "source": predictor.source,
@@ -185,6 +186,7 @@ class ReadingRun:
         }
         words = WordTable(self.trials, self.predictors, max(self.spillovers), used)
         fits = self._stacked("gains")
+        # words.csv renames a predictor's column if the user's table has taken the name.
         columns = {predictor.name: column for predictor, column in words.columns.items()}
         fits["column"] = fits["model"].map(columns)
         if self.commits:
@@ -205,7 +207,7 @@ class ReadingRun:
         regression = Regression(
             self.trials, response, spillover, named, keep_punctuation=keep_punctuation
         )
-        fits = {each: regression.fit(each.name, each.column) for each in self.predictors}
+        fits = {each: regression.fit(each.name, prefix=each.column) for each in self.predictors}
         title = " ".join(response.split())  # a header may have a line break
         if self.is_log:
             title = f"log {title}"
@@ -223,6 +225,7 @@ class ReadingRun:
         """Return the stimuli's rows once for each predictor, with the times that it predicts."""
 
         def times(analysis: Analysis, name: str | None, values: Floats | None) -> Floats:
+            """Predict from a predictor's name and values, or with None from the baseline alone."""
             fitted = analysis.regression.predicted(stimuli, name, values)
             return np.exp(fitted) if self.is_log else fitted
 
@@ -261,7 +264,7 @@ class ReadingRun:
         for analysis in self.analyses:
             selection = analysis.regression.selection
             used = int(selection.is_used.sum())
-            for name, lost in selection.lost_to.items():
+            for name, lost in selection.lost_to.items():  # the rows that have no value for `name`
                 if lost > _MUCH_MISSING * used and name not in found:
                     share = f"{lost / (lost + used):.0%} of those that could be fitted"
                     found[name] = f"{lost:,} rows, {share}, are left out for lack of {name}."
@@ -272,7 +275,7 @@ def stored_trials(folder: RunFolder) -> Trials:
     """Return the table that a run folder's results are of."""
     if folder.description["table_file"] == TABLE_FILE:
         return read_trials(folder.path / TABLE_FILE)
-    return older_reading_trials(folder.path)
+    return older_reading_trials(folder.path)  # older versions stored it in another file
 
 
 def stored_stimuli(folder: RunFolder) -> Trials | None:

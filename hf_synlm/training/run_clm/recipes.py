@@ -18,11 +18,11 @@ from hf_synlm.training.run_clm.model import ModelSetup, new_design
 from hf_synlm.training.run_clm.options import TrainOptions
 from hf_synlm.training.run_clm.settings import Settings
 
-# The Trainer's name for a learning rate that rises, stays level and falls. Without any
-# --lr_scheduler_kwargs the Trainer could not use it, so then it stands for the converging recipe's.
+# The Trainer's name for a learning rate that rises, stays level and falls. Its own schedule
+# needs --lr_scheduler_kwargs, so without them the name means the converging recipe's schedule.
 _CONVERGING_SCHEDULE = "warmup_stable_decay"
 LENGTH_FLAGS = ("max_steps", "num_train_epochs")
-# With the length and the block size, these decide the weights that a training ends with.
+# With `LENGTH_FLAGS` and the block size, these decide the weights that a training ends with.
 RECIPE_FLAGS = (
     "per_device_train_batch_size",
     "gradient_accumulation_steps",
@@ -55,6 +55,7 @@ def recipe_defaults(recipe_name: str | None, options: TrainOptions, chosen: Sett
     if recipe_name == CONVERGING:
         return {"lr_scheduler_type": _CONVERGING_SCHEDULE}  # the corpus decides all the rest
     architecture = new_design(options).architecture
+    # A model that is not neural has no recipe of its own, so it gets the general values.
     recipe = architecture.recipe if isinstance(architecture, Neural) else Recipe()
     warms_up = recipe.warmup_steps or chosen.get("warmup_steps")
     return {
@@ -96,12 +97,12 @@ def plan_to_converge(
 
     examples = facts.examples
     example_tokens = facts.tokens / examples
-    batches = _batches_per_update(training)
+    batches_per_update = _batches_per_update(training)
     if "per_device_train_batch_size" not in chosen:
-        wanted_tokens = family.converging_recipe(setup.model, facts, {}).batch_tokens
-        batch_size = round(wanted_tokens / example_tokens / batches)
+        wanted_tokens = family.converging_recipe(setup.model, facts, given={}).batch_tokens
+        batch_size = round(wanted_tokens / example_tokens / batches_per_update)
         training.per_device_train_batch_size = max(1, batch_size)
-    examples_per_update = min(examples, training.per_device_train_batch_size * batches)
+    examples_per_update = min(examples, training.per_device_train_batch_size * batches_per_update)
     given["batch_tokens"] = max(1, round(examples_per_update * example_tokens))
     if training.max_steps > 0:  # the Trainer has -1 if it was not given
         given["epochs"] = training.max_steps * examples_per_update / examples
@@ -126,7 +127,7 @@ def _batches_per_update(training: Any) -> int:
 def suit_to_corpus(
     training: Any, setup: ModelSetup, train_set: Sequence[Example], chosen: Collection[str]
 ) -> None:
-    """Under the paper's recipe, choose the batch size and the warm-up as a study would.
+    """Under the paper's recipe, shrink the batch and the warm-up if the corpus is small.
 
     Args:
         training: The Trainer's arguments, which are changed.
@@ -144,15 +145,17 @@ def suit_to_corpus(
         examples_per_update = training.per_device_train_batch_size * batches_per_update
         updates_per_epoch = math.ceil(len(train_set) / examples_per_update)
         updates = math.ceil(training.num_train_epochs * updates_per_epoch)
-    training.warmup_steps = suitable_warm_up(training.warmup_steps, updates, "the model")
+    training.warmup_steps = suitable_warm_up(training.warmup_steps, updates, model="the model")
 
 
 def _batch_size(setup: ModelSetup, train_set: Sequence[Example], batches_per_update: int) -> int:
     family = cast(Neural, setup.architecture)
-    if setup.block_size is not None or family.averages_over != "tokens":
+    reads_blocks = setup.block_size is not None
+    recipe_counts_sentences = family.averages_over == "sentences"
+    if reads_blocks or recipe_counts_sentences:  # the batch size already counts the examples
         return suitable_batch(family.recipe.batch_size, len(train_set) // batches_per_update)
     # A model such as the Transformer Grammar reads sentences, but its recipe counts blocks.
-    # `examples` counts each sentence's end itself, so its first and last token are left off.
+    # `family.examples` counts them from sentences without their start and end tokens.
     sentences = Sequences.of(example["input_ids"][1:-1] for example in train_set)
     blocks = family.examples(sentences, family.recipe)
     blocks_per_batch = suitable_batch(family.recipe.batch_size, blocks // batches_per_update)
@@ -173,10 +176,12 @@ def recipe_values(
     names = (length, *RECIPE_FLAGS, "world_size", "bf16")
     values = {name: getattr(training, name) for name in names} | {"block_size": block_size}
     if converging:
-        del values["optim"]
+        del values["optim"]  # the Trainer's optimiser is not used
         values["optimiser"] = "Muon and AdamW"
-        values["weight_decay_by_validation"] = converging.decay_for_gap is not None
-        if converging.decay_for_gap is not None:
+        # Unless the user has fixed it, the weight decay follows the validation loss.
+        decay_varies = converging.decay_for_gap is not None
+        values["weight_decay_by_validation"] = decay_varies
+        if decay_varies:
             del values["weight_decay"]  # a resumed training would take it for the user's choice
     # The schedule and the optimiser are members of enumerations.
     plain = {name: getattr(value, "value", value) for name, value in values.items()}
