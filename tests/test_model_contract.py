@@ -23,6 +23,8 @@ from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
     AutoTokenizer,
     PreTrainedModel,
     PreTrainedTokenizerFast,
@@ -137,6 +139,19 @@ def test_padding_and_batching_change_no_score(model, rows, side):
         -probabilities(model, row[None])[0, :-1].gather(1, row[1:, None]).log() for row in rows
     ]
     assert loss.item() == pytest.approx(torch.cat(costs).mean().item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("auto_class", "labels"),
+    [(AutoModelForSequenceClassification, [0]), (AutoModelForTokenClassification, [[1, 0, 0]])],
+)
+def test_a_classifier_on_a_stock_checkpoint_keeps_all_its_labels(auto_class, labels):
+    sizes = {"vocab_size": 9, "n_embd": 8, "n_layer": 1, "n_head": 1}
+    config = AutoConfig.for_model("gpt2", **sizes, bos_token_id=1, eos_token_id=1, synlm={})
+    classifier = auto_class.from_config(config).eval()
+    inputs = {"input_ids": torch.tensor([[1, 2, 3]]), "labels": torch.tensor(labels)}
+    with_mask = classifier(**inputs, attention_mask=torch.ones(1, 3)).loss
+    assert with_mask.item() == pytest.approx(classifier(**inputs).loss.item())
 
 
 @pytest.mark.parametrize("beams", [1, 3])

@@ -22,10 +22,12 @@ class PaddingAwareLoader(wrapt.ObjectProxy):
     def from_pretrained(self, *arguments: Any, **keywords: Any) -> Any:
         """Load a model as the stock class does, and make it skip left padding."""
         loaded = self.__wrapped__.from_pretrained(*arguments, **keywords)
+        # With `output_loading_info`, the result is the model and a report.
         skip_left_padding(loaded[0] if isinstance(loaded, tuple) else loaded)
         return loaded
 
     def _from_config(self, *arguments: Any, **keywords: Any) -> Any:
+        """Do the same for a new model. The Auto classes call this in `from_config`."""
         return skip_left_padding(self.__wrapped__._from_config(*arguments, **keywords))
 
 
@@ -45,8 +47,8 @@ def skip_left_padding(model: Any) -> Any:
 def _with_positions(model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Add `position_ids` to the arguments of `forward`, and ignore each row's first label.
 
-    The first real token has only padding before it, so it must not be scored. As in any hook of
-    PyTorch, a result of None leaves the arguments as they are.
+    The first real token has only padding before it, so a language model must not score it. As in
+    any hook of PyTorch, a result of None leaves the arguments as they are.
     """
     parameters = inspect.signature(model.forward).parameters
     named = dict(zip(parameters, arguments, strict=False)) | keywords
@@ -64,6 +66,7 @@ def _with_positions(model: Any, arguments: tuple[Any, ...], keywords: dict[str, 
     )
     if named.get("position_ids") is None and not counts_itself:
         named["position_ids"] = (tokens_read - 1).clamp(min=0)
-    if named.get("labels") is not None:
+    # A classifier's labels are not next tokens, so they all count.
+    if named.get("labels") is not None and model.can_generate():
         named["labels"] = named["labels"].masked_fill(tokens_read <= 1, IGNORED)
     return (), named
