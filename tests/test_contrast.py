@@ -46,6 +46,14 @@ def test_differences_of_2_4_and_9(synlm, write):
     assert printed[2] == "The difference in rt: a minus b."
 
 
+def test_the_caption_counts_no_group_that_has_no_test(synlm, write):
+    frame = crossed(model="xyz", item=range(3), cond="ab")
+    printed = synlm("contrast", write("all.csv", frame.to_csv(index=False)), "cond: a vs b", *FLAGS)
+    assert "corrects p for the 3 tests." in printed
+    path = write("few.csv", frame[:-4].to_csv(index=False))  # The model z has only one item.
+    assert "for the tests that could be made." in synlm("contrast", path, "cond: a vs b", *FLAGS)
+
+
 def test_levels_count_alike_however_many_rows_they_have():
     frame = crossed(item=range(9), cond="abcd", trial=range(4)).sample(120, random_state=0)
     means = frame.pivot_table("rt", "item", "cond")

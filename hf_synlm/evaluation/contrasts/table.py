@@ -1,4 +1,9 @@
-"""A contrast as a table of text, with a caption that says which question it answers."""
+"""A contrast as a table of text, with a caption that says which question it answers.
+
+A comparison subtracts the mean of its second side, which is some levels of a factor, from that of
+its first. An interaction makes one comparison within each side of another. A test runs over units,
+such as items or readers.
+"""
 
 import numpy as np
 import pandas as pd
@@ -27,23 +32,25 @@ def contrast_table(contrast: Contrast) -> TextTable:
     intervals = [f"{low} to {high}" if is_known else "–" for low, high, is_known in ends]
     # Against 0, the first side's mean would only repeat the difference.
     sides = [[first, *numbers("first")], [second, *numbers("second")]]
-    if not design.comparisons[0].second:
+    if _is_against_zero(design):
         sides = []
     # Each column is its heading and then its cells.
     columns = [
         *([name, *frame[name]] for name in design.by),
-        ["over", *frame["over"]],
+        ["over", *frame["over"]],  # the kind of unit, whose count is in the next column
         ["units", *("–" if pd.isna(count) else f"{count:,}" for count in frame["units"])],
         *sides,
         ["difference", *numbers("difference")],
         [f"{CONFIDENCE:.0%} interval", *intervals],
         ["p", *map(p_text, frame["p_value"])],
     ]
-    groups = len(contrast.means[design.units[0]])  # the groups of --by, each with its own test
+    means_by_group = contrast.means[design.units[0]]  # every kind of unit has all groups of --by
+    groups = len(means_by_group)
     if groups > 1:
         columns.append(["corrected p", *map(p_text, frame["p_corrected"])])
     header, *rows = (list(row) for row in zip(*columns, strict=True))
-    return TextTable(header, rows, _caption(design, groups))
+    is_all_tested = bool(frame["p_value"].notna().all())
+    return TextTable(header, rows, _caption(design, groups, is_all_tested=is_all_tested))
 
 
 def described(design: Design) -> str:
@@ -55,20 +62,28 @@ def described(design: Design) -> str:
     return f"({difference}) in {first}, minus the same in {second}"
 
 
-def _caption(design: Design, groups: int) -> str:
+def _is_against_zero(design: Design) -> bool:
+    """Say whether the comparison has no second side, as in `effect: NPZ = 0`."""
+    return not design.comparisons[0].second
+
+
+def _caption(design: Design, groups: int, *, is_all_tested: bool) -> str:
     chosen = [f"{name} is {listed(levels, 'or')}" for name, levels in design.where.items()]
     scope = f", where {listed(chosen)}" if chosen else ""
-    test = "paired t test" if design.comparisons[0].second else "t test"
+    test = "t test" if _is_against_zero(design) else "paired t test"
     sentences = [
         f"The difference in {design.value}: {described(design)}{scope}.",
         f"The interval and the two-sided p are from the {test} over {listed(design.units)}.",
     ]
+    # A unit has an overlap if its values are folds that share training text.
     if any(design.overlaps.get(unit) for unit in design.units):
         sentences.append("They allow for the training text that folds share.")
-    if len(design.units) == 2:
+    if len(design.units) == 2:  # The table then has rows for Clark's (1973) min F′.
         sentences.append(f"{MIN_F} tests the difference over both at once.")
     if groups > 1:
-        sentences.append(f"Holm's method corrects p for the {groups:,} tests.")
+        # A row without a p does not count among the tests.
+        tests = f"{groups:,} tests" if is_all_tested else "tests that could be made"
+        sentences.append(f"Holm's method corrects p for the {tests}.")
     return "\n".join(sentences)
 
 
