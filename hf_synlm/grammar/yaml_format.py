@@ -62,7 +62,8 @@ class _Document(Schema):
 class _RuleText(NamedTuple):
     """A rule whose right side has not yet been sorted into words and nonterminals.
 
-    `roles` has the ROLE of each `ROLE:Child` on the right, and "" for a child without one.
+    A role is a label by which a switch orders a child, as S is in `S:Subject`. `roles` has each
+    child's role, or "" for a child without one. It is empty if no child has one.
     """
 
     left: str
@@ -91,12 +92,13 @@ def read_yaml_grammar(
     Returns:
         The grammar. The base's rules come first, then the file's rules, words and pseudo-words.
     """
-    content = read_yaml(path, as_text=True)
+    content = read_yaml(path, as_text=True)  # Numbers stay strings, and so does the word `no`.
     lines = _lines(path)
     mistakes = MistakeLog(source)
     _require_rules_as_text(source, lines)
     document = validated(_Document, content, source)
 
+    # A class of pseudo-words, such as the nouns, may be given endings by which it is recognised.
     file_endings = {name: entry for entry in document.endings for name in entry.classes}
     endings = file_endings | dict(changes.endings)
     seed = document.seed if changes.seed is None else changes.seed
@@ -109,7 +111,8 @@ def read_yaml_grammar(
     switch_reader = SwitchReader(document.switches, source, lines, mistakes)
     switches, new_names = switch_reader.merged(base.switches if base else ())
     inherited = base.rules if base else ()
-    # The base's rules lose their line numbers, which are those of another file.
+    # The base's rules lose their line numbers, which are those of another file. `new_names` has
+    # every switch, renamed or not, by its old name. A rule without a switch stays without one.
     rules = [
         replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in inherited
     ]
@@ -148,6 +151,7 @@ def _lines(path: Path) -> dict[_KeyPath, int]:
         place, node = pending.pop()
         if isinstance(node, yaml.MappingNode):
             for key, value in node.value:
+                # Top-level keys are spelt as `_Document` spells them, so `Rules` is `rules`.
                 name = key.value if place else field_name(key.value)
                 lines[*place, name] = key.start_mark.line + 1
                 pending.append(((*place, name), value))
@@ -214,6 +218,7 @@ def _log_ineffective_settings(
             warning = "is in none of this file's rules, so it does nothing"
             mistakes.add(lines.get(("variables", name)), f"the variable {name}", warning)
 
+    # The categories of words are the keys under `words`, and under each class's `forms`.
     categories = [(("words", name), name) for name in document.words]
     for key, word_class in document.pseudowords.items():
         categories += [(("pseudowords", key), name) for name in word_class.forms]
@@ -261,10 +266,10 @@ def _rules(
             return Word(text[1:-1])
         if text in nonterminals:
             return text
-        like = bare_words.looks_like(rule.left, rule.right, place)
-        if like:
+        lookalike = bare_words.looks_like(rule.left, rule.right, place)  # such as "a weight"
+        if lookalike:
             warning = (
-                f"was read as a word, but looks like {like}. Write `LEFT -> RIGHT [weight] "
+                f"was read as a word, but looks like {lookalike}. Write `LEFT -> RIGHT [weight] "
                 "@Switch`, and put a word in 'single quotes' if it is one"
             )
             mistakes.add(rule.line, text, warning)
@@ -277,10 +282,10 @@ def _rules(
     for category, words in document.words.items():
         for word, weight, line in _listed_words(category, words, source, lines):
             rules.append(Rule(category, (Word(word),), weight, line=line))
-            like = notation_like(word, alone=True)
-            if like:
+            lookalike = notation_like(word, alone=True)  # It is its rule's whole right side.
+            if lookalike:
                 warning = (
-                    f"was read as a word, but looks like {like}. Write weights as "
+                    f"was read as a word, but looks like {lookalike}. Write weights as "
                     "{cat: 3, dog: 1}; under `rules` a word can have 'single quotes'"
                 )
                 mistakes.add(line, word, warning)
@@ -355,6 +360,7 @@ def _instances(template: str, document: _Document) -> Iterator[str]:
 
 def _split_rule(text: str, source: str, line: int, mistakes: MistakeLog) -> _RuleText:
     """Take apart a rule of the form `LEFT -> RIGHT ... [weight] @Switch`."""
+    # A feature grammar's symbols, such as NP[num=?n], are not supported.
     with_variable = FEATURE_VARIABLE.search(text)
     if with_variable:
         refuse_features(source, line, with_variable[0])

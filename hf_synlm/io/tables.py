@@ -98,6 +98,7 @@ def read_stimulus_table(path: str | Path, text_columns: Names) -> Table:
         return _numbered_table(read_table(path, None, composed=False), names)
 
     def is_header(header: Sequence[str]) -> bool:
+        # A string with a comma may be one column's name, and not a list of names.
         is_one_name = isinstance(text_columns, str) and column_name(text_columns) in header
         return is_one_name or set(_names(names)) <= set(header)
 
@@ -145,7 +146,8 @@ def joined_tables(tables: Sequence[Table]) -> Table:
     flaws: dict[int, list[tuple[object, Flaw]]] = defaultdict(list)
     for table in tables:
         for place, own_place in enumerate(_matching_columns(first, table)):
-            columns[place].extend(table.typed(own_place))
+            cells_as_text = table.typed(own_place)
+            columns[place].extend(cells_as_text)
             flaws[place] += table.flaws.get(own_place, ())
 
     name = "file"
@@ -186,9 +188,13 @@ def _names(cells: Sequence[str]) -> list[str]:
 
 
 def _matching_columns(first: Table, other: Table) -> list[int]:
-    """Return the place in `other` of each column of `first`."""
+    """Return the place in `other` of each column of `first`.
+
+    They are matched by their `names`, which are the headers as `column_name` spells them.
+    """
     if other.names == first.names:
         return list(range(len(first.names)))
+    # In another order, columns can be matched only if no name occurs twice.
     if sorted(other.names) != sorted(set(first.names)):
         differing = some(sorted(set(first.names) ^ set(other.names))) or "those without a name"
         cause = f"its columns differ from those of {first.path} ({differing})"
@@ -201,7 +207,7 @@ def _numbered_table(table: Table, numbers: list[str]) -> Table:
     top = table.take(range(min(len(table), LINES_ABOVE_HEADER)))
     columns = [top.typed(place) for place in range(len(table.header))]
     rows = [[cell.strip() for cell in cells] for cells in zip(*columns, strict=True)]
-    # Skip any title above the table. A title fills only one cell of its row.
+    # `first` is the first row below any title. A title fills only one cell of its row.
     first = next((row for row, cells in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
     has_only_numbers = [all(map(is_number, filter(None, cells[first + 1 :]))) for cells in columns]
 
@@ -210,6 +216,7 @@ def _numbered_table(table: Table, numbers: list[str]) -> Table:
     header = rows[first]
     if all(name in header and not has_only_numbers[header.index(name)] for name in numbers):
         return replace(table.take(range(first + 1, len(table))), header=header)
+    # A word above a column of numbers shows a header, which must not be read as data.
     for cells, are_numbers in zip(columns, has_only_numbers, strict=True):
         is_name = any(map(str.isalpha, cells[first])) and cells[first] not in ("NA", "NULL")
         if are_numbers and is_name and any(cells[first + 1 :]):
@@ -238,10 +245,12 @@ def _workbook_table(
     rows = {line: cells for line, cells in sheet.rows.items() if line >= header_line}
     # The sheet's columns that are not empty, by their numbers from 1.
     columns = sorted({column for cells in rows.values() for column in cells})
+    # Without a header, `header_line` is 0, which no row has. The columns are then named by number.
     names = rows.pop(header_line, None) or {column: str(column) for column in columns}
     header = [names.get(column, "") for column in columns]
     records = ((line, [rows[line].get(column, "") for column in columns]) for line in sorted(rows))
     table = _table(path, Records(header_line, header, records))
+    # A flaw is a cell that may not hold what was typed. It matters only if its column is used.
     flaws = defaultdict(list)
     for flaw in sheet.flaws:
         if flaw.line > header_line and flaw.column in columns:
@@ -290,6 +299,7 @@ def _fitting_rows(path: str | Path, records: Records) -> Iterator[Record]:
         # Files that were joined bring their headers and byte-order marks along.
         starts_a_file = cells[0].startswith(_BYTE_ORDER_MARK)
         if starts_a_file:
+            # The mark stood before any opening quote, so the cell has kept its quotes.
             cells[0] = cells[0][1:].strip('"')
         has_header = bool(records.line)  # a table without one has the line 0
         if cells == header and has_header and (width > 1 or starts_a_file):

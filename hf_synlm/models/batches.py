@@ -36,9 +36,11 @@ def in_even_parts(rows: Ints, tokens: Ints, count: int) -> list[Ints]:
     """Cut a list of sentences into at most `count` parts that hold about equally many tokens.
 
     Args:
-        rows: The sentences' rows, in the order in which they are dealt.
+        rows: The sentences' rows in the corpus. The parts keep this order.
         tokens: The number of tokens in each sentence of the corpus.
         count: The number of parts.
     """
     ends = np.cumsum(tokens[rows])
-    return [rows[run] for run in runs_of((ends - 1) * count // ends[-1])]
+    # Cut all the tokens into `count` equal parts. A sentence goes where its last token falls.
+    part_of_sentence = (ends - 1) * count // ends[-1]
+    return [rows[run] for run in runs_of(part_of_sentence)]

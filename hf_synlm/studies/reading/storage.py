@@ -1,11 +1,19 @@
 """A study's `Trials` as one Parquet file, so that a run folder needs none of the user's files.
 
-`Trials` holds the user's table, and all that the regression takes from it. A word has a row for
-each reader.
+`Trials` holds the user's table, and all that the regression takes from it. A word is one place in
+one text, and has a row for each reader.
 
-The file has a row for each row of the user's table. The columns `given/0`, `given/1` and so on
-are the user's own, and the others are what was computed from them. Their names, which a user's
-table may repeat or leave empty, are in the file's metadata.
+The file has a row for each row of the user's table, and these columns:
+
+- `word` is the number of the row's word, and `form` is that word as it was shown.
+- `texts`, `items` and `sentences` number the word's text, item and sentence. `places` is its place
+  in the text, and `log_frequency` and `predictor/N` are its predictors.
+- `response/N` is a measure to be fitted, and `status/N` says whether the row is left out, and why.
+- `term/N` is the value of a term of the baseline's formula, and `level/N` is its level's number.
+- `given/N` is one of the user's own columns.
+
+N counts from 0, since a user's table may repeat a name or leave it empty. The names are in the
+file's metadata, with the reason that each status stands for and the label of each level.
 """
 
 import io
@@ -38,7 +46,7 @@ def trials_file(trials: Trials) -> bytes:
         "predictors": list(trials.words.predictors),
         "responses": {name: response.reasons for name, response in trials.responses.items()},
         "terms": [[term.name, term.levels] for term in trials.terms],
-        "has_single_rows": trials.has_single_rows,
+        "has_single_rows": trials.has_single_rows,  # If not, a word's rows are averaged.
     }
     metadata = {_METADATA_KEY: json.dumps(names)}
     schema = _part(trials, slice(0, 1)).schema.with_metadata(metadata)
@@ -79,6 +87,7 @@ def read_trials(path: Path) -> Trials:
     """
     require_not_output(path)
     what = f"the stored table {path}"
+    # `loading` makes an `InputError` of a failure, such as these two from missing metadata.
     with loading(what, KeyError, TypeError), parquet.ParquetFile(path) as file:
         trials = _trials(file)
     pyarrow.default_memory_pool().release_unused()
@@ -95,6 +104,7 @@ def _trials(file: parquet.ParquetFile) -> Trials:
         return np.array(stored(name))
 
     word_of_row = array("word")
+    # Every word has at least one row, and its values are read from the first.
     _, first_rows = np.unique(word_of_row, return_index=True)
     # Equal forms share one string, which saves memory.
     forms = stored("form").take(first_rows).combine_chunks().dictionary_encode()

@@ -1,14 +1,16 @@
 """A whole pre-norm sublayer of the Transformer, in one kernel call for each model of a group.
 
 The sublayer normalises its input, projects it up, mixes it by attention or GELU, projects it down,
-and adds it to the input. A chunk of a few hundred rows goes through all those steps while it is in
-the processor's cache.
+and adds it to the input. Each token is a row. A chunk of a few hundred rows goes through all those
+steps while it is in the processor's cache.
 
 The inner width is cut into panels, which are independent of each other. In attention a panel is one
 head, and has three parts: its query, key and value. In the feed-forward sublayer a panel is a slice
-of the units, and has one part.
+of the units, and has one part. A panel's width is a multiple of `NARROWEST` and at most `COLUMNS`,
+which suits the product `multiply(result, left, right, adds)`. With `adds`, that adds to its result.
 
 Only the upward projections are kept for the backward pass, which computes the rest again.
+The kernels take tensors as `packed` returns them, which is as contiguous NumPy arrays.
 """
 
 import math
@@ -91,7 +93,7 @@ def attention_sublayer(
     up = torch.stack([part.weight.unflatten(1, by_head) for part in projections], 2)
     up_bias = torch.stack([part.bias.unflatten(1, by_head) for part in projections], 2)
     rows = _Rows(
-        packing.chunks(_CHUNK_ROWS),
+        packing.chunks(_CHUNK_ROWS),  # A chunk has whole sequences, so it has its queries' keys.
         _NO_MASK if mask is None else packed(mask),
         packing.places,
         _NO_MASK.ravel() if attention_mask is None else packed(attention_mask),
@@ -174,8 +176,9 @@ class _Sublayer(torch.autograd.Function):
 def _working_memory(rows: _Rows, up: Tensor) -> tuple[Array, Array, Array, Array]:
     """Return the kernels' arrays `wide`, `narrow`, `spare` and `scales`.
 
-    `wide` has four matrices as wide as the model, and `narrow` five as wide as a panel. `spare` is
-    for attention, and `scales` for the normalisation.
+    `wide` has four matrices as wide as the model, and `narrow` five as wide as a panel. `spare` has
+    the `SPARES` matrices that attention works in, and `scales` the normalisation's factor for each
+    row. All have room for the longest chunk, and hold no values yet.
     """
     longest = int(np.diff(rows.bounds).max())
     panel_width, width = up.shape[3:]
@@ -238,9 +241,10 @@ def _forward(
                 activate(projected[0], mixed)
             else:
                 of_head = mask_rows[panel, rows]
+                # Each call takes `COLUMNS` queries, from the row `first` on.
                 for first in range(0, count, COLUMNS):
                     attend(first, projected, places[rows], attention_mask, of_head, mixed, spare)
-            # The last argument says to add to the result, so the panels' updates are summed.
+            # The first panel overwrites `update`, and the others add to it.
             multiply(update[:count], mixed[:count], down[panel], panel > 0)
         _add_bias(update[:count], down_bias)
         _drop(dropped, update[:count], mask[rows])
@@ -291,6 +295,7 @@ def _backward(
         for panel in range(panels):
             projected = projections[panel]
             multiply(grad_mixed[:count], grad_update[:count], down[panel], False)
+            # Either branch writes `grad_inner`, and also computes `mixed` again.
             if parts == 1:
                 activate_backward(projected[0], grad_mixed, mixed, grad_inner[0])
             else:
@@ -310,6 +315,7 @@ def _backward(
                 _add_rows(grad_up_bias[panel, part], grad_part)
                 multiply(grad_up[panel, part], grad_part.T, normal[:count], True)
                 multiply(grad_normal[:count], grad_part, up[panel, part], panel + part > 0)
+        # This also adds `grad_output`, which reaches the input by the residual connection.
         normalise_backward(
             grad_normal,
             gain,
