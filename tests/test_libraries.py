@@ -21,7 +21,7 @@ from treebanks import owls
 from hf_synlm import InputError, Method, load_model, run_study
 from hf_synlm.arrays import Sequences
 from hf_synlm.models import user_models
-from hf_synlm.models.configs import position_limit
+from hf_synlm.models.configs import fields_named, make_config, position_limit
 from hf_synlm.models.neural import head_slices
 from hf_synlm.models.neural.prefixes import shared_costs
 from hf_synlm.reporting.page import Page
@@ -329,3 +329,12 @@ def test_a_few_shot_row_records_its_commit_and_keeps_to_it(publish, tmp_path):
         patch.setattr("hf_synlm.models.hub_names._commit_of", lambda _, asked, *rest: moved[asked])
         run_study("wordorder", out, orders="SVO", **small)
     assert RunFolder(out).description["model_settings"][name]["commit"] == commit
+
+
+def test_a_config_keeps_a_head_size_that_only_its_model_knows_of(tmp_path):
+    sizes = SMALL | {"num_key_value_heads": 2, "head_dim": 32, "vocab_size": 9}
+    AutoConfig.for_model("qwen2", **sizes).save_pretrained(tmp_path)
+    model = AutoModelForCausalLM.from_config(make_config(fields_named(str(tmp_path))))
+    assert model.model.layers[0].self_attn.q_proj.out_features == 2 * 32
+    with pytest.raises(InputError, match="has no field 'head_dim'"):
+        make_config({"model_type": "gpt2", "head_dim": 32})

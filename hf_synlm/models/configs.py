@@ -1,5 +1,6 @@
 """Reading, making and checking the config of any causal language model in transformers."""
 
+import inspect
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -65,7 +66,7 @@ def fields_named(name: str, *, papers_dropout: bool = True, **hub: Any) -> dict[
     defaults = type(config)()
     saved = config.to_diff_dict()  # the fields that a saved config.json would have
     fields = {key: value for key, value in saved.items() if key not in _STORAGE_FIELDS}
-    unknown = [key for key in fields if not hasattr(defaults, key)]
+    unknown = [key for key in fields if not _has_field(defaults, key)]
     # Published configs are full of fields from older versions of transformers. In a user's own
     # file, an unknown field is more likely a mistake.
     if unknown and Path(name).is_file():
@@ -73,6 +74,18 @@ def fields_named(name: str, *, papers_dropout: bool = True, **hub: Any) -> dict[
         note_at(name, None, message)
     known = {key: value for key, value in fields.items() if key not in unknown}
     return without_dropout(known) if shipped and not papers_dropout else known
+
+
+def _has_field(config: Any, name: str) -> bool:
+    """Return whether the models of a `config`'s class read a field of this name."""
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
+
+    is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
+    if hasattr(config, name) or name != "head_dim" or not is_causal:
+        return hasattr(config, name)
+    # Some models, such as Qwen2, read `head_dim` although their config class does not declare it.
+    module: Any = inspect.getmodule(MODEL_FOR_CAUSAL_LM_MAPPING[type(config)])
+    return 'getattr(config, "head_dim"' in inspect.getsource(module)
 
 
 def _shipped_file(name: str) -> Path | None:
@@ -123,9 +136,9 @@ def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
     for name, value in fields.items():
         if isinstance(value, str) and re.fullmatch(r"\d+e-?\d+", value):
             fields[name] = float(value)  # YAML reads 1e-5 as text
-        if not hasattr(defaults, name):
+        if not _has_field(defaults, name):
             raise InputError(f"{config_class.__name__} has no field {name!r}")
-        if isinstance(getattr(defaults, name), bool) and value not in (True, False, None):
+        if isinstance(getattr(defaults, name, None), bool) and value not in (True, False, None):
             raise InputError(
                 f"{config_class.__name__}: {name} must be true or false, not {value!r}"
             )
