@@ -1,6 +1,7 @@
 """The grammars of the memory study (Ishii and Miyao), whose trees are perfect binary trees.
 
 In such a tree all words are equally deep. A nonterminal's name ends in its height, as in `NP_3`.
+All rules of one nonterminal are equally likely.
 """
 
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
@@ -48,4 +49,4 @@ def perfect_grammar(height: int = DEFAULT_HEIGHT) -> Grammar:
     # The only words between `bos` and `eos` are n, v and p.
     rules += [Rule(f"{phrase}_1", (Word(phrase[0].lower()),)) for phrase in ("NP", "VP", "PP")]
     switches = tuple(Switch(name=name, values=("0", "1")) for name in ("S", "VP", "PP"))
-    return Grammar("START", tuple(rules), switches, "memory")
+    return Grammar("START", tuple(rules), switches, source="memory")

@@ -37,10 +37,15 @@ class _Registration(NamedTuple):
     source: str | None = None
 
     def versioned(self) -> Architecture:
-        """Return a copy of the architecture, with the version under which results are stored."""
+        """Return a copy of the architecture, with the version under which results are stored.
+
+        It is the user's version, then `USER_MARK`, which tells it from a built-in model's, and then
+        a digest of the plugin's code and the config.
+        """
         architecture = copy(self.architecture)
         if self.version is None and self.source is None:
-            # Nothing shows whether the model has changed, so no stored result can be trusted.
+            # Nothing shows whether the model has changed, so a random version makes sure that no
+            # stored result is used.
             architecture.version = NO_VERSION + secrets.token_hex(_DIGEST_LETTERS // 2)
         else:
             digest = hashlib.sha256(f"{self.source}{self.config}".encode()).hexdigest()
@@ -105,13 +110,16 @@ def _architecture_of(name: str, fit: Any, config: Mapping[str, Any] | None) -> A
 
 
 def registered_here() -> dict[str, Architecture]:
-    """Return the models that the running program has registered, for the use of one command."""
+    """Return the models that the running program has registered.
+
+    Call this once for each command, since a model without a version gets a new one at each call.
+    """
     return _versioned(_OF_THIS_PROGRAM)
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """Code that registers models or perturbations.
+    """Code that registers models, or perturbations, which make impossible languages.
 
     Attributes:
         name: A Python file, or the name of a module.
@@ -124,6 +132,7 @@ class Plugin:
     @classmethod
     def named(cls, name: str) -> "Plugin":
         """Read the plugin `name`, without running it."""
+        # Composing letters with their accents (NFC) would change the code's strings.
         return cls(name, read_text(name, composed=False) if name.endswith(".py") else None)
 
     def load(self) -> dict[str, Architecture]:
@@ -138,6 +147,7 @@ class Plugin:
         if self.source is not None:
             _OF_FILES[self] = _OF_FILES.get(self, {}) | self._run_file(self.source)
             return _versioned(_OF_FILES[self])
+        # A module that has been taken out of `sys.modules` runs again when it is imported.
         if self.name not in _OF_MODULES or self.name not in sys.modules:
             _OF_MODULES[self.name] = self._import_module()
             _OF_THIS_PROGRAM.update(_OF_MODULES[self.name])
@@ -168,6 +178,7 @@ class Plugin:
         module.__file__ = self.name
         sys.modules[module.__name__] = module
         # A worker may not have the file, whose lines tracebacks and transformers both look up.
+        # The None stands for the file's time of change, and keeps the entry from going stale.
         lines = source.splitlines(keepends=True)
         linecache.cache[self.name] = (len(source), None, lines, self.name)
         with _collecting() as registered:

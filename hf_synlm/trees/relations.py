@@ -27,7 +27,8 @@ OTHERS = "*"
 # The name of the order in which every dependent keeps its attested side.
 ATTESTED_ORDER = "attested"
 _SIDES = {"before": BEFORE, "after": AFTER}
-_OTHERS_LAYER = 2  # for a table without a row for `*`, as in the built-in table
+# The layer of `*` in the built-in table. A user's table without a row for `*` gets it too.
+_OTHERS_LAYER = 2
 _MOST_ROLES = 127  # a node's role is a byte
 _BUILT_IN = Path(__file__).with_name("relations.csv")
 _PAPER_NAMES = {switch.name.casefold(): switch.name for switch in PAPER_SWITCHES}
@@ -66,13 +67,13 @@ class Relations:
         Its `roles` are in the same order as its names. `source` names the treebank in messages.
         """
         names = sorted({OTHERS, *filter(None, relations)})
-        if len(names) > _MOST_ROLES:
+        if len(names) > _MOST_ROLES:  # one of them is `*`, which the message does not count
             cause = (
                 f"it has {len(names) - 1} relations, counting subtypes, "
                 f"and the limit is {_MOST_ROLES - 1}"
             )
             raise error_at(source, None, cause)
-        # The layers serve only to keep the roles apart. An `Ordering` supplies the real ones.
+        # The layers serve only to keep the roles apart. The caller places each relation itself.
         return cls({name: Role(layer) for layer, name in enumerate(names)})
 
     @cached_property
@@ -85,7 +86,8 @@ class Relations:
         """The word orders that the switches make.
 
         A switch named like one of `PAPER_SWITCHES`, those of Kuribayashi et al. (2024), is that
-        switch, with its WALS codes. These come first in an order's name.
+        switch, so its values match the same languages in the atlas WALS. These switches come first
+        in an order's name.
         """
         used = dict.fromkeys(role.switch for role in self.by_name.values() if role.switch)
         known = [switch for switch in PAPER_SWITCHES if switch.name in used]

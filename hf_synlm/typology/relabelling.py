@@ -1,10 +1,11 @@
 """Relabellings of the switches, which are the tests' null distribution, and the scores under them.
 
-A relabelling is a map of the orders onto themselves. It maps each switch's values as its `Symmetry`
-allows, and permutes the switches that have the same symmetry. So it keeps the shape of a model's
-preferences, and points them at other orders. With six switches of L and R, one relabelling might
-swap L and R in the first switch, and let the second and third change places. `significance` turns
-the scores under all relabellings into p-values.
+A relabelling is a map of the orders onto themselves. It permutes each switch's values, and permutes
+the switches that have the same `Symmetry`. That is a switch's number of values (`size`) and their
+allowed permutations. So a relabelling keeps the shape of a model's preferences, and points them at
+other orders. With six switches of L and R, one relabelling might swap L and R in the first switch,
+and let the second and third change places. `significance` turns the scores under all relabellings
+into p-values.
 """
 
 import math
@@ -81,6 +82,7 @@ def _new_relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
 def _alike(symmetries: Sequence[Symmetry]) -> list[list[int]]:
     """Return the groups of switches that may change places with each other."""
     groups = defaultdict(list)
+    # The order of the groups matters only in that it decides which sample the seed gives.
     for place, symmetry in sorted(enumerate(symmetries), key=lambda item: item[1].size):
         groups[symmetry].append(place)
     return list(groups.values())
@@ -101,8 +103,9 @@ def _every_relabelling(symmetries: Sequence[Symmetry]) -> tuple[Ints, list[Ints]
     moves = [np.concatenate(moved) for moved in product(*map(permutations, groups))]
     # `moves` lists the switches group by group, so put its columns back in the switches' order.
     places = np.array(moves)[:, np.concatenate(groups).argsort()]
+    # A choice is one map of the values for each switch. Every row of `places` gets every choice.
     choices = list(product(*(symmetry.every_map() for symmetry in symmetries)))
-    values = [np.tile(choice, (len(places), 1)) for choice in zip(*choices, strict=True)]
+    values = [np.tile(of_switch, (len(places), 1)) for of_switch in zip(*choices, strict=True)]
     return np.repeat(places, len(choices), axis=0), values
 
 
@@ -113,9 +116,9 @@ def _maps(sizes: Sequence[int], places: Ints, values: Sequence[Ints]) -> Ints:
     """
     # An order's index is a number whose digits are its switches' values. Each pass adds one digit.
     strides = np.array([math.prod(sizes[place + 1 :]) for place in range(len(sizes))])
-    maps = np.zeros((1, len(places)), int)
+    maps = np.zeros((1, len(places)), int)  # [orders of the switches so far, maps]
     for switch, new_values in enumerate(values):
-        steps = new_values.T * strides[places[:, switch]]
+        steps = new_values.T * strides[places[:, switch]]  # [values, maps]
         maps = (maps[:, None] + steps).reshape(-1, len(places))
     return np.ascontiguousarray(maps.T)
 
@@ -124,13 +127,15 @@ class PermutedScores:
     """The mean scores of some models under many permutations of the orders.
 
     It gives what `targets.shuffled(permutations).mean_scores(profiles)` gives, but in about one
-    matrix product for each metric. A permutation changes no mean, variance or rank, so a score is
-    linear in the normalised costs, and the folds can be averaged before the product. Only `local`
-    needs more work, because a permutation regroups the orders. A profile that has orders left out
-    is scored the slow way.
+    matrix product for each metric. A correlation is the dot product of two normalised vectors,
+    which are centred and have the length 1. A permutation changes no mean, variance or rank, so the
+    costs can be normalised, and the folds averaged, before the product. Only `local` needs more
+    work, because it correlates within groups of orders, which a permutation changes. A model that
+    has orders left out is scored the slow way.
 
     Args:
-        targets: What the costs are compared with.
+        targets: What the costs are compared with, such as each order's frequency. Its arrays are
+            [1, orders].
         profiles: Each model's [folds, orders] costs. NaN is an order that is left out.
     """
 
@@ -145,19 +150,23 @@ class PermutedScores:
         self.folds = np.array([len(profile) for profile in whole])
         self.starts = self.folds.cumsum() - self.folds
         rows = np.concatenate(whole)
-        self.standard = standardised(rows)
-        self.groups = targets.basic_order[0]
+        self.z_scores = standardised(rows)
+        self.local_groups = targets.basic_order[0]  # [orders] The number of each order's group.
         # By metric, the [orders] and [orders, profiles] factors whose product is the score.
         self.factors: dict[str, tuple[Floats, Floats]] = {}
         for metric, [target] in targets.values.items():
-            groups = targets.groups(metric)[0]
+            groups = targets.groups(metric)[0]  # all orders are one group, except in `local`
             if metric == "mrr":  # mean reciprocal rank; the other metrics are correlations
                 weights = 100 * target / target.sum()
                 costs = 1 / ranks(rows)
             else:
-                # The sign is turned, so that low costs where the target is high give a high score.
-                weights = -100 * normalised(target / target.max(), groups) / (groups.max() + 1)
-                costs = normalised(self.standard, groups)
+                # `normalised` needs values near 1 to tell a variance from rounding error.
+                scaled_target = target / target.max()
+                # The score is -100 times the mean of the groups' correlations. The minus makes it
+                # high if the costs are low where the target is high.
+                group_count = groups.max() + 1
+                weights = -100 * normalised(scaled_target, groups) / group_count
+                costs = normalised(self.z_scores, groups)
             self.factors[metric] = weights, self._over_folds(costs.T)
 
     def under(self, permutations: Ints) -> dict[str, Floats]:
@@ -182,8 +191,8 @@ class PermutedScores:
         scores = {}
         for metric, (weights, costs) in self.factors.items():
             if metric == "local":
-                regrouped = self.groups[permutations[0]]
-                costs = self._over_folds(normalised(self.standard, regrouped).T)
+                regrouped = self.local_groups[permutations[0]]
+                costs = self._over_folds(normalised(self.z_scores, regrouped).T)
             scores[metric] = weights.take(permutations) @ costs
         return scores
 

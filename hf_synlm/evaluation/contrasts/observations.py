@@ -81,7 +81,8 @@ class Observations:
     def _levels(self, column: str, typed: Sequence[str]) -> tuple[str, ...]:
         """Return the table's own spelling of some levels of a column."""
         known = list(self._labels_of(column).categories)
-        for separator in (",", ", "):  # a level may have a comma of its own
+        # What the user typed was split at commas, but it may be one level that has commas.
+        for separator in (",", ", "):
             if len(typed) > 1 and separator.join(typed) in known:
                 return (separator.join(typed),)
         levels = []
@@ -102,7 +103,7 @@ class Observations:
 
     def _compared_rows(self) -> pd.DataFrame:
         design = self.design
-        is_compared = np.ones(len(self._labels_of(design.units[0])), bool)
+        is_compared = np.ones(len(self._table), bool)
         for comparison in design.comparisons:
             is_compared &= self._labels_of(comparison.factor).isin(comparison.levels)
         for column, levels in design.where.items():
@@ -110,13 +111,15 @@ class Observations:
         if not is_compared.any():
             raise error_at(self.source, None, "no row has all the levels that were named")
 
+        # `matched` has the columns that are held equal between the compared levels.
         columns = [*design.by, *design.units, *design.factors, *design.matched]
         rows = pd.DataFrame({column: self._labels_of(column) for column in columns})
         rows[design.value] = self._values(is_compared)
-        rows = rows[is_compared]
+        rows = rows[is_compared]  # the index keeps the table's row numbers, for messages
         for column in design.units:
             self._require_units(column, rows[column])
         for column in (*design.by, *design.units):
+            # Levels such as `A` and `a` get a note. Each level is a group that one cell names.
             note_look_alikes(self.source, [(level,) for level in rows[column].unique()])
         if "model" in self._table.names:
             self._note_pooled_models(is_compared)
@@ -138,8 +141,8 @@ class Observations:
         """Refuse rows without a unit, since they would all count as one."""
         for level in labels.unique():
             if level in ("", "NA", "nan"):
-                row = (labels == level).idxmax()
-                raise self._table.error(row, f"this row is compared, but it has no {column}")
+                first_row = labels.index[labels == level][0]
+                raise self._table.error(first_row, f"this row is compared, but it has no {column}")
 
     def _note_pooled_models(self, is_compared: Bools) -> None:
         design, header = self.design, self._header("model")

@@ -2,9 +2,13 @@
 
 Its matrix products are too small to repay a call to BLAS at each level.
 
-`levels` explains rows, slots and levels, and `plain_cells` describes the arrays. The cells are
-those of `numba_cells`, and the products those of `tiles`. The last argument of `multiply` is always
-False here, so each product replaces what its result held.
+A row is one input to the layer, a slot is a stored state, and a level is the slots of one time step
+or one depth of a stack. A row continues a slot of one level, and may fill a slot of the next. Links
+say which slots those are, in the arrays `first_row`, `next_row` and `slots`. Without links, row i
+continues slot i. A memory is an LSTM's cell state.
+
+`numba_cells.forward_level` gives the arrays' shapes. The last argument of `multiply` is always
+False here, so each product replaces what its first argument held.
 """
 
 from typing import Any
@@ -26,7 +30,7 @@ from hf_synlm.kernels.tiles import multiply, packed, scratch
 
 
 class TiledLayer(torch.autograd.Function):
-    """The work of `recurrent_layer` for widths that `suits_tiles` accepts."""
+    """One LSTM or plain RNN layer, for the tensors and widths that `tiles.suits_tiles` accepts."""
 
     @staticmethod
     def forward(
@@ -42,15 +46,18 @@ class TiledLayer(torch.autograd.Function):
             weight_hh: [members, gates, hidden].
             levels: Which state each row continues.
         """
-        members, width, hidden_size = weight_hh.shape
-        is_lstm = width != hidden_size  # an LSTM has four gates for each unit, and a plain RNN one
-        gates = inputs.new_empty(members, inputs.shape[1], width)
+        members, gate_count, hidden_size = weight_hh.shape
+        # An LSTM has four gates for each unit. A plain RNN has one, which is also its output.
+        is_lstm = gate_count != hidden_size
+        gates = inputs.new_empty(members, inputs.shape[1], gate_count)
         output = gates.new_empty(*gates.shape[:2], hidden_size) if is_lstm else gates
+        # `output` has each row's new hidden state, and `hiddens` has the one in each slot.
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
         memories = torch.zeros_like(hiddens) if is_lstm else None
+        # Numba takes only arrays. Those of `arrays_of` share the tensors' memory; None is empty.
         arguments = map(packed, (inputs, weight_ih.mT, bias, weight_hh.mT))
         results = arrays_of(gates, output, hiddens, memories)
-        work = scratch(1, max(levels.sizes), width), spare_rows(hiddens)
+        work = scratch(1, max(levels.sizes), gate_count), spare_rows(hiddens)
         _forward(*arguments, *results, *link_arrays(levels.links), _sizes(levels), *work)
         ctx.levels = levels
         ctx.save_for_backward(inputs, weight_ih, weight_hh, gates, hiddens, memories)
@@ -69,7 +76,7 @@ class TiledLayer(torch.autograd.Function):
         arrays = *map(packed, (*saved, grad_output)), *arrays_of(memories, *results)
         levels = ctx.levels
         grad_gates = scratch(1, *gates.shape[1:])
-        grad_carried = grad_gates  # without links, each slot has one row
+        grad_carried = grad_gates  # without links, a slot has one row and there is nothing to sum
         if levels.links is not None:
             grad_carried = scratch(1, hiddens.shape[1], gates.shape[2])
         grad_states = scratch(3, 1, max(levels.sizes), hiddens.shape[2])
@@ -103,7 +110,8 @@ def _forward(
 ) -> None:
     """Run one member after another through all levels. The two weights come transposed.
 
-    `carried` and `spare` are working memory. The first holds a level's states times `weight_hh`.
+    `carried` and `spare` are working memory. The first holds a level's states times `weight_hh`,
+    and the second takes the memory of a row that fills no slot.
     """
     for member in range(len(inputs)):
         one = slice(member, member + 1)  # the cells take a group, so give them a group of one
@@ -157,7 +165,10 @@ def _backward(
 ) -> None:
     """Compute one member's gradients after another's, from the last level to the first.
 
-    The last five arrays are working memory. The bias's gradient is summed in float64.
+    The last five arrays are working memory. `grad_gates` is the gradient of each row's gates, and
+    `grad_carried` is its sum over the rows that continue each slot. `grad_states` has three arrays:
+    the gradients of the next level's hidden states, this level's memories, and the next level's
+    memories. `bias_sums` sums the bias's gradient in float64.
     """
     grad_hidden, grad_memory, grad_next_memory = grad_states[0], grad_states[1], grad_states[2]
     for member in range(len(inputs)):
@@ -184,6 +195,7 @@ def _backward(
                 sizes[level + 1],
                 spare,
             )
+            # This level is the next level of the coming pass, so the two arrays change roles.
             grad_memory, grad_next_memory = grad_next_memory, grad_memory
             if level:
                 grad_level = grad_carried[0, start : start + size]

@@ -10,7 +10,7 @@ from hf_synlm.flags import Option
 from hf_synlm.studies.comparison.settings import ComparisonSettings, PairCount, Sentences
 from hf_synlm.studies.settings import CommaList, File
 
-# These settings apply only to a treebank or a text, and not to a grammar.
+# These settings apply to both a treebank and a text, but not to a grammar.
 FILE_OPTIONS = ("keep_splits", "licence")
 # A comma is an operator of TGrep2, so patterns cannot be a comma list.
 Patterns = Annotated[
@@ -21,7 +21,14 @@ Patterns = Annotated[
 
 
 class GeneraliseSettings(ComparisonSettings):
-    """The source, the construction and the tests, beside the settings of the models."""
+    """The source, the construction and the tests, beside the settings of the models.
+
+    Attributes:
+        FIXED: The settings that decide all results, so that a run folder has one value of each.
+        SOURCES: The settings that can name the text or trees. A run uses one of them.
+        REMEMBERED: The settings that a run folder keeps until a command changes them.
+        FILES: The settings that hold paths.
+    """
 
     FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "withhold", "comp")
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank", "text")
@@ -40,7 +47,7 @@ class GeneraliseSettings(ComparisonSettings):
             "A TGrep2 pattern for the construction, such as 'nsubj < acl'. Repeat the flag "
             "for several.",
             "PATTERN",
-            shell=list[str],
+            shell=list[str],  # this type lets a flag be repeated
         ),
     ] = None
     grammar: Annotated[File, flags.GRAMMAR] = "wordorder"
@@ -98,4 +105,6 @@ class GeneraliseSettings(ComparisonSettings):
         """Return the flags that give these settings, with one --withhold for each pattern."""
         others = {name: getattr(self, name) for name in self.model_fields_set - {"withhold"}}
         words = [word for pattern in self.withhold or () for word in ("--withhold", pattern)]
-        return f"{shlex.join(words)} {ComparisonSettings.flags(self.model_construct(**others))}"
+        # The base class would write a pattern with a comma as --set, so it gets only the others.
+        without_patterns = self.model_construct(**others)
+        return f"{shlex.join(words)} {ComparisonSettings.flags(without_patterns)}"

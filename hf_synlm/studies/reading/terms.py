@@ -1,4 +1,9 @@
-"""The values of a baseline formula's terms, for each row of a table. `baseline.py` calls this."""
+"""The values of a baseline formula's terms, for each row of a table. `baseline.py` calls this.
+
+A formula is written as in R, and comes here parsed into `Expression`s. The `head` of one is its
+column's name, its number, its quoted label, or its function or operator, and `kind` says which. Its
+`parts` are its arguments, and its `text` is what the user wrote.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +26,7 @@ _OF_NUMBERS: dict[str, Callable[..., Floats]] = {
     "*": np.multiply,
     "/": np.divide,
     "^": np.power,
-    "negative": np.negative,
+    "negative": np.negative,  # a minus sign with one argument
     "log": np.log,
     "log2": np.log2,
     "log10": np.log10,
@@ -52,7 +57,7 @@ class Variables(Protocol):
         """Return the column `name` as numbers, or as a factor if it holds labels."""
 
     def factor(self, name: str) -> Factor | None:
-        """Return the column `name` as labels, or None if it has no cells as the user typed them."""
+        """Return the column `name` as labels, or None for a built-in column or a response."""
 
     def lagged(self, values: Floats, lag: int) -> Floats:
         """Return the values of the words that stand `lag` places earlier in the same text."""
@@ -150,13 +155,13 @@ class TermMaker:
             return Factor(np.zeros(len(variables), int), [head])
         if head == "lag":
             return self._lagged(expression, variables)
-        if head in (":", "poly"):
+        if head in (":", "poly"):  # outside a function, the parser has expanded these into terms
             raise InputError(f"{expression.text} cannot stand inside a function")
         if expression.kind == "call" and len(parts) > 1:
             raise InputError(f"{head} takes one argument, and {expression.text} has more")
-        if head == "I":
+        if head == "I":  # it only tells the parser that the operators inside are arithmetic
             return self._value(parts[0], variables)
-        if head == "C":
+        if head == "C":  # it makes a factor, even of numbers
             return self._factor(parts[0], variables)
         if head in ("center", "scale"):
             return self._centred(expression, variables)
@@ -237,6 +242,9 @@ def _crossed(factors: Sequence[Factor]) -> Factor:
 
     Those with any factor's first level come last. The regression drops a column that earlier ones
     determine, so the first level becomes the reference, as it is in R.
+
+    A row that lacks a label gets the code 0, since its term's value is NaN anyway. If all rows lack
+    one, there is one empty level for that code.
     """
     is_known = np.all([factor.codes != NO_LEVEL for factor in factors], axis=0)
     codes = np.zeros(int(is_known.sum()), np.int64)
@@ -253,5 +261,6 @@ def _crossed(factors: Sequence[Factor]) -> Factor:
         labels = zip(factors, combinations[place], strict=True)
         levels.append(", ".join(factor.levels[code] for factor, code in labels))
     all_codes = np.zeros(len(is_known), np.int32)
-    all_codes[is_known] = np.argsort(order)[codes]
+    new_code_of = np.argsort(order)  # the inverse of `order`
+    all_codes[is_known] = new_code_of[codes]
     return Factor(all_codes, levels or [""])
