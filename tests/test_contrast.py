@@ -143,6 +143,8 @@ def test_true_and_false_count_as_1_and_0():
         (THREE_ITEMS, ["cond: a vs b", *FLAGS, "--where=item: 1", "--where=Item: 2,3"], "twice"),
         ("item,cond,rt\n1,a,1\n2,b,2\n", ["cond: a vs b", *FLAGS], "and there are none"),
         (THREE_ITEMS + ",a,3\n", ["cond: a vs b", *FLAGS], "line 8: this row is compared, but"),
+        (THREE_ITEMS + "#N/A,a,3\n", ["cond: a vs b", *FLAGS], "line 8: this row is compared"),
+        (THREE_ITEMS + "NaN,a,3\n", ["cond: a vs b", *FLAGS], "line 8: this row is compared"),
         (THREE_ITEMS + "3,a,inf\n", ["cond: a vs b", *FLAGS], "line 8: the rt is infinite"),
     ],
 )

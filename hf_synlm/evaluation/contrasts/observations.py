@@ -19,6 +19,9 @@ from hf_synlm.io.tables import Table
 
 _MOST_LISTED = 70  # levels in a message, which is enough for all 64 word orders
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+# What programs write for a missing cell. `is_missing` would also take words such as `none`, and a
+# unit may be a word.
+_NO_UNIT = {"", "NA", "<NA>", "N/A", "n/a", "#N/A", "nan", "NaN"}
 
 
 class Observations:
@@ -140,7 +143,7 @@ class Observations:
     def _require_units(self, column: str, labels: pd.Series) -> None:
         """Refuse rows without a unit, since they would all count as one."""
         for level in labels.unique():
-            if level in ("", "NA", "nan"):
+            if level in _NO_UNIT:
                 first_row = labels.index[labels == level][0]
                 raise self._table.error(first_row, f"this row is compared, but it has no {column}")
 
