@@ -1,6 +1,7 @@
 """The study's settings for neural and syntactic rows."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +11,12 @@ from transformers import AutoModelForCausalLM
 from hf_synlm import InputWarning, load_grammar, run_study, surprisal
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.subwords import END, IGNORED
+from hf_synlm.models.architecture import Neural
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.neural.learner import NeuralLearner
 from hf_synlm.training.group import Group
+from hf_synlm.training.sizing import sized_fields
 
 SMALL = {
     "sentences": 40, "folds": 0, "orders": "LLLLLL,RRLRRL", "comp": "L", "jobs": 1, "epochs": 1,
@@ -113,6 +116,16 @@ def test_a_model_is_sized_to_a_count(tmp_path):
     models = "lstm,transformer,srnng-td-marginal"
     found = rows(tmp_path, models=models, parameters=20_000, orders="LLLLLL")
     assert found.parameters.between(17_000, 23_000).all()
+
+
+def test_sizing_keeps_the_width_of_a_rotary_head_even():
+    fields = {
+        "model_type": "llama", "hidden_size": 96, "head_dim": 16, "num_attention_heads": 4,
+        "num_hidden_layers": 1, "intermediate_size": 192,
+    }  # fmt: skip
+    encoding = SimpleNamespace(tokens=range(100))
+    sized = sized_fields(Neural(), fields, encoding, None, 35_000, "llama")
+    assert (sized["hidden_size"], sized["head_dim"]) == (56, 10)
 
 
 @pytest.mark.parametrize(

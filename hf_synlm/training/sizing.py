@@ -64,17 +64,21 @@ def sized_fields(
         raise InputError(
             f"{name} cannot be sized: its config has none of the fields {', '.join(_WIDTHS)}"
         )
-    leading = next(iter(widths.values()))
+    first_width = next(iter(widths.values()))
     heads = getattr(config, "num_attention_heads", 0)
-    step = 2 * heads if heads else 1  # a head's width must be even
+    step = 2 * heads if heads else 1  # the width must divide into heads of an even width
 
     def fields_at(width: int) -> Fields:
-        scaled = {field: max(1, round(value * width / leading)) for field, value in widths.items()}
+        scaled = {
+            field: max(1, round(value * width / first_width)) for field, value in widths.items()
+        }
+        if "head_dim" in scaled:  # rotary position embeddings turn a head's units in pairs
+            scaled["head_dim"] += scaled["head_dim"] % 2
         return fields | scaled
 
     @cache
     def count(width: int) -> int:
-        # On the device "meta" the weights take no memory. `fork_rng` restores the random
+        # On the device "meta" the weights take no memory. `fork_rng` restores the CPU's random
         # generator, so that the search does not change the model's initial weights.
         with torch.device("meta"), torch.random.fork_rng([]):
             return parameter_count(architecture.build(fields_at(width), encoding, train))
