@@ -1,6 +1,7 @@
 """The command `synlm train`.
 
-Its own options are defined in training/run_clm/options.py, and the rest are the Trainer's.
+Its own options are defined in training/run_clm/options.py, and the rest are those of transformers'
+Trainer. It follows run_clm.py, Hugging Face's script for training causal language models.
 """
 
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ Measurements = dict[str, float]
 
 @dataclass(kw_only=True)
 class TrainKeywords(TrainOptions):
-    """The parameters of `train`: our options, the Trainer's usual flags, and `trainer`.
+    """The parameters of `train`: hf_synlm's options, the Trainer's usual flags, and `trainer`.
 
     The defaults here only fill the signature. `train` passes on just the keywords that it is given.
     """
@@ -86,7 +87,8 @@ def train(config: str | Path | None = None, **keywords: Any) -> Measurements:
     # Any flag of the Trainer works as a keyword too, though editors do not offer it.
     unlisted = [name for name in keywords if name not in TrainKeywords.__dataclass_fields__]
     settings = {name: keywords.pop(name) for name in unlisted}
-    # An editor that only reads the source learns from this call what the keywords are.
+    # This is `keywords.get("trainer")`, but passing `**keywords` to the dataclass lets an editor
+    # that only reads the source find their names.
     of_trainer = TrainKeywords(**keywords).trainer or {}
     settings |= {name: value for name, value in keywords.items() if name != "trainer"}
     for name in of_trainer:

@@ -30,7 +30,7 @@ _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4
 # These two are searched for in a sheet's XML.
 _FORMULA_TAG = re.compile(rb"<(\w+:)?f[ >]")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_FORMATS_THAT_SHOW_THE_NUMBER = ("General", "0", "@")
+_FORMATS_THAT_SHOW_THE_NUMBER = ("General", "0", "@")  # "0" is a whole number, and "@" is Text
 
 
 class Flaw(NamedTuple):
@@ -40,7 +40,8 @@ class Flaw(NamedTuple):
         line: The cell's row in the sheet.
         column: Its column, from 1.
         cause: What is wrong and what to do, to follow the cell's address in a message.
-        only_as_text: Whether the cell is right as a number or label, and wrong only as a word.
+        only_as_text: Whether the flaw matters only if a model reads the cell as text. A date, for
+            example, can still label a row.
     """
 
     line: int
@@ -116,6 +117,7 @@ def _sheet(values: Any, formulas: Any, composed: bool) -> Sheet:
     for area in _MERGED.findall(xml):
         first_column, line, last_column, _ = range_boundaries(area.decode())
         cause = f"is in the merged cells {area.decode()}; unmerge them, and fill in every cell"
+        # One flaw is enough to refuse a column, so only the area's first row is marked.
         columns = range(first_column, last_column + 1)
         sheet.flaws += [Flaw(line, column, cause) for column in columns]
     return sheet
@@ -133,7 +135,8 @@ def _converted_kind(cell: Any) -> str:
         return "a date or a time"
     if cell.data_type == "e":
         return f"the error {cell.value}"
-    if cell.data_type == "n" and cell.number_format not in _FORMATS_THAT_SHOW_THE_NUMBER:
+    is_number = cell.data_type == "n"
+    if is_number and cell.number_format not in _FORMATS_THAT_SHOW_THE_NUMBER:
         return f"the number {cell.value} in the format {cell.number_format}"
     return ""
 

@@ -1,8 +1,10 @@
 """The description of a family of models, which is all that other code knows of the family.
 
 A family is one kind of model, such as the LSTM or the n-grams. Some can train as a group: one model
-for each of several languages, computed together. Each model of a group is called a member. "The
-paper" is Kuribayashi et al. (2024), and `converging.py` explains the other, default, recipe.
+for each of several languages, computed together. Each model of a group is called a member.
+
+A recipe is a set of training settings. One is that of "the paper", Kuribayashi et al. (2024). The
+default is the converging recipe, which `converging.py` plans from the corpus.
 
 Methods import torch and transformers only when they are called, so that listing the families and
 reading a model's name stay fast.
@@ -54,8 +56,8 @@ class Architecture:
             tokens, which cross sentence boundaries.
         searches: Whether its main result comes from a beam search over plain text. The cost of the
             gold tree is then reported as NAME-joint.
-        is_windowed: Whether it sees only a few whole words, and itself inserts the memory tokens
-            that name the finished subtrees before those.
+        is_windowed: Whether it sees only the last few words. Such a model inserts its own memory
+            tokens, which name the subtrees that are finished so far.
         citation: The paper that its model cards cite.
     """
 
@@ -84,7 +86,10 @@ class Architecture:
         return None
 
     def strategy(self, actions: str | None) -> Strategy:
-        """Return how trees become token sequences for a name with the suffix `actions`."""
+        """Return how trees become token sequences for a name with the suffix `actions`.
+
+        Without a suffix, a sequence is just the tree's words.
+        """
         return cast(Strategy, actions or "words")
 
     def strategy_of(self, config: Any) -> Strategy:
@@ -157,7 +162,8 @@ class Neural(Architecture):
         recipe: The family's training recipe in the paper.
         recipe_setting: The key of a study's settings that changes this recipe.
         averages_over: Whether the training loss is a mean over tokens or over sentences.
-        joint_unit: The name of what `joint_units` counts, or None if it counts tokens and ends.
+        joint_unit: The name of what `joint_units` counts. None means that it counts each token and
+            the end of each sentence.
     """
 
     learner = "hf_synlm.models.neural.learner:NeuralLearner"
@@ -195,11 +201,11 @@ class Neural(Architecture):
             rare_share: The share of the training words that occur only once.
 
         Returns:
-            The fields, with a value for each kind of dropout that the model has. The dropout of
-            attention weights is 0.
+            The fields, with a new rate for each kind of dropout that the model has turned on. The
+            dropout of attention weights is 0.
         """
         rates = {
-            name: 0.0 if "att" in name else dropout_for(rare_share)
+            name: 0.0 if "att" in name else dropout_for(rare_share)  # as in `attn_pdrop`
             for name, value in vars(self.config(fields)).items()
             if is_dropout(name) and value
         }
@@ -214,10 +220,10 @@ class Neural(Architecture):
             given: The parts of the recipe that the user has set. They are kept.
         """
         if "batch_size" in given:
-            # A batch counts what it counts under the paper's recipe: sentences, or blocks.
+            # The user's size is in sentences or blocks, but this recipe plans batches in tokens.
             tokens_each = given.get("block_size", self.recipe.block_size)
             if self.averages_over == "sentences":
-                tokens_each = facts.tokens / facts.examples
+                tokens_each = facts.tokens / facts.examples  # the mean length of a sentence
             given = {"batch_tokens": max(1, round(given["batch_size"] * tokens_each))} | given
         weights = list(model.parameters())
         # A model's width is taken to be that of its widest embedding.
@@ -238,7 +244,7 @@ class Neural(Architecture):
         return {
             "vocab_size": len(encoding.tokens),
             "pad_token_id": PAD,
-            "bos_token_id": END,
+            "bos_token_id": END,  # `</s>` also starts a sentence
             "eos_token_id": END,
         }
 
@@ -263,7 +269,7 @@ class Neural(Architecture):
         Args:
             model: A model of this family.
             inputs: The ids that it reads, as [rows, time].
-            targets: The id that follows each input. One that is `IGNORED` costs 0.
+            targets: The id that follows each input. One that is `IGNORED` (-100) costs 0.
             mask: The attention mask, if any input is padding.
 
         Returns:
@@ -291,7 +297,9 @@ class Neural(Architecture):
         Returns:
             The sum of the costs, in nats.
         """
-        nats = self.forward_nats(model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:])
+        # Padding is on the right, so an input is needed only if a real token follows it.
+        is_needed = attention_mask[:, 1:]
+        nats = self.forward_nats(model, input_ids[:, :-1], labels[:, 1:], is_needed)
         return nats.sum()
 
     def shifted_nats(
@@ -334,8 +342,8 @@ class Neural(Architecture):
             model: A model of this family, which gives the sizes.
             weights: Its parameters by name, each with a leading axis of members.
             inputs: [members, tokens]: sequences that stand end to end, and are each read alone.
-                They are blocks, or sentences that start with `</s>`. A parser's members hold the
-                same trees, up to the order of children.
+                They are blocks, or sentences that start with `</s>`. If they have parser actions,
+                all members hold the same trees, up to the order of children.
             targets: [members, tokens]: the id that follows each input. A negative one costs 0.
             lengths: The sequences' lengths, which are the same for all members.
             dropout: What draws the dropout masks.
@@ -364,7 +372,8 @@ class Neural(Architecture):
         """
         if self.averages_over == "sentences":
             return len(sentences)
-        return math.ceil((len(sentences.tokens) + len(sentences)) / recipe.block_size)
+        tokens_with_ends = len(sentences.tokens) + len(sentences)
+        return math.ceil(tokens_with_ends / recipe.block_size)
 
     def largest_batch(self, recipe: Recipe) -> int:
         """Return the most tokens in a batch under the `recipe`, to estimate a model's memory."""
@@ -386,7 +395,7 @@ class Neural(Architecture):
         """
         if self.averages_over == "sentences":
             return shuffled_batches(len(sentences), recipe.batch_size, random)
-        tokens = sentences.lengths + 1
+        tokens = sentences.lengths + 1  # with each sentence's end
         count = math.ceil(tokens.sum() / (recipe.batch_size * recipe.block_size))
         return in_even_parts(random.permutation(len(sentences)), tokens, count)
 
@@ -397,4 +406,4 @@ class Neural(Architecture):
             config: The model's config.
             derivations: The encoded test sentences, with their actions if the model reads those.
         """
-        return len(derivations.tokens) + len(derivations)
+        return len(derivations.tokens) + len(derivations)  # with each sentence's end

@@ -1,8 +1,8 @@
 """Find the runs whose training diverged.
 
-A run has diverged if its perplexity is not finite, or is above twice the median of its model's
-fold. An order that is as high in most other folds too is simply hard, and its runs have not
-diverged. A run is one model trained on one language in one fold.
+A run is one model trained on one language in one fold. It has diverged if its perplexity is not
+finite, or is above twice the median of the same model's runs in that fold. But an order that is
+above that limit in most other folds too is simply hard, and its runs have not diverged.
 """
 
 from collections import defaultdict
@@ -20,7 +20,8 @@ from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, corpus_name, cost_
 # A run is far from its fold's median if it is this many times as high, or as low.
 DIVERGED_FACTOR = 2
 # A table without perplexities is taken to have this many bits per token, or fewer if its sentences
-# would then have fewer than `_FEWEST_TOKENS` tokens.
+# would then have fewer than `_FEWEST_TOKENS` tokens. A run then diverges if its bits per sentence
+# exceed the median by more than a third, and by more than 3 bits.
 _USUAL_BITS = 3
 _FEWEST_TOKENS = 3
 
@@ -63,7 +64,7 @@ def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     perplexities = _comparable_perplexities(runs, folds)
     medians = _fold_medians(perplexities, folds)
     lowest_tenths = _by_fold(partial(np.quantile, q=0.1), perplexities, folds)
-    # In such a fold, the median may itself be that of diverged runs.
+    # A fold is split if its best runs are far below its median, which may then be a diverged run's.
     is_split = medians > DIVERGED_FACTOR * lowest_tenths
     is_diverged = _diverged(runs, perplexities, medians).to_numpy()
     is_hard = (perplexities > DIVERGED_FACTOR * medians) & ~is_diverged
@@ -115,15 +116,16 @@ def _comparable_perplexities(runs: pd.DataFrame, folds: list[Ints]) -> Floats:
     """
     costs = _finite(runs[cost_column(runs)])
     if cost_column(runs) != BITS_PER_SENTENCE:
-        return costs
+        return costs  # the table has only perplexities
     medians = _fold_medians(costs, folds)
-    usual = 2 ** np.minimum(medians / _FEWEST_TOKENS, _USUAL_BITS)
+    # The median run's perplexity is estimated from its bits, unless the table gives it.
+    median_perplexity = 2 ** np.minimum(medians / _FEWEST_TOKENS, _USUAL_BITS)
     if "perplexity" in runs:
         given = _fold_medians(_finite(runs["perplexity"]), folds)
-        usual = np.where(np.isnan(given), usual, given)
+        median_perplexity = np.where(np.isnan(given), median_perplexity, given)
     with np.errstate(all="ignore"):
         times_the_median = np.where(costs == medians, 1, costs / medians)  # both may be 0
-        return np.where(np.isnan(costs), np.nan, usual**times_the_median)
+        return np.where(np.isnan(costs), np.nan, median_perplexity**times_the_median)
 
 
 def _finite(column: pd.Series) -> Floats:

@@ -1,11 +1,16 @@
 """The network of the RNNG (Dyer et al. 2016), run on known derivations.
 
 It runs a group of models at once, so all weights and inputs have a leading axis of members. A
-single model is a group of one. The action head predicts the next action, and after SHIFT the word
-head predicts the subword. Both read the "top": a vector that is computed from the top of the stack.
+single model is a group of one. A derivation is the sequence of actions that builds a tree. An NT
+opens a node, SHIFT generates a subword, REDUCE closes a node, and FINISH ends the derivation.
 
-An NT is the action that opens a node, and REDUCE closes it. An item is the vector of one entry on
-the stack. `plan.py` works out beforehand which items each step reads.
+An item is the vector of one entry on the stack. Each token leaves one item on top, which is known
+by that token's position. `plan.py` works out beforehand which items each step reads.
+
+The action head predicts the next action, and after SHIFT the word head predicts the subword. Both
+read the "top": a vector that is computed from the top of the stack. The action head's columns are
+SHIFT, FINISH, the NTs and REDUCE. The vocabulary has the subwords, including special tokens such as
+`</s>`, and then the same NTs and REDUCE.
 """
 
 import math
@@ -47,6 +52,7 @@ def stack_tops(
     Returns:
         The tops, as [members, positions, hidden].
     """
+    # Each item starts as its token's embedding. A REDUCE's is replaced by the composed node below.
     items = dropout(embedded(weights["embedding.weight"], tokens), config.dropout)
     buffer = _ItemBuffer(items)
     # The `link` only keeps the reads and writes in order, as `_ItemBuffer` explains.
@@ -67,7 +73,8 @@ def stack_tops(
 def direction_weights(config: RNNGConfig, weights: Weights) -> Weights:
     """Return the composition's `weights`, with each direction as a separate member.
 
-    One call of the recurrent kernel can then run both. A `config` with simple cells has only one.
+    One call of the recurrent kernel can then run both, since the first axis of each weight is
+    [members * directions]. If the `config`'s cell is not an LSTM, there is only one direction.
     """
     suffixes = ("", "_reverse") if config.cell == "lstm" else ("",)
     stacked = {}
@@ -88,19 +95,22 @@ def compose(
 ) -> Tensor:
     """Compose the nodes of one height, each from its label and its children.
 
+    A recurrent layer reads a node's label, and then one child at each step. A row is one step for
+    one node. The rows of step 0 come first, then those of step 1, and so on.
+
     Args:
         config: The models' config.
         weights: Their parameters by name.
         directions: The result of `direction_weights`.
         items: The vectors that each direction reads, as [members, directions, rows, hidden].
-        levels: How the rows divide into steps.
+        levels: The number of rows in each step.
         last_rows: The row of each node's last step, as [members, nodes].
         dropout: What draws the dropout masks.
 
     Returns:
         The nodes' items, as [members, nodes, hidden].
     """
-    hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels)
+    hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels)  # bare weight names
     hidden = hidden.view(len(items), -1, items.shape[-1])
     # A member's rows are now those of one direction, and then those of the other.
     direction_starts = torch.arange(0, hidden.shape[1], items.shape[2], device=items.device)
@@ -138,6 +148,7 @@ def _word_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
     bias = weights["word_bias"].clone()
     # None of these is a word. The end is predicted by the action head, as FINISH.
     bias[:, PAD] = bias[:, START] = bias[:, END] = -math.inf
+    # The head's weights are tied to the subwords' embeddings.
     return weights["embedding.weight"][:, : config.num_subwords], bias
 
 
@@ -161,6 +172,7 @@ def ended_where(must_end: Tensor, log_probabilities: Tensor) -> Tensor:
 
 
 def _widened(logits: Tensor) -> Tensor:
+    """Return the `logits` in at least float32."""
     return logits.to(widened_type(logits))
 
 
@@ -182,12 +194,15 @@ def target_nats(
         The costs in nats, as [members, positions].
     """
     is_word = is_subword(config, targets)
+    # Find each target's column in the action head. The first line is right for NTs and REDUCE.
     action_columns = (targets - config.num_subwords + FIRST_NT).clamp(min=0)
     columns = torch.where(targets == END, FINISH, action_columns)
     columns = columns.masked_fill(is_word, SHIFT)
-    is_free = (targets < 0) | (must_end(config, plan) & (targets == END))
-    nats = head_nats(tops, *_action_head(config, weights), columns.masked_fill(is_free, IGNORED))
-    # All members have the same number of subwords, but in different positions.
+    costs_nothing = (targets < 0) | (must_end(config, plan) & (targets == END))
+    columns = columns.masked_fill(costs_nothing, IGNORED)
+    nats = head_nats(tops, *_action_head(config, weights), columns)
+    # All members have the same number of subwords. The sort puts each member's positions of those
+    # first, so the result is [members, subwords].
     word_positions = is_word.byte().argsort(dim=1, descending=True, stable=True)[:, :subwords]
     word_tops = rows_of(tops, word_positions)
     words = head_nats(word_tops, *_word_head(config, weights), targets.gather(1, word_positions))
@@ -201,7 +216,8 @@ def is_subword(config: RNNGConfig, tokens: Any) -> Any:
 
 def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
     """Return where the `plan` has closed a root. That ends only a top-down derivation."""
-    return (plan.open_nodes == 0) & (plan.depth > 0) & (config.strategy == "td")
+    has_begun = plan.depth > 0  # the stack holds more than the opening `</s>`
+    return (plan.open_nodes == 0) & has_begun & (config.strategy == "td")
 
 
 class _ItemBuffer:
@@ -214,9 +230,9 @@ class _ItemBuffer:
     """
 
     def __init__(self, items: Tensor) -> None:
-        self.values = items.detach().flatten(0, 1).clone()
+        self.values = items.detach().flatten(0, 1).clone()  # [members * positions, hidden]
         self.shape = items.shape
-        self.gradient = items.new_empty(0)
+        self.gradient = items.new_empty(0)  # shaped like `values`, but only in the backward pass
 
 
 class _Write(torch.autograd.Function):
@@ -240,10 +256,10 @@ class _Write(torch.autograd.Function):
     def backward(ctx: Any, grad_link: Tensor) -> tuple[Tensor, None, None, Tensor | None]:
         buffer, gradients = ctx.buffer, ctx.buffer.gradient
         if ctx.rows is None:
-            buffer.gradient = gradients.new_empty(0)
+            buffer.gradient = gradients.new_empty(0)  # the backward pass ends here
             return gradients.view(buffer.shape), None, None, None
         grad_values = gradients.index_select(0, ctx.rows).view(buffer.shape[0], -1, buffer.shape[2])
-        gradients.index_fill_(0, ctx.rows, 0)
+        gradients.index_fill_(0, ctx.rows, 0)  # the items that were overwritten get no gradient
         return grad_values, None, None, grad_link
 
 

@@ -1,6 +1,7 @@
 """The initial weights of the Transformer.
 
-Every new model gets fairseq's. The default training recipe, `converging`, then changes some.
+The Transformer is an XGLM, the class in transformers that has the same layers as fairseq's. Every
+new model gets fairseq's weights. The default training recipe, `converging`, then changes some.
 """
 
 from typing import Any
@@ -34,7 +35,7 @@ def initialise_to_converge(model: Any) -> None:
     (2023). The other heads stay random: if all start so, distant agreement is learnt worse.
     """
     width = model.config.d_model
-    # This recipe turns the embeddings' scaling off. If the user turns it on, fairseq's stay.
+    # This recipe turns the embeddings' scaling off. If the user turns it on, they are left alone.
     if not model.config.scale_embedding:
         nn.init.normal_(model.get_input_embeddings().weight, std=_EMBEDDING_DEVIATION)
         # The embeddings are the output layer too. This keeps the first logits' deviation at 1.
@@ -45,5 +46,6 @@ def initialise_to_converge(model: Any) -> None:
     fastest = torch.arange(attention.head_dim // 2)
     position_units = torch.cat([fastest, width // 2 + fastest])
     head_units = torch.arange(len(position_units))
+    # The first head's queries and keys copy those units, so their product peaks at distance 0.
     for projection in (attention.q_proj, attention.k_proj):
         projection.weight[head_units, position_units] += 1

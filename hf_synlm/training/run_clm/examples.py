@@ -24,7 +24,8 @@ def examples(sentences: Sequences, end: int, block_size: int | None) -> list[Exa
     """
     if block_size is None:
         return [{"input_ids": ids} for ids in sentences.started_by(end).ended_by(end)]
-    inputs, targets = blocks(sentences, block_size, end)
+    inputs, targets = blocks(sentences, block_size, end)  # each is [blocks, block_size]
+    # An example is a block's first input and then its targets, without the last block's padding.
     return [
         {"input_ids": np.append(given[0], wanted[wanted != IGNORED])}
         for given, wanted in zip(inputs, targets, strict=True)
