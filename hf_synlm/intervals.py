@@ -12,9 +12,9 @@ from scipy.special import stdtr, stdtrit
 from hf_synlm.arrays import Floats, Ints
 
 CONFIDENCE = 0.95
-SIGNIFICANT = 0.05
+SIGNIFICANT = 0.05  # a p-value below this counts as significant
 _SMALLEST_PRINTED_P = 0.001
-# Adding the same costs in another order changes their sum by less than this.
+# Adding the same surprisals in another order changes their sum by less than this.
 _ROUNDING = 1e-9
 
 
@@ -119,6 +119,7 @@ def clustered_mean(values: Floats, clusters: Ints, rounding: float = _ROUNDING) 
 
 
 def _without_variation(mean: float, freedom: int, rounding: float) -> Estimate:
+    """Return exactly 0 if the values are all 0, and otherwise the mean with an unknown error."""
     if abs(mean) <= rounding:
         return Estimate(0.0, 0.0, freedom)
     return Estimate(mean, math.nan, freedom)

@@ -28,6 +28,7 @@ DEFAULT_PIECES = 512
 _LONGEST_WORD = 1_000  # letters; SentencePiece skips lines of over 4,192 bytes
 # U+FFFD is what a piece decodes to if it holds only some of the bytes of a letter.
 _PIECE_OF_ONE_WORD = re.compile(rf" ?[^\s{WORD_START}{WORD_END}\ufffd]*")
+# The spellings of parser actions and special tokens, which no piece may have.
 _RESERVED = re.compile("|".join([ACTION_PATTERN, *SPECIAL_TOKENS]))
 
 _Merges = list[tuple[str, str]]
@@ -40,7 +41,7 @@ class Subwords:
         model: A model of the `tokenizers` library, whose first ids are the `SPECIAL_TOKENS`.
         counts: How often each word occurs in the text on which it was trained, if that is known.
         known: What the source of that text says about how it was prepared, such as that it was put
-            in lower case.
+            in lower case. It is used only together with `counts`.
 
     Attributes:
         pieces: The pieces, in the order of their ids.
@@ -95,7 +96,7 @@ class Subwords:
 
     @cached_property
     def preparation(self) -> Preparation:
-        """How the training text was prepared, as its source and its words or pieces show."""
+        """How the training text was prepared. Without `counts`, this is judged from the pieces."""
         if self.counts is not None:
             return self._known.completed_by(self.counts)
         pieces = self.pieces[len(SPECIAL_TOKENS) :]
@@ -168,6 +169,7 @@ def pretrained_subwords(tokenizer: Any, seen: dict[str, int]) -> Subwords:
         text = from_bytes.decode([piece]) if is_byte_level else piece.replace("▁", " ")
         if _PIECE_OF_ONE_WORD.fullmatch(text) and piece not in special:
             spelt[piece] = text.replace(" ", WORD_START)
+    # `Subwords` puts WORD_START before each word only if that mark is the first of these.
     pieces = [WORD_START, WORD_END, *spelt.values(), *sorted(set("".join(seen)))]
     merges = [
         (spelt[left], spelt[right])
@@ -179,7 +181,8 @@ def pretrained_subwords(tokenizer: Any, seen: dict[str, int]) -> Subwords:
     unjoined = _bpe_subwords(pieces, merges, seen)
     endings: Counter[str] = Counter()
     for ids, count in zip(unjoined.split(tuple(seen)), seen.values(), strict=True):
-        endings[unjoined.pieces[ids[-2]]] += count
+        before_mark = ids[-2]
+        endings[unjoined.pieces[before_mark]] += count
     # A piece that ends a word only once stays apart from the mark. From those cases a model learns
     # how new words end.
     joined = sorted(piece for piece, count in endings.items() if count > 1)

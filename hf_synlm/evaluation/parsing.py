@@ -23,7 +23,8 @@ def parse_stimuli(
     Returns:
         The trees in brackets, and their bracket F1 if the stimuli are gold trees.
     """
-    texts = Texts(stimuli.texts(model.word_spans), stimuli.trees, guide=guide)
+    sentences = stimuli.texts(model.word_spans)  # the model says where each word starts and ends
+    texts = Texts(sentences, stimuli.trees, guide=guide)
     scores = model.score(texts, method)
     words = [word for text in texts.sentences for word in text.words]
     unknown = list(compress(words, unknown_words(texts, scores)))
@@ -32,5 +33,6 @@ def parse_stimuli(
         note(
             f"there is no bracket F1, as {model.name} does not read the punctuation of these trees"
         )
+    # `best_trees` is None if the `method` scored without a search.
     trees = scores.best_trees() if scores.best_trees else []
     return trees, scores.summary.get("bracket_f1")

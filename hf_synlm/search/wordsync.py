@@ -1,8 +1,9 @@
 """Word-synchronous beam search with fast track (Stern, Fried and Klein 2017).
 
 A hypothesis is a partial derivation, and its score is its log probability. Each step extends every
-live hypothesis by one token, and keeps the best `size` of a sentence's successors. Those that read
-the next subword wait in the word beam, and so do the best `fast_track` such successors in any case.
+live hypothesis by one token, and keeps the best `Beam.size` of a sentence's successors. Those that
+take an action stay live. Those that read the next subword are set aside to wait, and so are the
+best `fast_track` such successors in any case. The best `word_size` that wait are the word beam.
 
 Scores only fall. So a hypothesis that is below a full word beam can be dropped without changing the
 result, and a sentence moves on to its next subword as soon as it has no live hypothesis left. Many
@@ -11,8 +12,9 @@ sentences are searched at once, each at its own pace.
 A widening beam also drops whatever is more than its `margin` below the best of the last word beam.
 So it fills its places only where the words are ambiguous.
 
-`guided.search` calls this for each batch. Its guides are trees that it adds to the result, and this
-search only notes which of their prefixes the beam has counted already.
+`guided.search` calls this for each batch, and then adds the probability of its guides, which are
+trees that must never be pruned. So that nothing counts twice, this search notes which of their
+prefixes the beam has held.
 """
 
 import math
@@ -30,9 +32,10 @@ from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper, distinct
 from hf_synlm.trees.transitions import FINISH, WORD, Outlook, TopDown
 
-# A hypothesis is a row of integers. It has its sentence, the stepper's state, its entry among the
-# backpointers, its node among the guides' prefixes, and its number of actions since the last word.
-# The rest of the row is its position under the rules.
+# A hypothesis is a row of integers. It has its sentence, the number by which the stepper knows its
+# prefix, its last token's entry in `BeamSearch.backpointers`, its node in the trie of the guides
+# (NO_NODE if it follows none), and its number of actions since the last word. The rest of the row
+# is its position: the parser's state, from which `Rules` tells what may come next.
 _SENTENCE, _STATE, _ENTRY, _NODE, _ACTIONS, _POSITION = range(6)
 # The merge sort begins by sorting runs of this length by insertion.
 _SORTED_RUN = 8
@@ -50,9 +53,10 @@ class Parse(NamedTuple):
             subword, and after the end.
         best: The token ids of the best derivation.
         best_score: The log probability of that derivation.
-        unguided_best: The best derivation that the beam found without the help of any guide.
-        measures: [subwords + 1, `OF_BEAMS`] The parser's measures. A word's actions are counted at
-            its last subword.
+        unguided_best: The best derivation that the beam found without the help of any guide. It
+            is the same as `best`, until `guided.search` puts a better guide there.
+        measures: [subwords + 1, `OF_BEAMS`] Each word beam's entropy, mean number of actions and
+            mean depth of the stack. A word's actions are counted at its last subword.
         peak: The most live hypotheses that the sentence had at once.
     """
 
@@ -100,6 +104,10 @@ class BeamSearch:
         leader: [sentences] The best score in the last word beam.
         backpointers: For each step, a row for each token that a hypothesis took. Such a row is an
             entry, and holds the number of the hypothesis's previous entry, and the token.
+            Entries are numbered through all the steps, and -1 is none.
+        entries: The number of entries so far.
+        best_entry: [sentences] The last entry of each sentence's best complete hypothesis.
+        log_prefixes, measures, peak, best_score: As in `Parse`, but for the whole batch.
     """
 
     def __init__(
@@ -184,7 +192,12 @@ class BeamSearch:
         return np.column_stack([np.arange(count), states, entries, roots, actions, positions])
 
     def _successors(self, live: Ints, scores: Floats) -> Floats:
-        """Return the successors' scores in the columns of `Stepper.scores`, or -inf if illegal."""
+        """Return the [live, columns] scores of the successors, with -inf for the illegal ones.
+
+        The columns are those of `Stepper.scores`. READ is the sentence's next subword, ANY_SUBWORD
+        is all subwords together and serves only to renormalise, and each action has one from
+        FIRST_ACTION on.
+        """
         beam = self.beam
         sentences = live[:, _SENTENCE]
         pointer = self.pointer[sentences]
@@ -196,10 +209,11 @@ class BeamSearch:
         legal = self.rules.legal(live[:, _POSITION:], outlook)
         legal[:, READ] = np.where(subwords == END, legal[:, FINISH], legal[:, WORD])
         legal[:, ANY_SUBWORD] = False
-        # A subword that is less likely than this cannot enter the word beam.
+        # A subword that is less likely than this cannot enter the word beam, so the stepper may
+        # skip it. Renormalising raises the scores afterwards, so then no legal one may be skipped.
         needed = -np.inf if beam.renormalise else self.cutoff[sentences] - scores
         floors = np.where(legal[:, READ], needed, np.inf)
-        states = live[:, _STATE].copy()
+        states = live[:, _STATE].copy()  # kernels take contiguous arrays
         steps = self.stepper.scores(states, subwords, self.rules.first_action, floors)
         if beam.renormalise:  # the legal moves share out the probability of the forbidden ones
             # Where reading is legal, so is every subword, and not just the one that comes next.
@@ -247,7 +261,7 @@ class BeamSearch:
     def _measure(self, readers: Ints, subwords: Ints, scores: Floats) -> None:
         """Record the measures of whole word beams, which are about to read their subwords."""
         places = self.pointer[readers[:, _SENTENCE]] - 1
-        firsts, beams = distinct(places)
+        firsts, beams = distinct(places)  # each word beam's first reader, and each reader's beam
         log_shares = scores - self.log_prefixes[places]
         actions = readers[:, _ACTIONS] * ~self.rules.is_inner[subwords]
         depths = self.rules.depths_after(readers[:, _POSITION:], subwords)
@@ -265,8 +279,10 @@ class BeamSearch:
         live[:, _ENTRY] = self.entries + np.arange(len(live))
         self.entries += len(live)
         live[:, _POSITION:] = self.rules.after(live[:, _POSITION:], tokens)
-        # Sentences share their states until their words differ.
-        firsts, inverse = distinct(live[:, _STATE] * len(self.rules.moves) + tokens)
+        # Sentences share their states until their words differ, so each different pair of a state
+        # and a token is advanced only once.
+        vocabulary = len(self.rules.moves)
+        firsts, inverse = distinct(live[:, _STATE] * vocabulary + tokens)
         states = self.stepper.advance(live[firsts, _STATE], tokens[firsts], in_use)
         live[:, _STATE] = states[inverse]
 
@@ -324,6 +340,8 @@ def _prune(
     spare_items, spare_scores = integers[5], floats[4]
     width = successors.shape[1]
     zero: Any = np.int64(0)  # a plain 0 would be a type of its own to Numba
+    # `row` and `waiter` run through `live` and `waiting`. `going`, `staying`, `found` and `reading`
+    # count how much of `sources`, `stays`, `cells` and `readers` is filled.
     row = waiter = going = staying = zero
     while row < len(live):
         sentence = live[row]
@@ -336,6 +354,7 @@ def _prune(
             reader_scores[reading] = waiting_scores[waiter]
             reading += 1
             waiter += 1
+        # An action must beat the floor, but only once the word beam has a hypothesis.
         floor = leader[sentence] - margin
         best_action = -np.inf
         while row < len(live) and live[row] == sentence:
@@ -364,7 +383,7 @@ def _prune(
         if reading >= word_size:
             reading = word_size
             cutoff[sentence] = reader_scores[word_size - 1]
-        if not reading:  # some hypothesis must go on until one can read
+        if not reading:  # one must go on until it can read, so measure from the best action
             floor = best_action - margin
         elif reader_scores[0] - margin > cutoff[sentence]:
             cutoff[sentence] = reader_scores[0] - margin
@@ -410,12 +429,14 @@ def _sort_by_score(
 
     Numba's own sort takes seconds to compile.
     """
+    # Sort each short run by insertion.
     for end in range(1, count):
         item, score, place = items[end], scores[end], end
         while place % _SORTED_RUN and scores[place - 1] < score:
             items[place], scores[place] = items[place - 1], scores[place - 1]
             place -= 1
         items[place], scores[place] = item, score
+    # Merge the runs in pairs. The left one is copied aside, as the result overwrites it.
     run = _SORTED_RUN
     while run < count:
         for start in range(0, count - run, 2 * run):

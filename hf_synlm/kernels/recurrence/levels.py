@@ -15,8 +15,8 @@ from torch import Tensor
 class Links(NamedTuple):
     """Each slot's rows as a linked list, in arrays of int32 with -1 for none.
 
-    A member is one of the models that train together. One that needs fewer slots than another
-    leaves some unused.
+    Slots are numbered through all the levels. A member is one of the models that train together.
+    One that needs fewer slots than another leaves some unused.
     """
 
     first_row: Tensor  # [members, slots]: a row that continues the slot

@@ -20,9 +20,10 @@ class TransformerGrammarConfig(SynlmConfig):
         dropout: The dropout rate of the embeddings and of each block's output.
         attention_dropout: The dropout rate of the attention weights.
         children_visible: Whether a closed phrase's contents stay visible. This is the control for
-            composition: it has the same input and depths, under a plain causal mask.
+            composition: attention still measures distance by depth in the tree, and the input is
+            the same, but the mask is a plain causal one.
         num_subwords: The number of subwords, including the special tokens.
-        inner_subwords: The ids of the subwords that do not end a word.
+        inner_subwords: The ids of the subwords that do not end a word. None means no ids.
         unary_chain: The most nodes over one span in the training trees, which limits the search.
     """
 

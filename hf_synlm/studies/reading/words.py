@@ -29,12 +29,13 @@ NO_WORD = -1
 
 @dataclass
 class Words:
-    """All the words, text after text. Each array has one entry for each word.
+    """All the words, sorted by text and then by place. Each array has one entry for each word.
 
     Attributes:
         forms: The words as they were shown.
         texts: The number of each word's text, from 0.
-        items: The number of each word's item, from 0. An item's versions are different texts.
+        items: The number of each word's item, from 0. An experiment shows an item in one version
+            for each condition, and each version is a text.
         places: Each word's place in its text, from 1. The table may lack some places.
         sentences: The number of each word's sentence, from 0 and through all texts.
         log_frequency: The log of each word's frequency, or NaN where that is not known.
@@ -143,7 +144,7 @@ class Trials:
 
     Attributes:
         rows: The table as it was given.
-        word_of_row: [rows] Each row's place among the `words`.
+        word_of_row: [rows] The index of each row's word in `words`.
         words: The words, each once however many readers saw it.
         responses: The responses by name. A table whose times are predicted may have none.
         terms: What the user added to the baseline, for each row.

@@ -60,6 +60,7 @@ def normalise_backward(
     """
     width = np.float32(len(gain))
     for row in range(len(grad_hidden)):
+        # Sum the gradient of the standardised row, by itself and times that row.
         total = along = np.float32(0)
         for unit in range(len(gain)):
             total += grad_normal[row, unit] * gain[unit]
