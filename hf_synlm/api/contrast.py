@@ -75,7 +75,8 @@ def contrast(
             this one's first levels, minus that in its second levels.
         value: The column of numbers. For a run folder it is bits per sentence by default.
         over: The column of the independent units. For a run folder it is the fold by default.
-            With two, such as readers and items, there is a row for each and one for min F′.
+            With two, such as readers and items, there is a row for each and one for Clark's min F′,
+            which combines the two tests.
         by: The columns whose values each get a row, or "none". By default this is `model`.
         where: One or more choices of rows, each like `region: 3,4`.
         plot: A .pdf, .png or .svg file for a figure of the means and the intervals.
@@ -83,10 +84,13 @@ def contrast(
 
     Returns:
         A data frame with the columns of `by`, and `over`, `units`, `first`, `second`,
-        `difference`, `low`, `high`, `p_value`, `p_corrected`, `t`, `df` and `left_out`.
+        `difference`, `low`, `high`, `p_value`, `p_corrected`, `t`, `df` and `left_out`. `first`
+        and `second` are the means that are subtracted, `low` and `high` bound the interval, and
+        `p_corrected` has Holm's correction. `units` counts the units that have every compared
+        condition, and `left_out` the others.
 
     Raises:
-        InputError: If a column or level is unknown, or fewer than two units are complete.
+        InputError: If a column or level is unknown, or fewer than two units can be used.
     """
     from hf_synlm.evaluation.contrasts.table import contrast_table
     from hf_synlm.studies.contrasts import contrast_of

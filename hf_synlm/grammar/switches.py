@@ -1,7 +1,8 @@
 """Word-order switches, and the names of the languages that their values make.
 
-Users know a variant (see `Orders`) as `comp`, after the one switch that the word-order study leaves
-out of its orders' names: that of the complementiser.
+The values of most switches make up the name of an order, such as `LRRRRL`. Those of the others make
+a variant. Users know the variant as `comp`, because in the word-order study it is the value of just
+one switch: that of the complementiser.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,7 +15,7 @@ from hf_synlm.io.errors import InputError
 
 # The name of the only variant of a grammar whose switches are all part of its orders' names.
 NO_VARIANT = "-"
-# The written positions of the children that a rule keeps, in their new order.
+# The children that a rule keeps, in their new order. Each is its position in the rule as written.
 Arrangement = tuple[int, ...]
 
 
@@ -24,8 +25,8 @@ class Switch(Schema):
     Attributes:
         name: The name by which rules refer to the switch.
         values: The names of the choices. By default, L is the order as written and R its reverse.
-        roles: The roles that it orders, such as S, V and O. Without roles, it orders children by
-            their position.
+        roles: The roles that it orders, such as S, V and O. A role is a label that a rule gives to
+            a child. Without roles, it orders children by their position.
         permutations: For each value, the indices of the roles or positions that it keeps, in their
             new order. If this is None, there are two values: as written, and reversed.
         mixtures: The values that stand for a random choice among other values, each with the
@@ -56,7 +57,7 @@ class Switch(Schema):
         """How many children its rules must have, or None if it does not list their positions."""
         if self.roles or not self.permutations:
             return None
-        return max(map(len, self.permutations))
+        return max(map(len, self.permutations))  # all have this length, except a mixture's
 
     @property
     def drops_words(self) -> bool:
@@ -89,7 +90,8 @@ class Switch(Schema):
             return as_written[::-1] if index else as_written
         if not self.roles:
             return self.permutations[index]
-        kept = (self.roles[role] for role in self.permutations[index])
+        kept = (self.roles[role_index] for role_index in self.permutations[index])
+        # A rule need not have every role. An intransitive clause, for one, has no O.
         return tuple(roles.index(role) for role in kept if role in roles)
 
 
@@ -98,7 +100,7 @@ def _wals(name: str, feature: str, l_code: str, r_code: str) -> Switch:
     return Switch(name=name, database={"L": {feature: (l_code,)}, "R": {feature: (r_code,)}})
 
 
-# The switches of Kuribayashi et al. (2024), which a `.gr` file numbers from 1 to 7.
+# The switches of Kuribayashi et al. (2024), which a `.gr` grammar file numbers from 1 to 7.
 PAPER_SWITCHES = (
     _wals("S", "82A", "1", "2"),
     _wals("VP", "83A", "1", "2"),
@@ -157,7 +159,7 @@ class Orders:
 
     def order(self, typed: str) -> str:
         """Return the order that the user `typed`, in any letter case, or refuse an unknown one."""
-        name = self._by_folded_name.get(typed.strip().casefold())
+        name = self._by_casefolded_name.get(typed.strip().casefold())
         if name:
             return name
         meaning = "only 'default' here"
@@ -212,7 +214,7 @@ class Orders:
         return next(name for name, values in self.variants.items() if values == tuple(wanted))
 
     @cached_property
-    def _by_folded_name(self) -> dict[str, str]:
+    def _by_casefolded_name(self) -> dict[str, str]:
         return {name.casefold(): name for name in self.values}
 
 

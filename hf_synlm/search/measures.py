@@ -37,8 +37,10 @@ def beam_measures(beams: Ints, log_shares: Floats, actions: Ints, depths: Ints) 
 def tree_measures(rules: Rules, derivations: Sequences) -> dict[str, Floats]:
     """Follow some `derivations` under their `rules`, and return the measures `OF_TREES` by name.
 
-    Each has a value for every token and every end. In `actions` each action counts 1, so the sum
-    over a word's tokens is the number of actions that come before that word.
+    A derivation is a tree written as tokens, which are subwords and parser actions. Each measure
+    has a value for every token, and for the `END` that is added to each derivation. `stack_depth`
+    is the depth after the token. `actions` is 1 for an action and otherwise 0, so that a sum counts
+    the actions.
     """
     ended = derivations.ended_by(END)
     depths = np.empty(len(ended.tokens))
@@ -51,4 +53,5 @@ def tree_measures(rules: Rules, derivations: Sequences) -> dict[str, Floats]:
         goes_on = tokens != END
         places = places[goes_on] + 1
         states = rules.after(states[goes_on], tokens[goes_on])
-    return {"actions": (ended.tokens >= rules.first_action).astype(float), "stack_depth": depths}
+    is_action = ended.tokens >= rules.first_action  # the actions' ids follow the subwords'
+    return {"actions": is_action.astype(float), "stack_depth": depths}

@@ -32,8 +32,11 @@ from hf_synlm.trees.ordering_search import RelationCounts, fitted_ordering, shor
 from hf_synlm.trees.orderings import Ordering, main_type
 from hf_synlm.trees.relations import ATTESTED_ORDER, OTHERS, listed_as
 
-FITTED, REVERSED, SHORTEST = FROM_THE_TREES = "fitted", "reversed", "shortest"
-WRITTEN = "written"  # the text itself, which no tree can give where arcs cross
+FITTED, REVERSED, SHORTEST = "fitted", "reversed", "shortest"
+FROM_THE_TREES = (FITTED, REVERSED, SHORTEST)  # the grammars that are computed from the treebank
+# The order of the text itself. It differs from `attested` where dependency arcs cross, because a
+# tree keeps the words of each phrase together.
+WRITTEN = "written"
 _RANDOM = re.compile(r"random-(0|[1-9]\d{0,8})")
 
 
@@ -56,7 +59,7 @@ def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
 
     Returns:
         The grammars by name, in the order given. A built-in one is None, and a file's is named by
-        the file's stem.
+        the file's stem. A file such as `fitted.csv` keeps its suffix, since that stem is taken.
     """
     named: dict[str, Ordering | None] = {}
     for item in chain.from_iterable(map(_items_of, typed)):
@@ -70,8 +73,9 @@ def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
             raise error_at(item, None, cause)
         name = path.name if _is_reserved(path.stem) else path.stem
         ordering = Ordering.read(path)
-        if _is_reserved(name) or named.setdefault(name, ordering) != ordering:
+        if _is_reserved(name) or (name in named and named[name] != ordering):
             raise error_at(path, None, f"another grammar is called {name} too; rename this file")
+        named.setdefault(name, ordering)
     return named
 
 
@@ -91,7 +95,8 @@ def _is_reserved(name: str) -> bool:
 class OrderingSource(TreebankSource):
     """A treebank whose nodes keep their exact relations, so that a grammar can place each.
 
-    A node's role is the number that stands for its relation, in `trees.switches`.
+    A node's role is the number that stands for its relation, in `trees.switches`. Heads and roots
+    have -1 there.
 
     Attributes:
         grammars: Its languages beside `attested`, as `named_orderings` gives them.
@@ -108,6 +113,7 @@ class OrderingSource(TreebankSource):
         for name, ordering in grammars.items():
             if ordering is None:
                 continue
+            # The row that places `obl:tmod` is its own, or else that of `obl`, or else `OTHERS`.
             rows = {relation: listed_as(relation, ordering.positions) for relation in used}
             unplaced = [relation for relation in used if rows[relation] not in ordering.positions]
             if unplaced:
@@ -131,7 +137,7 @@ class OrderingSource(TreebankSource):
 
     @property
     def references(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The languages that no switches give, which here are all. The first is the default."""
+        """The names of all its languages. The first is the default."""
         return tuple(dict.fromkeys([*self.grammars, ATTESTED_ORDER]))
 
     @cached_property
@@ -149,6 +155,7 @@ class OrderingSource(TreebankSource):
         return digest_of(self.trees_digest, given, self.fold)
 
     def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
+        """Return the exact name of the grammar `order`, and a placeholder for the `comp`."""
         if comp is not None:
             raise InputError("comp does not apply to an ordering grammar, which has no switches")
         names = {name.casefold(): name for name in self.references}
@@ -171,11 +178,14 @@ class OrderingSource(TreebankSource):
         return self._fitted.mirrored() if name == REVERSED else self._fitted
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
+        """Put the `trees` in the order of the grammar `order`."""
         return trees if order == ATTESTED_ORDER else self.ordering(order).applied(trees, self.roles)
 
     def arranged_rows(self, trees: Forest, rows: Ints, order: str, comp: str) -> Forest:
+        """Do as `arranged` does, and also allow `written`. `rows` index the source's own trees."""
         if order == WRITTEN:
-            return as_written(trees, self.places.take(rows))
+            places_in_text = self.places.take(rows)
+            return as_written(trees, places_in_text)
         return self.arranged(trees, order, comp)
 
     @cached_property

@@ -1,4 +1,7 @@
-"""The Hugging Face base class of the n-gram and the windowed model, which back off in a trie."""
+"""The Hugging Face base class of the models that back off in a trie of n-grams.
+
+These are the n-gram model and the windowed model, which reads memory tokens among its words.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -20,7 +23,8 @@ from hf_synlm.models.stepping import StepperCache, SteppingModel
 from hf_synlm.search.stepper import Stepper
 
 # A checkpoint stores these arrays of a `BackoffModel`, each with an entry for every node. `key`
-# names its parent and last token, and `choice` the memory token that is inserted after it, if any.
+# names its parent and last token, `probability` is that token's, and `backoff` is the node's weight
+# as a context. `choice` is the memory token that is inserted after it, if any.
 _ARRAYS = ("key", "probability", "backoff", "choice")
 
 
@@ -77,9 +81,11 @@ class CountedModel(SteppingModel):
     @classmethod
     def _from_counts(cls, counted: BackoffModel, **settings: Any) -> Self:
         """Make a model that holds the arrays of `counted`. The `settings` go into its config."""
-        nodes = counted.trie.nodes_up_to(counted.context + 1)
+        # The trie lists shorter n-grams first, and may have longer ones than the model uses.
+        nodes = counted.trie.nodes_up_to(length=counted.context + 1)
         model = cls(cls.config_class(nodes=nodes, unseen=float(counted.unseen), **settings))
-        choice = counted.choice if len(counted.choice) else np.full(nodes, NO_CHOICE)
+        has_memory_tokens = len(counted.choice) > 0
+        choice = counted.choice if has_memory_tokens else np.full(nodes, NO_CHOICE)
         arrays = (
             counted.trie.key,
             counted.probability.view(np.int64),
@@ -153,15 +159,17 @@ class CountedModel(SteppingModel):
     def _distributions(self, tokens: Ints) -> Floats:
         """Return the probabilities of what follows each token, as [tokens, vocabulary]."""
         counted = self._counts()
-        states = walk(counted, self.read_as(tokens), END).states
-        return self.adjusted(tokens, next_probabilities(counted, states, self.config.vocab_size))
+        contexts = walk(counted, self.read_as(tokens), END).states  # the node after each token
+        return self.adjusted(tokens, next_probabilities(counted, contexts, self.config.vocab_size))
 
     def read_as(self, tokens: Ints) -> Ints:
-        """Return the ids with which to walk the trie. By default they are the `tokens`."""
+        """Return the `tokens`' ids in the trie. A subclass may count one token as another."""
         return tokens
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
         """Turn the trie's probabilities into the model's. By default they are the same.
+
+        A subclass may, for example, rule out padding.
 
         Args:
             tokens: The last token that was read, for each row.
@@ -174,21 +182,23 @@ class _CountedStepper(Stepper):
     """A stepper whose state is `node * vocabulary + token`.
 
     The node is that of the trie. The last token is kept because `adjusted` may depend on it.
+    Such a state holds no memory, so there is nothing to free, whichever states are `in_use`.
     """
 
     def __init__(self, model: CountedModel) -> None:
         self.model = model
         self.vocabulary = model.config.vocab_size
-        self.trie = NgramStepper(model._counts(), self.vocabulary)
+        self.node_stepper = NgramStepper(model._counts(), self.vocabulary)
 
     def start(self) -> Ints:
-        return self.trie.start() * self.vocabulary + END
+        return self.node_stepper.start() * self.vocabulary + END
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        nodes = self.trie.advance(states // self.vocabulary, self.model.read_as(tokens), in_use)
+        nodes = states // self.vocabulary
+        nodes = self.node_stepper.advance(nodes, self.model.read_as(tokens), in_use)
         return nodes * self.vocabulary + tokens
 
     def log_probabilities(self, states: Ints) -> Floats:
         nodes, tokens = np.divmod(states, self.vocabulary)
         with np.errstate(divide="ignore"):
-            return np.log(self.model.adjusted(tokens, self.trie.probabilities(nodes)))
+            return np.log(self.model.adjusted(tokens, self.node_stepper.probabilities(nodes)))

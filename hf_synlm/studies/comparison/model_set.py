@@ -1,7 +1,11 @@
 """The models that a command names, each with its settings.
 
-A name such as `lstm-td-marginal` is read as a `Design`, whose stem is `lstm`. A design and its
-settings make a `Learner`, which trains the model.
+A name such as `lstm-td-marginal` is read as a `Design`. It has a stem (`lstm`), and may add a kind
+of parser actions (`-td`) and a way of scoring (`-joint` or `-marginal`). A design and its settings
+make a `Learner`, which trains the model.
+
+An `Architecture` is a family of models. A model's setting "architecture", however, holds the fields
+of its config, and the command's `architectures` change those fields, by stem.
 """
 
 import re
@@ -39,8 +43,9 @@ class ModelSet:
     def __init__(self, config: ComparisonSettings, folder: RunFolder) -> None:
         self.plugins = [Plugin.named(name) for name in config.plugins or ()]
         self._load_plugins()
-        self._of_user = registered_here() | self._from_plugins
-        self._papers_dropout = config.training == PAPER
+        from_script_or_notebook = registered_here()
+        self._of_user = from_script_or_notebook | self._from_plugins
+        self._papers_dropout = config.training == PAPER  # that of Kuribayashi et al. (2024)
         self._require_plugins(config, folder)
         named = [self._design(typed, config, folder) for typed in config.models]
         designs = {design.name: design for design in named}
@@ -55,16 +60,18 @@ class ModelSet:
             model.check()
 
     def _load_plugins(self) -> None:
-        """Run the plugins, and keep their models. Those of files are also kept apart."""
+        """Run the plugins, each a file or a module, and keep their architectures by name."""
         self._from_plugins: dict[str, Architecture] = {}
         self._from_files: dict[str, Architecture] = {}
         for plugin in self.plugins:
             models = plugin.load()
             self._from_plugins |= models
-            if plugin.source is not None:
+            is_file = plugin.source is not None
+            if is_file:
                 self._from_files |= models
 
     def _registry(self, configured: Mapping[str, Fields]) -> Registry:
+        """Return the parser of names. `configured` has changes to the models' configs, by stem."""
         return Registry(tuple(self._of_user.values()), configured, self._papers_dropout)
 
     def _require_plugins(self, config: ComparisonSettings, folder: RunFolder) -> None:
@@ -81,8 +88,9 @@ class ModelSet:
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
         # The suffixes are the parser's strategies: top-down, left-corner and bottom-up.
         stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
-        stored = folder.settings_of(name, name + MARGINAL) or {}
-        plain = self._registry({}).stem(stem)  # the model as it is without `architectures`
+        stored = folder.settings_of(name, name + MARGINAL) or {}  # the two share one training
+        # This is the model without `architectures`, or None if only a config defines it.
+        plain = self._registry({}).stem(stem)
         if "architecture" not in stored or (plain and _has_changed(plain, folder, name)):
             return self._registry(config.architectures).design(typed)
         given = config.architectures.get(stem, {})
@@ -141,14 +149,15 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
 def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> ModelRequest:
     """Return what the command asks of one model, for the folder to complete or refuse."""
     learner = learner_of(design)
-    # An RNNG's batch size counts sentences, and other models' count blocks of tokens. So a new
-    # model copies such settings only from models that read the same recipe.
-    recipe = getattr(design.architecture, "recipe_setting", "")
+    # A model that is new to the folder copies settings from the others, but only within a scope.
+    # Each recipe is a scope, since a batch size counts sentences in `rnng_recipe` and blocks of
+    # tokens in `recipe`. Epochs mean the same in all, and so need no scope.
+    recipe_name = getattr(design.architecture, "recipe_setting", "")
     has_changed = _has_changed(design, folder, design.trained_as.lower())
     return ModelRequest(
         defaults=learner.defaults(config),
         given=learner.given(config),
         trained_with=(design.trained_as, design.trained_as + MARGINAL),
-        renewed=("architecture",) if has_changed else (),
-        scopes=dict.fromkeys(Recipe.model_fields.keys() - {"epochs"}, recipe),
+        renewed=("architecture",) if has_changed else (),  # it may differ from the stored one
+        scopes=dict.fromkeys(Recipe.model_fields.keys() - {"epochs"}, recipe_name),
     )

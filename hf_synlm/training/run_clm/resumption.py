@@ -28,7 +28,8 @@ _CHECKPOINT_NAME = re.compile(r"checkpoint-(\d+)")
 # A training may be made longer, or go on with other hardware. Without the optimiser's state it
 # takes a new learning rate too.
 _MAY_CHANGE = (*LENGTH_FLAGS, "bf16", "learning_rate")
-# These settings of the data cannot be the reason why the training examples differ.
+# These keys of a record's `data` cannot explain why the training examples differ. They hold only
+# the training file's name, or are about the evaluation.
 _OF_EVALUATION_OR_NAMING = re.compile(r"train file$|validation file|evaluated on")
 # Fields of a config that saving or the Trainer sets.
 _SET_BY_SAVING = re.compile(
@@ -57,7 +58,8 @@ class Checkpoint:
         if not given.keys() & LENGTH_FLAGS:
             names.update(LENGTH_FLAGS)
         recorded = {name: value for name, value in self.record.recipe.items() if name in names}
-        recorded = read_keywords(None, recorded).settings  # checked and typed as a user's are
+        # The recorded values are checked and converted as a user's are.
+        recorded = read_keywords(file=None, keywords=recorded).settings
         settings = recorded | given
         if not self.has_optimiser:
             cause = "it has no state of the optimiser, so that and the schedule start afresh"
@@ -92,7 +94,10 @@ class Checkpoint:
             for name, value in before.recipe.items()
             if name not in _MAY_CHANGE and now.recipe.get(name, value) != value
         ]
+        # If the training examples are the same, the data's settings do not matter. An old
+        # checkpoint may have no digest of them, and then those settings alone decide.
         if before.tokens_digest != now.tokens_digest:
+            # Values are compared as text, because a record may have stored them so.
             causes += [
                 _difference(name, value, now.data[name])
                 for name, value in before.data.items()
@@ -109,7 +114,8 @@ def find_checkpoint(named: str, out: Path) -> Checkpoint:
     """Return the checkpoint that --resume_from_checkpoint names.
 
     Args:
-        named: A folder, or `latest` for the last checkpoint in `out` that is not damaged.
+        named: A folder, or `latest` for the last checkpoint in `out` that is not damaged. `true`
+            means `latest`, as it does for the Trainer.
         out: The output folder.
 
     Raises:
@@ -140,15 +146,15 @@ def _named(folder: Path) -> Path:
 
 
 def _latest(out: Path) -> Path:
-    last_damage = None
+    newest_damage = None
     for folder in reversed(checkpoints_in(out)):
         damage = _damage(folder)
         if damage is None:
-            if last_damage:
-                note(f"{last_damage}; resuming from {folder.name} instead")
+            if newest_damage:
+                note(f"{newest_damage}; resuming from {folder.name} instead")
             return folder
-        last_damage = last_damage or damage
-    cause = f": {last_damage}" if last_damage else ""
+        newest_damage = newest_damage or damage
+    cause = f": {newest_damage}" if newest_damage else ""
     raise InputError(f"{out} has no checkpoint to resume from{cause}")
 
 
@@ -187,7 +193,8 @@ def _holds_only_data(path: Path) -> bool:
 
 def _compared_fields(config: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in config.items() if not _SET_BY_SAVING.fullmatch(name)}
-    # Of what hf_synlm adds to a config, these two decide what the model reads.
+    # hf_synlm keeps its own fields under "synlm". Two of them decide what the model reads: how
+    # trees become tokens (`strategy`), and the length of an example (`block_size`).
     added = config.get("synlm", {})
     return fields | {name: added[name] for name in ("strategy", "block_size") if name in added}
 
