@@ -121,6 +121,19 @@ def test_what_was_dropped_or_has_no_effect_is_noted(write, name, text, said):
     assert re.search(said, note)
 
 
+@pytest.mark.parametrize(
+    "entries",
+    [
+        "A: {renames: PP}\n  PP: {values: [a, b]}",
+        "PP: {values: [a, b]}\n  A: {renames: PP}",
+        "A: {renames: PP}\n  B: {renames: PP}",
+    ],
+)
+def test_two_entries_for_one_switch_are_refused(write, entries):
+    with pytest.raises(InputError, match=r"line 4: .* both describe the switch PP"):
+        load_grammar(write("g.yaml", f"base: wordorder\nswitches:\n  {entries}"))
+
+
 def test_a_saved_grammar_keeps_a_word_that_is_an_arrow(tmp_path):
     grammar = Grammar("ROOT", (Rule("ROOT", (Word("→"),)),))
     save_grammar(grammar, tmp_path / "g.gr")

@@ -3,6 +3,8 @@
 A switch decides the order of some rules' children. Each of its values lists those children by
 position (`SVO: [1, 3, 2]`) or by role (`SVO: [S, V, O]`), or is a mixture, which chooses among
 other values at random (`free: {SOV: 1, SVO: 1}`). A switch with just two names reverses its rules.
+
+A role is a name that a rule gives to one of its children. A fixed value is any but a mixture.
 """
 
 import itertools
@@ -32,7 +34,7 @@ class SwitchEntry(Schema):
             or the weights of a mixture. The word `all` stands for every order of `roles`.
         roles: The roles that `values: all` orders.
         in_name: Whether the switch is part of an order's name.
-        follows: The switch whose value it copies by default, if it is not part of the names.
+        follows: The switch whose value it copies by default, if `in_name` is false.
         database: Each value's codes in a typological database, by feature. It may instead be the
             name of one feature, whose codes are the values themselves.
         renames: A switch of the base grammar, whose rules this one takes over.
@@ -75,10 +77,17 @@ class SwitchReader:
             All the switches, and a mapping from each one's old name to its new name.
         """
         switches = {switch.name: switch for switch in inherited}  # a renamed one keeps its old key
+        described_by: dict[str, str] = {}  # for each key, the name of its entry
         for name, entry in self._entries.items():
             if entry.renames and entry.renames not in switches:
                 raise self._error(name, f"renames {entry.renames}, which the base grammar lacks")
             key = entry.renames or name
+            if key in described_by:
+                cause = f"both describe the switch {key}; join them, or choose another name"
+                raise error_at(
+                    self._source, self._line(name), f"{described_by[key]} and {name} {cause}"
+                )
+            described_by[key] = name
             # A renamed switch means something else, so it inherits nothing.
             switch = Switch(name=name) if entry.renames else switches.get(key, Switch(name=name))
             switches[key] = self._updated(switch, entry)
@@ -90,6 +99,7 @@ class SwitchReader:
             if entry.follows and entry.follows not in names:
                 raise self._error(name, f"follows {entry.follows}, which is not declared")
         for switch in switches.values():
+            # A key that is no longer a name belongs to a switch that was renamed.
             if switch.follows in switches and switch.follows not in names:
                 new_name = switches[switch.follows].name
                 cause = (
@@ -106,8 +116,6 @@ class SwitchReader:
         """
         by_name = {switch.name: switch for switch in switches}
         for name, entry in self._entries.items():
-            if name not in by_name:  # a later entry renamed it
-                continue
             switch = by_name[name]
             self._check_roles(switch, rules)
             followed = by_name.get(entry.follows or "")
@@ -148,6 +156,7 @@ class SwitchReader:
         fields |= entry.model_dump(include={"in_name", "follows"}, exclude_none=True)
         values = self._values(name, entry)
         if values is not None:
+            # Without permutations, the first value keeps a rule and the second reverses it.
             fields |= {"values": tuple(values), "roles": (), "permutations": None}
             fields |= {"mixtures": {}, "database": {}}
         if isinstance(values, dict):
@@ -254,6 +263,7 @@ class SwitchReader:
                     cause = f"mixes in {other}, which is none of the values {some(values, 12)}"
                     raise self._error(name, cause, value)
                 is_number = isinstance(weight, str) and re.fullmatch(WEIGHT, weight)
+                # The bounds guard the sums and shares below against overflow and underflow.
                 if not (is_number and 1e-20 <= float(weight) <= 1e20):
                     cause = f"needs a positive weight for {other}, as in {{{other}: 1}}"
                     raise self._error(name, cause, value)
@@ -266,7 +276,7 @@ class SwitchReader:
             raise self._error(name, cause, cycle[0]) from None
         mixtures: dict[str, dict[str, float]] = {}
         for value in parts_first:
-            if value not in written:
+            if value not in written:  # the sorter lists the fixed values too
                 continue
             total = math.fsum(map(float, written[value].values()))
             shares: dict[str, float] = defaultdict(float)
