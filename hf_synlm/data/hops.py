@@ -33,15 +33,16 @@ class Verb(NamedTuple):
 def marked_verbs(sentence: Sentence) -> tuple[Verb, ...]:
     """Return the finite third-person present verbs of a `sentence` that have a number."""
     verbs = []
-    for place, typed in enumerate(sentence.features):
-        if "Person=3" not in typed:  # this quick check rules out most words
+    for place, cell in enumerate(sentence.features):  # a cell is like Number=Sing|Person=3
+        if "Person=3" not in cell:  # this quick check rules out most words
             continue
-        features = set(typed.strip().split("|"))
+        features = set(cell.strip().split("|"))
         markers = [marker for number, marker in MARKERS.items() if number in features]
         if markers and features >= _FINITE_THIRD_PRESENT:
             lemma = sentence.lemmas[place].strip()
-            stem = as_token(sentence.forms[place].strip() if lemma in ("", EMPTY) else lemma)
-            verbs.append(Verb(place, stem, markers[0]))
+            if lemma in ("", EMPTY):  # the file gives no lemma, so the verb stays as it is
+                lemma = sentence.forms[place].strip()
+            verbs.append(Verb(place, as_token(lemma), markers[0]))
     return tuple(verbs)
 
 
@@ -50,8 +51,8 @@ def hopped(
 ) -> list[str] | None:
     """Translate a sentence into one of the hop languages.
 
-    The verbs are taken from the right, and a marker that is already in place counts as a token and
-    as a word.
+    The last verb's marker is inserted first. A marker that hops over another counts it as a token
+    and as a word.
 
     Args:
         name: The language. `no-hop` puts the marker just after its verb, `token-hop` puts it

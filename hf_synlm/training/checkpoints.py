@@ -28,7 +28,8 @@ class Provenance:
         split: The split that the results are of.
         results: The measurements, by name.
         source: The data's `name` and `kind` (grammar, treebank, text, files or dataset), and, where
-            they are known, its `digest`, `licence` and `built_in`.
+            they are known, its `digest` and `licence`. `built_in` is true of a grammar that comes
+            with this package, and `evaluated_on` names a separate file that the results are of.
         units: The unit of each of the results, as the words that follow "per".
         base_model: The model that the training started from, if any.
         base_commit: That model's commit, if it came from the Hub.
@@ -59,14 +60,15 @@ def gold_units(
 
     Args:
         encoding: The model's encoding, or None if this package did not make its tokenizer.
-        block_size: The tokens in a block, or None if each sentence was read alone.
+        block_size: The tokens in each of the blocks that the running text was cut into, or None if
+            each sentence was read alone.
         scores_ends: Whether the perplexity counts the sentences' ends.
     """
     token = "token of the model's own tokenizer"
     word = PER_WORD
     if encoding:
         token = "word" if isinstance(encoding.subwords.model, models.WordLevel) else "subword"
-    if encoding and encoding.strategy != "words":
+    if encoding and encoding.strategy != "words":  # the model reads more than the words
         added = "memory token" if encoding.mem else "parser action"
         token += f" or {added} of the gold sequence"
         word += f", and that of the gold {added}s"

@@ -72,16 +72,17 @@ class HeldOut:
         depend on that, even through rounding. So each cost is split into a multiple of a small
         unit, whose sums are exact, and a tiny remainder.
         """
+        # The cap keeps this part finite, so that an infinite cost does not leave a NaN remainder.
         coarse = np.rint(np.minimum(self.nats[order], _GRID) * _GRID) / _GRID
         parts = np.array([coarse, self.nats[order] - coarse]) * self.repeats
         return float(parts.sum(1, where=~self.is_end).sum()), float(parts.sum(1).sum())
 
     def token_nats(self, order: int) -> Floats:
         """Return the cost of each token and each end, under the model of one `order`."""
-        return self.nats[order][self._places]
+        return self.nats[order][self._distinct_key_of_token]
 
     @cached_property
-    def _places(self) -> Ints:
+    def _distinct_key_of_token(self) -> Ints:
         return np.unique(self.keys, return_inverse=True)[1]
 
 
@@ -107,12 +108,15 @@ def held_out(train: Sequences, test: Sequences, orders: Sequence[int], vocabular
     keys = _keys(train, bits, longest)
     keys.sort()
     keys, counts = _merged(keys)
-    levels = [_Level(keys, counts, counts)]  # the longest n-grams' continuations are never used
+    # No cost depends on the longest n-grams' continuations, so their counts fill that field too.
+    levels = [_Level(keys, counts, counts)]
     while len(levels) < longest:
         levels.insert(0, _shortened(levels[0], bits))
 
     asked = _keys(test, bits, longest)
     distinct, repeats = _merged(np.sort(asked))
+    # Each distinct key has two probabilities at each level. `top` is for a model whose highest
+    # order this is, and `lower` is for the next level to interpolate with.
     # Below the unigrams is a uniform distribution over the seen types and one unknown token.
     lower = np.full(len(distinct), 1 / (len(levels[0].keys) + 1))
     nats = {}
@@ -154,7 +158,10 @@ def _shortened(level: _Level, bits: int) -> _Level:
 
 @in_place
 def _pack_keys(tokens: Ints, offsets: Ints, bits: int, length: int, keys: Ints) -> None:
-    """Fill in `keys`. Each token enters the context at the top, and pushes the others down."""
+    """Fill in `keys`. Each token enters the context at the top, and pushes the others down.
+
+    A key's index is its token's plus `row`, since each earlier sentence has a key for its end.
+    """
     nearest = bits * (length - 1)
     context_mask = -1 << bits
     for row in range(len(offsets) - 1):
@@ -199,17 +206,18 @@ def _drop_furthest(
     used, first, last = 0, 0, -1
     for place in range(len(keys)):
         key, count = keys[place], counts[place]
-        context = key >> bits >> bits
+        context = key >> bits >> bits  # without the predicted token and the furthest one
         code = np.uint64(key & mask)
-        first = max(first, used * (context != last))
+        first = max(first, used * (context != last))  # a new context starts at `used`
         last = context
         is_new = latest[code] < first
-        node = np.uint32(max(np.int64(latest[code]), used * is_new))
+        node = np.uint32(max(np.int64(latest[code]), used * is_new))  # `used` if it is new
         latest[code] = node
         shorter[node] = (context << bits) | (key & mask)
         used += is_new
         totals[node] += count
         # No token can precede an n-gram that begins at the start, so it keeps its plain count.
+        # Any other gains 1 for each longer n-gram that ends with it.
         begins_at_start = ((key >> bits) & mask) == _NOTHING
         continuations[node] += max(1, count * begins_at_start)
     return used
@@ -260,6 +268,7 @@ def _interpolate(
     top_total, top_spare = 0, 0.0
     total, spare = 0, 0.0
     for place in range(len(asked)):
+        # Keep the nearest `length - 1` tokens of the context.
         context = asked[place] >> (bits * (longest - length + 1))
         if context != last:
             while end < len(keys) and (keys[np.uint64(end)] >> bits) < context:
@@ -289,6 +298,7 @@ def _interpolate(
         if total and (length == 1 or (context & mask) != _NOTHING):
             node = np.int64(node_of[np.uint64(asked[place] & mask)])
             is_seen = node >= first
+            # An unseen n-gram reads any valid index, and its counts are multiplied by 0.
             safe = np.uint64(node if node >= first else first)
             count, continued = counts[safe] * is_seen, continuations[safe] * is_seen
             top_kept = count - discounts[0, np.uint32(min(count, 3))]

@@ -1,8 +1,12 @@
 """The attention of the Transformer Grammar (Sartran et al. 2022).
 
 It is the relative attention of Transformer-XL, in which the distance between two positions is the
-difference of their depths in the tree. A layout says which positions each one may see.
-The members are the models that train together as a group.
+difference of their depths in the tree. The members are the models that train together as a
+group.
+
+A layout says that position q sees position k if `first_seen[q] <= k <= q <= last_query[k]`. Those
+two arrays and its `depth` are [members, positions]. Its `places` are [positions], and say how far
+each position is from the start of its sentence.
 """
 
 import math
@@ -25,7 +29,8 @@ from hf_synlm.models.tg.layout import (
     distance_rows,
 )
 
-# An attention function takes the last four arguments of `sparse.sparse_attention`.
+# An attention function takes the arguments of `sparse.sparse_attention` that follow its mask:
+# `queries`, `keys_values`, `relative` and `bias`.
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 _LONGEST_BLOCK = 64  # the most queries in a block of `_banded_attention`
 
@@ -39,14 +44,14 @@ def attention_over(
         layout: What each position sees.
         query_positions: The positions that have a query, as [members, rows], or None for all.
         kept: A dropout mask of [pairs, heads], or None. It covers every pair that a plain causal
-            mask allows, query by query and with the nearest key first. The pairs that a stack
-            allows differ between members, and the random draws must not.
+            mask allows, query by query and with the nearest key first. Hidden pairs are included so
+            that all members can share the mask, although their layouts hide different pairs.
         like: A tensor with the device and type of the inputs, which decide the implementation.
     """
     if not sparse.applies_to(like):
         return partial(_banded_attention, layout, query_positions, kept)
     if query_positions is None:
-        query_positions = np.indices(layout.depth.shape, np.int32)[1]
+        query_positions = np.indices(layout.depth.shape, np.int32)[1]  # 0, 1, 2, … in each row
     # Where each query's rows begin in `kept`. It has one for each key of its sentence so far.
     causal_offsets = offsets_of(layout.places + 1)
     *pairs, causal = _pairs(
@@ -121,6 +126,7 @@ def _banded_attention(
     block = min(reach + 1, _LONGEST_BLOCK)
     starts = torch.arange(0, positions, block, device=device)[:, None]
     # Queries past the end repeat the last, and keys past either end are hidden.
+    # `query_at` is [blocks, block, 1], and the keys' positions are [blocks, 1, reach + block].
     query_at = (starts + torch.arange(block, device=device)).clamp(max=positions - 1)[:, :, None]
     unclamped = (starts + torch.arange(-reach, block, device=device))[:, None]
     key_at = unclamped.clamp(0, positions - 1)
@@ -145,6 +151,7 @@ def _banded_attention(
         queries = spread.view(members, positions, -1)
     beyond = -positions % block  # the padding that fills the last block
     in_blocks = pad(queries, (0, 0, 0, beyond)).unflatten(1, (-1, block))
+    # Each block's keys overlap the last block's: [members, blocks, reach + block, 2 * width].
     in_reach = pad(keys_values, (0, 0, reach, beyond)).unfold(1, reach + block, block).mT
     mixed = dense_attention(in_blocks, in_reach, relative, bias, distances, visible, kept)
     mixed = mixed.flatten(1, 2)
@@ -155,7 +162,12 @@ def _banded_attention(
 def _pairs(
     query_positions: Ints, depth: Ints, first_seen: Ints, last_query: Ints, causal_offsets: Ints
 ) -> tuple[Ints, Ints, Ints, Ints]:
-    """Return the fields of `sparse.Pairs`, and each visible pair's row of a dropout mask."""
+    """List the pairs of a query and a key that it sees, member by member and query by query.
+
+    Returns:
+        Where each query's pairs begin, and then for each pair its key, its distance and its row of
+        the dropout mask. Keys and distances are rows of tables that hold the members end to end.
+    """
     members, positions = depth.shape
     total = 0  # the pairs are counted first, and then listed
     for member in range(members):

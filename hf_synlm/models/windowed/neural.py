@@ -3,6 +3,10 @@
 A symbol is a word, or a memory token that names the finished subtrees of the sentence so far.
 The embeddings of the window's symbols go through one hidden layer. From that, the token head
 predicts the next token, and the structure head chooses a memory token to insert, or none.
+Among the symbols, memory token i has the id `vocab_size + i`.
+
+Some artificial languages put the words `bos` and `eos` around each sentence. These are the frame,
+and `config.frame` has their ids. The network reads both as END, and never predicts them itself.
 """
 
 import math
@@ -95,6 +99,7 @@ class NeuralWindowedForCausalLM(SynlmModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
+        # The bound is torch's usual one for a linear layer, and 1 for the embedding.
         bound = getattr(module, "in_features", 1) ** -0.5
         for parameter in module.parameters(recurse=False):
             initialization.uniform_(parameter, -bound, bound)
@@ -113,8 +118,8 @@ class NeuralWindowedForCausalLM(SynlmModel):
         Args:
             trees: Bracketed trees, or a `Forest`.
             window: How many symbols the model sees.
-            mem: The m of the memory tokens, one of which follows every m - 1 words. None means that
-                there are no memory tokens.
+            mem: In training, a memory token follows word `mem` and every further `mem - 1` words.
+                None means that there are no memory tokens.
             steps: How many updates to train for.
             **sizes: `embedding_size` and `hidden_size`.
 
@@ -165,11 +170,11 @@ class NeuralWindowedForCausalLM(SynlmModel):
         else:
             before = self._start().expand(len(input_ids), -1)
         windows = input_ids.new_zeros(len(tokens), self.config.window)
-        # The frame is the words `bos` and `eos`, which the memory study puts around a sentence.
         rows = Sequences(without_frame(self.config, tokens), offsets.cpu().numpy())
         for step in self._read(rows, before):
             windows[step.positions] = step.windows[step.which]
         if cache:
+            # Keep each row's last window. A row of nothing but padding keeps the one that it had.
             has_read = lengths > 0
             after = before.masked_scatter(has_read[:, None], windows[offsets[1:][has_read] - 1])
             cache.advance((after,), input_ids.shape[1])
@@ -180,7 +185,9 @@ class NeuralWindowedForCausalLM(SynlmModel):
             return padded.masked_scatter(real[..., None], values)
 
         features = self._features(windows)
-        scores = self._token_scores(features).clone()  # `with_frame` changes it in place
+        # `with_frame` works in place. It gives END's probability to `eos`, and makes END certain
+        # after `eos`, and `bos` after END.
+        scores = self._token_scores(features).clone()
         logits = in_rows(with_frame(self.config, tokens, scores, impossible=-math.inf, certain=0))
         loss = None if labels is None else causal_loss(logits, labels, attention_mask)
         hidden_states = (in_rows(features),) if output_hidden_states else None
@@ -192,6 +199,7 @@ class NeuralWindowedForCausalLM(SynlmModel):
         """Pass on the `attention_mask`, a cache, and the `input_ids` that it has not read."""
         # A cache is always used, since no user chose the `use_cache: false` of old checkpoints.
         cache = kwargs.get("cache") or kwargs.get("past_key_values") or StateCache()
+        # Where transformers does not say how many ids are new, the cache's length shows it.
         new = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.get_seq_length()
         return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
 
@@ -296,8 +304,10 @@ def train_windowed(
     gold = _commonest(gold)
     config = NeuralWindowedConfig(**settings, **settings_of(symbols, gold.names))
     model = NeuralWindowedForCausalLM(config)
-    label_model(model, Encoding(symbols.subwords), None)
+    label_model(model, Encoding(symbols.subwords), block_size=None)
     sequences = gold.interleaved(tokens, symbols.size).started_by(START)
+    # `stream` has the sentences' symbols end to end, and `firsts` has where each symbol's sentence
+    # starts. A window may end anywhere but at END, after which there is nothing to predict.
     stream = torch.from_numpy(sequences.tokens).long()
     firsts = torch.from_numpy(np.repeat(sequences.offsets[:-1], sequences.lengths))
     usable = (stream != END).nonzero()[:, 0]
@@ -331,4 +341,5 @@ def _commonest(gold: Memories) -> Memories:
     counts = np.bincount(gold.after[gold.after >= 0])  # negative where no memory token follows
     kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_MEMORY_TOKENS])
     names = tuple(gold.names[index] for index in kept)
+    # `named_as` gives every other token the index `len(names)`.
     return Memories(gold.named_as(names), (*names, OTHER_MEMORY))

@@ -16,8 +16,10 @@ END_WORD = "</s>"
 def words_bytes(corpus: Corpus) -> bytes:
     """Return a Parquet file with a row for each test word of a `corpus`, and each sentence's end.
 
-    Its columns are those of `load_words`, apart from `surprisal`, which each model stores itself.
+    `oracle` is the true grammar's surprisal in bits. `category`, `parent` and `depth` give the
+    word's place in its tree. Each model stores its own surprisals in another file.
     """
+    # Derivations still have a part-of-speech tag above each word, which `test` has lost.
     test, tagged = corpus.test, corpus.derivations("test")
     lengths, ends = test.sentences.lengths, test.sentences.offsets[1:]
     sentences = np.repeat(np.arange(len(test), dtype=np.int32), lengths + 1)  # of each row
@@ -32,8 +34,8 @@ def words_bytes(corpus: Corpus) -> bytes:
     # A category is a tag without its ending, as Noun is of Noun_S.
     categories = [label.partition("_")[0] or label for label in tagged.labels]
     parents, depths = _parents_and_depths(test)
-    # Words are numbered before any is dropped, so that a word has one number in all languages.
-    # The numbers start from 1, and each sentence's end takes one too.
+    # A language may move or drop words. They are numbered as the source wrote them, so that a word
+    # has one number in all languages. The numbers start from 1, and each end takes one too.
     written_ends = corpus.fold.trees("test").sentences.offsets[1:]
     word_ids = np.insert(corpus.word_ids("test").tokens, ends, written_ends) + sentences + 1
     columns = {
@@ -58,7 +60,7 @@ def _true_bits(corpus: Corpus, rows: int) -> Floats:
         return np.full(rows, np.nan)
     from hf_synlm.grammar.oracle import Oracle
 
-    sentences = corpus.test.sentences_over(corpus.grammar.words)
+    sentences = corpus.test.sentences_over(corpus.grammar.words)  # in the grammar's word ids
     return Oracle(corpus.grammar).word_nats(sentences) / math.log(2)
 
 
