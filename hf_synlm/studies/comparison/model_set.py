@@ -24,6 +24,7 @@ from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
 from hf_synlm.models.user_versions import USER_MARK
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.folder import ModelRequest, RunFolder, merged
+from hf_synlm.trees.transitions import SUFFIXES
 
 
 class ModelSet:
@@ -87,7 +88,8 @@ class ModelSet:
         """Return the model of a name. Its config is the folder's, with the command's changes."""
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
         # The suffixes are the parser's strategies: top-down, left-corner and bottom-up.
-        stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
+        without_actions = re.sub(rf"-({'|'.join(SUFFIXES)})$", "", name)
+        stem = name if name in config.architectures else without_actions
         stored = folder.settings_of(name, name + MARGINAL) or {}  # the two share one training
         # This is the model without `architectures`, or None if only a config defines it.
         plain = self._registry({}).stem(stem)

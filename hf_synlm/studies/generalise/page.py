@@ -26,10 +26,11 @@ from hf_synlm.studies.comparison.learning import unlearnt_models, with_learning
 from hf_synlm.studies.comparison.stages import what_a_stage_is
 from hf_synlm.studies.generalise.results import SUITE, GeneraliseRun, at_the_end
 from hf_synlm.studies.study import counted
+from hf_synlm.trees.transitions import SUFFIXES
 
 _ORDERS_IN_WORDS = 3  # the findings describe only so many word orders
 _LONGEST_MATCH = 130  # in letters
-_READS_TREES = re.compile(r"-(td|lc|bu)(-|$)")  # the name of a model of parser actions
+_READS_TREES = re.compile(rf"-({'|'.join(SUFFIXES)})(-|$)")  # a model of parser actions
 _GAP = (
     "Each model is trained twice from the same seed: without the construction, and as a control "
     "that loses as much text at random. The gap is how many more bits per word the first needs for "
