@@ -62,16 +62,18 @@ class Typology(evaluate.Metric):
 
         votes = votes_for(known, frequencies, weighting)  # how common each order is
         assessment = Assessment(runs, known, votes, keep_diverged)
-        assessment.require_scores("hf_synlm/typology")
+        assessment.require_scores(source="hf_synlm/typology")
         low = runs[runs[cost] < 1]
         if len(low) and not bits_per_sentence:
             cause = f"the value of {some(low['order'])} is no perplexity, which is at least 1"
             note(f"hf_synlm/typology: {cause}")
         for text in assessment.warnings:
             note(f"hf_synlm/typology: {text}")
+        # These have no p-values or intervals, and their `mean` is over the one fold.
         scores = assessment.scores(tests=False)
         by_metric = dict(zip(scores["metric"], scores["mean"].tolist(), strict=True))
-        return {**by_metric, "top3": assessment.easiest(UNNAMED_MODEL)}
+        three_easiest_orders = assessment.easiest(UNNAMED_MODEL)
+        return {**by_metric, "top3": three_easiest_orders}
 
 
 def _each_order_once(known: Orders, typed: list[str]) -> list[str]:

@@ -14,7 +14,8 @@ from hf_synlm.arrays import Floats, Ints
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.documents import Schema
 
-# What may have one vote. Any other weighting names a column that describes the languages.
+# A weighting gives one vote to each language, genus or family. Any other weighting names a column
+# of the database, and the languages that share a value in it are a group with one vote.
 WEIGHTINGS = ("language", "genus", "family")
 # This stands in place of the index of a switch's value, or of a group.
 UNKNOWN = -1
@@ -29,8 +30,8 @@ class Ballot(NamedTuple):
         family: The number of their family.
         group: The number of their genus, or of their value in the column that weights the votes.
             It is `UNKNOWN` if they have no value there.
-        values: For each named switch, the index of their value, or `UNKNOWN`.
-        languages: How many they are. A language that has several values of a feature counts as a
+        values: For each switch in an order's name, the index of their value, or `UNKNOWN`.
+        languages: How many they are. A language that has several values of a switch counts as a
             fraction on several ballots.
     """
 
@@ -47,7 +48,7 @@ class Tally(NamedTuple):
         votes: [families, orders] Each family's votes.
         exact_matches: [families, orders] How many of its languages match each order in every
             switch, or None if that is not known.
-        shared: For each group that spans several families, such as a macroarea, the [ballots]
+        shared: For each group that spans several families, such as a region, the [ballots]
             family of each of its ballots and their [ballots, orders] votes.
     """
 
@@ -153,7 +154,7 @@ class Votes(Schema):
 def _tally_of_ballots(
     ballots: tuple[Ballot, ...], weighting: str, order_indices: tuple[tuple[int, ...], ...]
 ) -> Tally:
-    """Count the ballots for the orders that `order_indices` lists, as `Orders.indices` does.
+    """Count the ballots for each order, which is given as the index of its value in each switch.
 
     The result is cached, because one report asks for it a dozen times.
     """
@@ -167,8 +168,9 @@ def _tally_of_ballots(
         # A group's languages share one vote. `bincount` cannot take UNKNOWN, which is -1.
         group_sizes = np.bincount(groups + 1, languages)[groups + 1]
         weights = languages / group_sizes * (groups != UNKNOWN)
+    # [ballots, orders] Each ballot's votes, shared evenly among the orders that fit it.
     split = fits * (weights / fits.sum(1))[:, None]
-    fully_known = languages * (values != UNKNOWN).all(1)
+    fully_known = languages * (values != UNKNOWN).all(1)  # [ballots] 0 if a value is unknown
     votes, exact = np.zeros((2, families.max() + 1, len(orders)))
     np.add.at(votes, families, split)
     np.add.at(exact, families, fits * fully_known[:, None])

@@ -9,7 +9,8 @@ from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.transitions import longest_chain
 
 # These are the columns of the layer that predicts the action. SHIFT generates a subword, and FINISH
-# ends a left-corner derivation. The NTs start at FIRST_NT, and REDUCE is last.
+# ends a left-corner derivation. An NT opens a node, and each label has its own, from FIRST_NT on.
+# The last column is REDUCE, which closes a node.
 SHIFT, FINISH, FIRST_NT = 0, 1, 2
 
 
@@ -54,7 +55,7 @@ class RNNGConfig(SynlmConfig):
 
     @property
     def num_actions(self) -> int:
-        """The number of columns of the action head: SHIFT, FINISH, the NTs and REDUCE."""
+        """The number of actions to choose from: SHIFT, FINISH, the NTs and REDUCE."""
         return FIRST_NT + self.vocab_size - self.num_subwords
 
 

@@ -14,6 +14,7 @@ from hf_synlm.models.recipe import CONVERGING, Precision, Recipe, RecipeName
 from hf_synlm.search.beam import Beam
 from hf_synlm.studies.settings import CommaList, File, Positive, Seed, StudySettings
 
+# An n-gram reads words alone, or the actions of a top-down, bottom-up or left-corner parser.
 NGRAM_MODELS = [
     f"{order}gram{actions}" for actions in ("", "-td", "-bu", "-lc") for order in (3, 4, 5)
 ]
@@ -39,7 +40,11 @@ class FewShot(Schema):
 
 
 class ComparisonSettings(StudySettings):
-    """The settings of any study that trains several models on several languages."""
+    """The settings of any study that trains several models on several languages.
+
+    A run folder has one value of each setting in `FIXED`. It keeps those in `REMEMBERED` until a
+    command changes them. Those in `FILES` hold paths.
+    """
 
     FIXED: ClassVar[tuple[str, ...]] = (
         "seed",
@@ -99,8 +104,10 @@ class ComparisonSettings(StudySettings):
         ),
     ] = None
     # Settings without an `Option` have no flag. A config file or --set gives them.
-    recipe: Recipe = Recipe()
-    rnng_recipe: Recipe = Recipe()
+    recipe: Recipe = Recipe()  # the learning rate, batch size and so on of the neural models
+    rnng_recipe: Recipe = Recipe()  # the same for RNNGs, whose batches count sentences, not tokens
+    # The fields of a model's config, by the model's name. `config_name` names a whole config, such
+    # as a file, and the other fields override it.
     architectures: dict[str, dict[str, Any]] = {}
     parameters: Annotated[
         Positive | None,
@@ -182,7 +189,11 @@ class ComparisonSettings(StudySettings):
         return cls.model_construct().model_dump(include=set(names))
 
     def stored(self) -> dict[str, Any]:
-        # Each architecture has its own defaults for a recipe, so only the given parts are kept.
+        """Return the settings as run.json keeps them.
+
+        Each architecture has its own defaults for a recipe, so only the parts that the user gave
+        are kept.
+        """
         recipes: dict[str, Any] = {"recipe": {}, "rnng_recipe": {}}
         return super().stored() | recipes | self.given(*recipes)
 
@@ -196,7 +207,10 @@ class ComparisonSettings(StudySettings):
 
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
-        """Also look for each architecture's `config_name` in the config file's `folder`."""
+        """Return a config file's `value` of the setting `name`, with `folder` before its paths.
+
+        `folder` holds that file. A `config_name` counts as a path only if it exists there.
+        """
         if name != "architectures":
             return super().beside(folder, name, value)
         architectures = {}
@@ -215,6 +229,7 @@ class ComparisonSettings(StudySettings):
             fields = dict(given)
             if "config_name" in fields:
                 named = str(fields.pop("config_name"))
+                # Only --training paper keeps the dropout of a config that comes with hf_synlm.
                 fields = fields_named(named, papers_dropout=self.training != CONVERGING) | fields
             architectures[name] = fields
         return self.model_copy(update={"architectures": architectures}) if architectures else self

@@ -21,7 +21,7 @@ from hf_synlm.studies.comparison.learning import Learning, unlearnt_models
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.typology.divergence import DIVERGED_FACTOR
 
-SUITE = "suite"  # in the column `test`: a user's items, which have no tree for a pattern to see
+SUITE = "suite"  # the `test` of a user's own items, which are not split into withheld and other
 _RUN = ["model", "order", "fold", "training", "stage"]
 _AMOUNTS = ["sentences", "words", "bits_per_word"]
 _COSTS = [*_RUN, "test", *_AMOUNTS]
@@ -39,13 +39,15 @@ class GeneraliseRun:
         folder: The folder.
 
     Attributes:
-        costs: A row for each model, order, fold, training, stage and half of the test part.
-        tallies: Such rows for each kind of minimal pair, and for each of the user's suites.
+        costs: A row for each model, order, fold, training, stage and test.
+        tallies: Such rows for each `condition`, which is a kind of minimal pair or one of the
+            user's test suites. They count its `items`, and how many of them are `correct`.
         learning: The neural models' learning curves, and whether each has learnt.
     """
 
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
+        # Like `left_out`, this finds a diverged training by comparing it with its other folds.
         self.learning = Learning(folder, by_replicates=True)
         models = list(self.description["model_settings"])
         orders = self.description["orders"]
@@ -58,9 +60,10 @@ class GeneraliseRun:
         for key in sorted(folder.results, key=rank):
             _, fold, order, training = key
             for line in folder.results[key]:
-                if line["row"].endswith(JOINT):
-                    continue  # only a parser's cost of the words compares with other models' costs
-                run = line["row"], order, fold, training, line["stage"]
+                model = line["row"]
+                if model.endswith(JOINT):
+                    continue  # a cost of words and tree together compares with no cost of words
+                run = model, order, fold, training, line["stage"]
                 for test, cost in line["tests"].items():
                     costs.append((*run, test, *(cost[name] for name in _AMOUNTS)))
                 tallies += [(*run, *tally) for tally in self._tallies_of(line)]
@@ -73,17 +76,21 @@ class GeneraliseRun:
             condition, _, test = name.rpartition(" ")  # as in "switch VP withheld"
             yield test, condition, *counts
         for name, digest in self.description["suites"].items():
-            counts = line.get("suites", {}).get(digest)
+            counts = line.get("suites", {}).get(digest)  # stored under a hash of the suite
             if counts:
                 yield SUITE, name, *counts
 
     @cached_property
     def left_out(self) -> pd.DataFrame:
-        """The trainings that diverged: their perplexity is infinite, or twice the folds' median."""
+        """The trainings that diverged: their perplexity is infinite, or twice the folds' median.
+
+        With `keep_diverged`, only those whose cost is not finite are left out.
+        """
         costs = self.costs
         is_unsound = ~np.isfinite(costs["bits_per_word"])
         if not self.description["config"]["keep_diverged"]:
             alike = costs.groupby(["model", "order", "training", "stage", "test"])["bits_per_word"]
+            # This is the lower median, or else one of two folds could never stand out.
             medians = alike.transform("quantile", 0.5, interpolation="lower")
             # The withheld sentences are few, so their cost varies much even in sound trainings.
             is_high = costs["bits_per_word"] > medians + np.log2(DIVERGED_FACTOR)
@@ -103,7 +110,11 @@ class GeneraliseRun:
         return paired.assign(difference=paired[WITHOUT] - paired[CONTROL])
 
     def _over_folds(self, values: pd.Series) -> Estimate:
-        """Return the mean, with an interval that allows for folds that share training data."""
+        """Return the mean, with an interval that allows for folds that share training data.
+
+        The interval widens with `test_over_train`, the size of a test set over that of a training
+        set. That is 0 if the folds share nothing.
+        """
         return student_mean(values.to_numpy(float), self.description["test_over_train"])
 
     @cached_property
@@ -112,6 +123,7 @@ class GeneraliseRun:
         paired = self._paired(self.costs, "bits_per_word")
         rows = []
         for key, of_model in paired.groupby(["model", "order", "stage"], sort=False):
+            # [folds, tests] The extra bits per word of `without` over `control`.
             extra = of_model.pivot(index="fold", columns="test", values="difference")
             gap = self._over_folds(extra[WITHHELD] - extra[OTHER])
             parts = extra[WITHHELD].mean(), extra[OTHER].mean()
@@ -122,7 +134,8 @@ class GeneraliseRun:
     def accuracies(self) -> pd.DataFrame:
         """Each training's mean accuracy over the folds, and their difference.
 
-        The conditions `agreement` and `switch` pool the pairs of every distance and every switch.
+        The conditions `agreement` and `switch` pool the finer ones that start with those words,
+        such as `agreement 3-4` and `switch VP`.
         """
         pairs = self.tallies[self.tallies["test"] != SUITE]
         pairs = pairs.assign(condition=[name.partition(" ")[0] for name in pairs["condition"]])
@@ -147,7 +160,7 @@ class GeneraliseRun:
     def _with_learnt(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Add the column `learnt`, which says whether a neural model has learnt in every fold."""
         if "learnt" not in self.costs:
-            return frame
+            return frame  # the run has no neural model to judge
         judged = self.costs.dropna(subset="learnt")["model"].unique()
         unlearnt = unlearnt_models(self.costs)
         verdicts = {model: model not in unlearnt for model in judged}
@@ -167,6 +180,7 @@ class GeneraliseRun:
             "pairs": tallies[~is_suite].rename(columns={"items": "pairs"}),
             "suites": tallies[is_suite].drop(columns="test").rename(columns={"condition": "suite"}),
             "accuracies": at_the_end(self.accuracies),
+            # `Learning` calls the last part of a result's key `comp`, and here it is the training.
             "learning_curves": self.learning.curves.rename(columns={"comp": "training"}),
         }
         if (self.costs["stage"] < 1).any():

@@ -29,7 +29,8 @@ class ImpossibleRun:
         folder: The run folder.
 
     Attributes:
-        split: If the replicates are seeds, the one fold that they share. Otherwise None.
+        split: If the replicates are seeds, the number of the one fold that they share. None means
+            that each replicate is a fold.
         unit: What the bits are counted by, which is `word` or `subword`.
         languages: What run.json says of each language, with a control before its perturbations.
         rows: A row for each model, replicate, language and stage. A stage is the share of the
@@ -49,7 +50,7 @@ class ImpossibleRun:
             return _rank(control), name != control, _rank(name)
 
         def result_place(key: Key) -> tuple[Any, ...]:
-            model, replicate, language, _ = key
+            model, replicate, language, _comp = key  # this study has no variants
             return models.index(model), language_place(language), replicate
 
         self.languages = {name: known[name] for name in sorted(known, key=language_place)}
@@ -57,12 +58,13 @@ class ImpossibleRun:
         rows = [self._row(key, line) for key in keys for line in folder.results[key]]
         columns = dict.fromkeys([*_COLUMNS, *(name for row in rows for name in row)])
         frame = pd.DataFrame(rows, columns=list(columns)).astype(dict.fromkeys(_NUMBERS, float))
+        # Like `is_left_out`, this finds a diverged run by comparing it with its replicates.
         self.learning = Learning(folder, by_replicates=True)
         self.rows = self.learning.added_to(frame, fold="replicate")
 
     def _row(self, key: Key, line: dict[str, Any]) -> dict[str, Any]:
         """Return one line of a stored result as a row. The line's `row` names its model."""
-        _, replicate, language, _ = key
+        _model, replicate, language, _comp = key
         place = {
             "model": line["row"],
             "fold": replicate if self.split is None else self.split,
@@ -94,8 +96,9 @@ class ImpossibleRun:
         the ends of the confidence interval of those paired differences.
         """
         kept = self.rows[~self.is_left_out]
-        # Folds share most of their training text, which widens the interval (Nadeau and Bengio
-        # 2003). Seeds share all of it, so their interval holds only for that one text.
+        # Folds share most of their training text, so the interval widens with the size of a test
+        # set over that of a training set (Nadeau and Bengio 2003). Seeds share all of that text,
+        # so their interval is not widened, and holds only for that one text.
         overlap = self.description["test_over_train"] if self.split is None else 0
         paired_by = ["model", "replicate", "stage", "control"]
         is_control = kept["language"] == kept["control"]
@@ -104,6 +107,7 @@ class ImpossibleRun:
         summaries = []
         for key, rows in pairs.groupby(_SUMMARISED_BY, sort=False):
             differences = (rows["bits_per_word"] - rows["bits_per_word_of_control"]).to_numpy()
+            # Differences that lie within `rounding` of each other count as equal.
             found = student_mean(differences, overlap, rounding=1e-12)
             # Replicates that cannot differ, such as an n-gram's seeds, give no interval.
             interval = (found.low, found.high) if found.error > 0 else (np.nan, np.nan)
@@ -131,6 +135,6 @@ def _final(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rank(name: str) -> tuple[int, str]:
-    """Sort the paper's languages in its order, and any others after them by name."""
+    """Sort the languages of Kallini et al. (2024) in their order, then any others by name."""
     place = PUBLISHED.index(name) if name in PUBLISHED else len(PUBLISHED)
     return place, name

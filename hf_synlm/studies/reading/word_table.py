@@ -1,6 +1,7 @@
 """words.csv: the user's rows with every predictor and lag, ready for a mixed model in R.
 
-A lag is a value taken from an earlier word. `block` and `fold` are those of the cross-validation.
+A lag is a value taken from an earlier word. The column `place` is a word's place in its text.
+Cross-validation holds out neighbouring words together, as a `block`, and each block is in a `fold`.
 """
 
 import re
@@ -25,10 +26,11 @@ class WordTable:
     If the user's table is itself a words.csv, the columns that we added then are replaced.
 
     Args:
-        trials: The table.
-        predictors: Each predictor's value for each word.
+        trials: The user's table, where a word has a row for each reader, and its words.
+        predictors: Each predictor's value for each word. One whose `measure` is None is a column
+            of the user's table. The others are a model's scores.
         spillover: The largest lag.
-        used: Which rows each regression used, by the name of the column that says so.
+        used: Which rows each regression used, by a column name that starts with `used_`.
 
     Attributes:
         columns: The name of each predictor's column.
@@ -47,8 +49,8 @@ class WordTable:
         header = list(trials.rows.columns)
         # A column that the user names as a predictor stays, even if we wrote it.
         stale = _our_old_columns(header, predictors, spillover) - set(trials.words.predictors)
-        self._kept = [place for place, name in enumerate(header) if name not in stale]
-        self._taken = {header[place].strip().lower() for place in self._kept}
+        self._kept_indices = [index for index, name in enumerate(header) if name not in stale]
+        self._taken_names = {header[index].strip().lower() for index in self._kept_indices}
 
         words = trials.words
         self._add_of_words({"place": words.places.astype(float)})
@@ -68,11 +70,15 @@ class WordTable:
 
     def frame(self) -> pd.DataFrame:
         """Return the table."""
-        given = self._trials.rows.iloc[:, self._kept]
+        given = self._trials.rows.iloc[:, self._kept_indices]
         return pd.concat([given, pd.DataFrame(self._added, copy=False)], axis=1)
 
     def _add_terms(self) -> None:
-        """Add each term's number, and its label if it has a factor."""
+        """Add the user's terms of the baseline, which is the regression without the predictors.
+
+        A term is a product of numbers and factors, such as `pos:length`. It gets a column for the
+        product of its numbers, and one for the level of its factors.
+        """
         for term in self._trials.terms:
             name = f"baseline {term.name}"
             is_known = ~np.isnan(term.values)
@@ -81,7 +87,7 @@ class WordTable:
                 continue
             labels = np.array(term.levels, object)[term.codes]
             labels[~is_known] = None
-            if (term.values[is_known] == 1).all():
+            if (term.values[is_known] == 1).all():  # the term has only factors
                 self._add({name: labels})
             else:
                 self._add({name: term.values, f"{name} level": labels})
@@ -89,18 +95,23 @@ class WordTable:
     def _add_of_words(self, columns: Mapping[str, Any]) -> str:
         """Add [words] columns as `_add` does, with a word's value on each of its rows."""
         rows = self._trials.word_of_row
-        if np.array_equal(rows, np.arange(len(rows))):
+        if np.array_equal(
+            rows, np.arange(len(rows))
+        ):  # each word has one row, so no copy is needed
             return self._add(columns)
         return self._add({name: values[rows] for name, values in columns.items()})
 
     def _add(self, columns: Mapping[str, Any]) -> str:
-        """Add columns that belong together under one prefix, and return the first one's name."""
+        """Add columns that belong together under one prefix, and return the first one's name.
+
+        `identifier` makes the names fit for R, as when `baseline pos` becomes `baseline_pos`.
+        """
         prefix = ""
-        while any(identifier(prefix + name).lower() in self._taken for name in columns):
+        while any(identifier(prefix + name).lower() in self._taken_names for name in columns):
             prefix += _PREFIX
         renamed = {identifier(prefix + name): values for name, values in columns.items()}
         self._added.update(renamed)
-        self._taken.update(name.lower() for name in renamed)
+        self._taken_names.update(name.lower() for name in renamed)
         return next(iter(renamed), "")
 
 
@@ -111,6 +122,7 @@ def _our_old_columns(
 
     An earlier model's scores stay unless it is scored again, since the user may need them.
     """
+    # Each column's name without our prefixes.
     bare = {name: re.sub(f"^({_PREFIX})*", "", name) for name in header}
     has_used = any(name.startswith("used_") for name in bare.values())
     if not (has_used and {"place", "block", "fold"} <= set(bare.values())):
@@ -121,6 +133,7 @@ def _our_old_columns(
         ours = max((name for name in header if bare[name] == stem), key=len, default=None)
         if ours:
             stale |= {name for name in header if re.fullmatch(rf"{ours}(_lag\d+)?", name)}
+    # We also write lags for a predictor that is the user's own column.
     for predictor in predictors:
         lags = [identifier(f"{predictor.column}_lag{lag + 1}") for lag in range(spillover)]
         stale |= {name for name in header if bare[name] in lags}

@@ -35,8 +35,9 @@ Settings = dict[str, Any]
 _FILE_SUFFIXES = (".json", ".yaml", ".yml")
 # These settings are lists of NAME=VALUE.
 _ASSIGNMENT_LISTS = ("dataset_options", "config_overrides")
-# One NAME=VALUE. A comma inside quotes or brackets does not end it. `(?&inner)` repeats the group
-# of that name, so that brackets can nest.
+# One NAME=VALUE. A comma does not end it inside brackets, or inside quotes that open right after
+# `=`. `(?&inner)` repeats the group of that name, so that brackets can nest. `++` and `*+` never
+# backtrack, which would be slow.
 _BETWEEN_COMMAS = regex.compile(
     r"""(?:(?<inner>[\[{](?:[^\[\]{}]++|(?&inner))*+[\]}])|(?<==)"[^"]*"|(?<==)'[^']*'|[^,])+"""
 )
@@ -100,8 +101,10 @@ def read_keywords(file: str | Path | None, keywords: Mapping[str, Any]) -> Reque
         return Request(settings, None)
     in_file = _converted(_read_file(Path(file)), source=file)
     for name, value in keywords.items():
-        if value is not None and name not in settings:
+        is_null_as_text = value is not None and name not in settings  # `_converted` dropped it
+        if is_null_as_text:
             in_file.pop(name, None)
+    # These two run code, and the file may be somebody else's, so it cannot ask for them by itself.
     if in_file.get("trust_remote_code") and "trust_remote_code" not in settings:
         refuse_code_in_file(file, "trust_remote_code", "--trust_remote_code")
     if in_file.get("plugins") and "plugins" not in settings:
@@ -119,8 +122,8 @@ def _definitions() -> dict[str, _Definition]:
     }
     ours = {}
     for field in fields(TrainOptions):
-        annotation, text = get_args(field.type)
-        ours[field.name] = _Definition(annotation, field.default, text, choices_of(annotation))
+        annotation, help_text = get_args(field.type)  # each is `Annotated[annotation, help_text]`
+        ours[field.name] = _Definition(annotation, field.default, help_text, choices_of(annotation))
     return of_trainer | ours
 
 
@@ -134,9 +137,8 @@ class _StoreOnce(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, flag: Any = None) -> None:
         value = self.const if self.nargs == 0 else values
-        earlier = getattr(namespace, self.dest, value)
-        is_repeated_switch = isinstance(value, bool) and earlier is value
-        if hasattr(namespace, self.dest) and not is_repeated_switch:
+        repeats_same_bool = isinstance(value, bool) and getattr(namespace, self.dest, None) is value
+        if hasattr(namespace, self.dest) and not repeats_same_bool:
             raise InputError(f"--{self.dest} is given twice, and takes one value; keep one of them")
         setattr(namespace, self.dest, value)
 
@@ -147,6 +149,7 @@ class _FlagParser(argparse.ArgumentParser):
     def __init__(self, program: str) -> None:
         usage = "%(prog)s [FILE.json | FILE.yaml] [FLAGS]"
         super().__init__(program, usage, argument_default=argparse.SUPPRESS)
+        # `synlm train` answers --help itself, with a short list. This flag lists every setting.
         self.add_argument("--help_all", action="help", help=argparse.SUPPRESS)
         for name, definition in _definitions().items():
             self._add_flag(name, definition)
@@ -191,7 +194,7 @@ def _read_json(path: Path) -> Settings:
     try:
         settings = json.loads(
             read_text(path),
-            parse_float=parse_value,
+            parse_float=parse_value,  # `float` would forget that a number was written as 20.000
             object_pairs_hook=partial(_once_each, source=path),
         )
     except (json.JSONDecodeError, RecursionError):
@@ -233,7 +236,8 @@ def _converted(given: Mapping[str, Any], source: object) -> Settings:
 def _converted_value(name: str, value: Any, place: str) -> Any:
     definition = _definitions()[name]
     types = definition.types
-    if (int in types or name.endswith("_steps")) and is_ambiguous_number(value):
+    is_count = int in types or name.endswith("_steps")  # steps may be floats, to allow a share
+    if is_count and is_ambiguous_number(value):
         number = int(float(value))
         raise InputError(
             f"{place}: {number}.000 could mean {number} or {number}000; write one of those"
@@ -242,6 +246,7 @@ def _converted_value(name: str, value: Any, place: str) -> Any:
         value = os.fspath(value)
     if isinstance(value, bool) and bool not in types:
         # The Trainer takes True for these two, although their annotations do not say so.
+        # `resume_from_checkpoint` is always kept as text, where "True" means the latest checkpoint.
         if name not in ("resume_from_checkpoint", "fsdp"):
             raise InputError(f"{place}: this setting takes no true or false")
         return value if name == "fsdp" else str(value)
@@ -252,7 +257,7 @@ def _converted_value(name: str, value: Any, place: str) -> Any:
     if definition.choices and value not in definition.choices:
         raise InputError(f"{place}: choose from {', '.join(definition.choices)}, not {value!r}")
     if not {bool, int, float, str}.intersection(types):
-        return value
+        return value  # such as a list or a mapping, which is passed on as it is
     try:
         adapter = pydantic.TypeAdapter(definition.annotation, config=_CONVERSION)
         return adapter.validate_python(value)
