@@ -356,6 +356,12 @@ def test_a_users_own_lag_outlasts_a_second_run_on_our_table(run):
     assert list(second) == list(first)
 
 
+def test_a_baseline_column_that_the_user_appends_to_our_table_stays(run):
+    first = TIMES.assign(synlm_place=1, baseline_kind=1, block=0, fold=0, used_rt=1)
+    second = run(first.assign(baseline_speed=7), predictor="signal")["words"]
+    assert [name for name in second if name.startswith("baseline_")] == ["baseline_speed"]
+
+
 def test_a_responses_name_stays_text_in_latex_and_markdown(run, tmp_path):
     name = "rt\n\\input{x} <b>"
     run(TIMES.rename(columns={"rt": name}), tmp_path / "out", response=[name], predictor="signal")

@@ -139,5 +139,8 @@ def _our_old_columns(
         stale |= {name for name in header if bare[name] in lags}
     # The user's own columns stand before all of ours.
     first = min(header.index(name) for name in stale if bare[name] in _ALWAYS_ADDED)
-    stale |= {name for name in header if re.match("used_|baseline_", bare[name])}
+    stale |= {name for name in header if bare[name].startswith("used_")}
+    # Our baseline terms stand before our `fold`, so the user has appended any that come later.
+    fold = max(index for index, name in enumerate(header) if bare[name] == "fold")
+    stale |= {name for name in header[:fold] if bare[name].startswith("baseline_")}
     return stale.intersection(header[first:])
