@@ -6,6 +6,10 @@ registers, and nothing is copied.
 
 A tile is a block of 4 or 6 rows and up to `COLUMNS` columns. To keep it in registers, `_tile`
 writes its code directly in LLVM's instructions. `multiply` covers the result with tiles.
+
+Numba runs an `@intrinsic` function while it compiles, on the types of the arguments. The function
+returns a signature, and a function `generate` that writes the instructions. Callers leave out the
+first argument, `typing`.
 """
 
 from functools import partial
@@ -26,14 +30,14 @@ COLUMNS = 64
 NARROWEST = 16
 # For wider matrices BLAS is faster, in spite of its copying.
 _WIDEST = 128
-# A pass takes this many rows of the right operand, so that they stay in the L1 cache.
+# The right operand is taken this many rows at a time, so that they stay in the L1 cache.
 _DEPTH = 128
 
 
 def suits_tiles(like: Tensor, *widths: int) -> bool:
     """Say whether the tiled kernels can take tensors such as `like`, with these widths.
 
-    They use float32, one thread, and the vector registers of x86.
+    The kernels use float32, one thread, and the vector registers of x86.
     """
     if not like.is_cpu or like.dtype != torch.float32 or torch.compiler.is_compiling():
         return False
@@ -97,7 +101,7 @@ def _tile(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = _lanes(context)
-        across = width.literal_value // lanes
+        vectors_in_row = width.literal_value // lanes
         vector = ir.VectorType(ir.FloatType(), lanes)
         fused_type = ir.FunctionType(vector, [vector] * 3)
         fused_name = f"llvm.fmuladd.v{lanes}f32"  # a * b + c, in every lane
@@ -108,24 +112,26 @@ def _tile(
             for kind, value in zip(signature.args[:3], arguments[:3], strict=True)
         ]
         row, column, start, stop = cgutils.unpack_tuple(builder, arguments[3])
+        constant = row.type  # this makes an LLVM integer of a Python one
 
         def address(which: int, *index: Any) -> Any:
             kind = signature.args[which]
             return cgutils.get_item_pointer(context, builder, kind, arrays[which], index)
 
         def vectors(which: int, array_row: Any) -> list[Any]:
+            """Return pointers to the vectors that cover the tile's columns in an array's row."""
             first = builder.bitcast(address(which, array_row, column), vector.as_pointer())
-            return [builder.gep(first, [row.type(step)]) for step in range(across)]
+            return [builder.gep(first, [constant(step)]) for step in range(vectors_in_row)]
 
         # Past the end, the last row is computed again and stored again.
-        last = builder.sub(builder.extract_value(arrays[0].shape, 0), row.type(1))
-        rows = [builder.add(row, row.type(step)) for step in range(height.literal_value)]
+        last = builder.sub(builder.extract_value(arrays[0].shape, 0), constant(1))
+        rows = [builder.add(row, constant(step)) for step in range(height.literal_value)]
         rows = [
             builder.select(builder.icmp_signed("<", tile_row, last), tile_row, last)
             for tile_row in rows
         ]
         targets = [target for tile_row in rows for target in vectors(0, tile_row)]
-        # `vector(None)` is a vector of zeros.
+        # Each target has a running sum. It starts as `vector(None)`, which is a vector of zeros.
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
         with builder.if_then(arguments[4]):  # `adds`
             for total, target in zip(sums, targets, strict=True):
@@ -136,10 +142,11 @@ def _tile(
             for step, tile_row in enumerate(rows):
                 # One number of `left` is copied to every lane, and multiplies a row of `right`.
                 number = builder.load(address(1, tile_row, loop.index))
-                one = builder.insert_element(vector(None), number, row.type(0))
+                one = builder.insert_element(vector(None), number, constant(0))
                 always_first = ir.VectorType(ir.IntType(32), lanes)(None)
                 spread = builder.shuffle_vector(one, one, always_first)
-                for total, factor in zip(sums[step * across :], factors, strict=False):
+                row_sums = sums[step * vectors_in_row : (step + 1) * vectors_in_row]
+                for total, factor in zip(row_sums, factors, strict=True):
                     builder.store(builder.call(fused, [spread, factor, builder.load(total)]), total)
         for total, target in zip(sums, targets, strict=True):
             builder.store(builder.load(total), target, align=4)
@@ -159,30 +166,33 @@ def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
         adds: Whether to add the product to `result`, and not to replace what it holds.
     """
     rows, depth = left.shape
-    widest = COLUMNS if _has_wide_registers() else NARROWEST
+    full_width = COLUMNS if _has_wide_registers() else NARROWEST
+    # With a depth of 0 the loop still runs once, so that the result gets its zeros.
     for start in range(0, max(depth, 1), _DEPTH):
         stop = min(start + _DEPTH, depth)
-        keeps = adds or start > 0
-        for column in range(0, result.shape[1], widest):
-            width = min(widest, result.shape[1] - column)
+        adding = adds or start > 0  # later parts of the inner index add to the first
+        for column in range(0, result.shape[1], full_width):
+            width = min(full_width, result.shape[1] - column)
             row = 0
             while row < rows:
                 place = (row, column, start, stop)
                 # Six rows use the registers best, but two tiles of four waste less on seven rows.
                 is_short = rows - row <= 4 or 6 < rows - row <= 8
                 height = 6
+                # A tile's size must be literal, so each has its own call. `_has_wide_registers()`
+                # is a constant, so the compiler drops the tiles that a processor cannot hold.
                 if _has_wide_registers() and width == 64 and is_short:
-                    _tile(result, left, right, place, keeps, 4, 64)
+                    _tile(result, left, right, place, adding, 4, 64)
                     height = 4
                 elif _has_wide_registers() and width == 64:
-                    _tile(result, left, right, place, keeps, 6, 64)
+                    _tile(result, left, right, place, adding, 6, 64)
                 elif _has_wide_registers() and width == 48:
-                    _tile(result, left, right, place, keeps, 6, 48)
+                    _tile(result, left, right, place, adding, 6, 48)
                 elif _has_wide_registers() and width == 32:
-                    _tile(result, left, right, place, keeps, 6, 32)
+                    _tile(result, left, right, place, adding, 6, 32)
                 elif is_short:
-                    _tile(result, left, right, place, keeps, 4, 16)
+                    _tile(result, left, right, place, adding, 4, 16)
                     height = 4
                 else:
-                    _tile(result, left, right, place, keeps, 6, 16)
+                    _tile(result, left, right, place, adding, 6, 16)
                 row += height

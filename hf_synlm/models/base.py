@@ -21,6 +21,7 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.io.files import write_atomically
 from hf_synlm.models.forward import headless, scored_labels, taking_stock_keywords
 
+# The version of the format in which models are saved. A checkpoint of a later one is refused.
 CHECKPOINT_FORMAT = 1
 # The name of the Python file that `SynlmConfig.save_pretrained` puts in each checkpoint.
 LOADER = "import_hf_synlm"
@@ -51,7 +52,8 @@ def registered(model_class: type[ModelT]) -> type[ModelT]:
     model_class.forward = taking_stock_keywords(model_class.forward)
     AutoConfig.register(config_class.model_type, config_class, exist_ok=True)
     AutoModelForCausalLM.register(config_class, model_class, exist_ok=True)
-    AutoModel.register(config_class, headless(model_class), exist_ok=True)
+    returning_hidden_states = headless(model_class)
+    AutoModel.register(config_class, returning_hidden_states, exist_ok=True)
     return model_class
 
 
@@ -119,12 +121,14 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
 
     @classmethod
     def _supports_default_dynamic_cache(cls) -> bool:
+        """Tell `generate` not to make its usual cache of keys and values."""
         return False
 
     def named_weights(self) -> dict[str, Tensor]:
         """Return the parameters by name.
 
-        Unlike `named_parameters`, this also works in the replicas that DataParallel makes.
+        Unlike `named_parameters`, this also works in the replicas that DataParallel makes. They
+        have no parameters, and keep their copies of the weights in `_former_parameters`.
         """
         if not getattr(self, "_is_replica", False):
             return dict(self.named_parameters())
@@ -135,7 +139,10 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
         }
 
     def _cache(self, cache: Any, use_cache: bool | None, labels: Tensor | None, kind: type) -> Any:
-        """Return the caller's cache, or a new one of this `kind` if one is wanted, or None."""
+        """Return the caller's cache, or a new one of this `kind` if one is wanted, or None.
+
+        A call with `labels` is for a loss, so it gets a new cache only if `use_cache` asks for one.
+        """
         self._require_cache_kind(cache, kind)
         if use_cache is None:
             use_cache = self.config.use_cache and labels is None
@@ -173,7 +180,9 @@ class StatelessModel(SynlmModel):
 def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
     """Record what a model reads, in the field `synlm` of its config.
 
-    A model that is trained further keeps the record of how its first text was prepared.
+    The record's `strategy` says what the model reads besides words, such as parser actions. Its
+    `preparation` says what was done to the training text, such as lowercasing. A model that is
+    trained further keeps the `preparation` of its first text, since its `encoding` has no counts.
 
     Args:
         model: A Hugging Face model of any class.
@@ -191,7 +200,9 @@ def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
 
 
 def causal_loss(logits: Tensor, labels: Tensor, attention_mask: Tensor | None) -> Tensor:
-    """Compute the mean cost in nats of the tokens that are scored.
+    """Compute the mean cost in nats of predicting each label from the position before it.
+
+    A label is left out if it is -100, or if it or the token before it is padding.
 
     Args:
         logits: The model's output, as [rows, time, vocabulary].

@@ -27,7 +27,8 @@ def compare_models(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
     Returns:
         The columns `suite`, `a`, `b`, `items`, `only_a`, `only_b`, `difference`, `p_value` and
         `p_corrected`. `only_a` counts the items that model `a` gets right and `b` gets wrong.
-        Holm's method corrects the overall rows and the suites' rows separately.
+        `difference` is the accuracy of `a` minus that of `b`. Holm's method corrects the overall
+        rows and the suites' rows separately, as two families of tests.
     """
     of_suites = []
     overall = []
@@ -63,7 +64,10 @@ def with_p_values(accuracies: pd.DataFrame, comparisons: pd.DataFrame) -> pd.Dat
 
 
 def comparison_table(comparisons: pd.DataFrame) -> TextTable:
-    """Return the comparisons as they are printed. Three or more models get only overall rows."""
+    """Return the comparisons as they are printed.
+
+    The suites' own rows are shown only if there are just two models, and several suites.
+    """
     is_overall = comparisons["suite"] == OVERALL
     # Each two models have a row for each suite, and one overall row.
     has_one_suite = 2 * is_overall.sum() == len(comparisons)

@@ -4,11 +4,15 @@ The probability of a token w after a context h is
 
     p(w | h) = (count(h w) - discount) / count(h) + backoff(h) * p(w | h without its first token)
 
-where `backoff(h)` is the share that the discounts took from all the tokens after h. The highest
-order uses plain counts. The lower orders use continuation counts, which say how many distinct
-tokens precede an n-gram. Every array has an entry for each node of the trie. A level is all the
-n-grams of one length. The kernels cast indices to unsigned integers, which spares Numba's check for
-negative ones.
+where `count(h)` sums the counts of all the tokens after h, and `backoff(h)` is the share that the
+discounts took from them. The highest order uses plain counts. The lower orders use continuation
+counts, which say how many distinct tokens precede an n-gram.
+
+The n-grams are the nodes of a trie, whose numbers index the arrays here. The empty n-gram (the
+root) and <s> come first, and then each level, which is all the n-grams of one length. A node's
+`suffix` is the node without its first token. Its `key` holds its last token in the lowest
+`TOKEN_BITS`, and its context's node above them. The kernels cast indices to unsigned integers,
+which spares Numba's check for negative ones.
 """
 
 from collections.abc import Sequence
@@ -45,16 +49,17 @@ def fit_kneser_ney(sentences: Sequences, orders: Sequence[int]) -> list[BackoffM
     probability, backoff = np.zeros(len(counts)), np.ones(len(counts))
     models = {}
     for length in range(1, longest + 1):
-        first = max(trie.nodes_up_to(length - 1), START_NODE + 1)
+        first = max(trie.nodes_up_to(length - 1), START_NODE + 1)  # <s> is never predicted
         end = trie.nodes_up_to(length)
         if length in orders:
+            context_length = length - 1
             # The model's `unseen`, the probability of an unknown token, is 0 until it is set below.
             if length == longest:
-                model = BackoffModel(trie, probability, backoff, 0.0, length - 1)
+                model = BackoffModel(trie, probability, backoff, 0.0, context_length)
             else:
                 # The longer models need this level from continuation counts, so work on copies.
                 copies = probability[:end].copy(), backoff[:end].copy()
-                model = BackoffModel(trie.up_to(length), *copies, 0.0, length - 1)
+                model = BackoffModel(trie.up_to(length), *copies, 0.0, context_length)
             _estimate(trie, counts, first, end, uniform, model.probability, model.backoff)
             models[length] = model._replace(unseen=model.backoff[ROOT] * uniform)
         if length < longest:
@@ -106,7 +111,7 @@ def _estimate(
     probability: Floats,
     backoff: Floats,
 ) -> None:
-    """Fill in the probabilities of the nodes from `first` up to `end`, and their contexts' weights.
+    """Fill in the probabilities of the nodes from `first` up to `end`, and their contexts' backoff.
 
     These nodes are all the n-grams of one length. The shorter ones must be filled in already.
     """
@@ -130,8 +135,8 @@ def _interpolate_level(
     backoff: Floats,
 ) -> None:
     """Apply the module's formula to one level. `totals` is scratch space for each context."""
-    # These running sums restart at each new context, and are complete at its last child. That is
-    # faster than an inner loop over each context's few children.
+    # The n-grams of one context are adjacent. At a new context, these running sums restart by being
+    # multiplied by False. That is faster than an inner loop over each context's few n-grams.
     last, total, spare = -1, 0, 0.0  # `spare` is what the discounts have taken
     for place in range(len(counts)):
         context = key[place] >> TOKEN_BITS

@@ -32,17 +32,23 @@ class FewShotLearner(Learner):
         return {"pairs", "fewshot", "device"}
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
-        """Include the model's commit, so that a moving branch cannot mix two models' results."""
-        prompting = type(config.fewshot)().model_dump(exclude={"batch_size"})
+        """Return the defaults of the settings that decide its results.
+
+        The batch size is not one of them. The model's commit is, so that a moving branch cannot mix
+        two models' results.
+        """
+        default_fewshot = type(config.fewshot)()
+        prompting = default_fewshot.model_dump(exclude={"batch_size"})
         commit = locate(self.design.fields["pretrained"]).commit
         return prompting | {"commit": commit} | super().defaults(config)
 
     def given(self, config: "ComparisonSettings") -> Fields:
+        """Return those of the same settings that the user gave."""
         prompting = config.fewshot.model_dump(exclude={"batch_size"}, exclude_unset=True)
         return prompting | super().given(config)
 
     def device(self, config: "ComparisonSettings") -> str:
-        # With a Dask scheduler the job runs elsewhere, so this machine's GPUs say nothing.
+        # A Dask cluster's devices are not known here, so its GPUs are used only if the user asks.
         return "cpu" if config.scheduler and config.device == "auto" else config.device
 
     def fit(self, work: Workload) -> Stages:
@@ -50,6 +56,7 @@ class FewShotLearner(Learner):
             yield Fitted(stage=1.0, lines=[self._line(work)])
 
     def trial_seconds(self, work: Workload) -> float:
+        """Estimate the seconds that `work` will take, by scoring a few of its test sentences."""
         prompts = self.settings["prompts"]
         line = self._line(work)
 
@@ -63,12 +70,15 @@ class FewShotLearner(Learner):
             # With one sentence for each prompt, nearly all of the time goes to reading the prompts.
             for_prompts = seconds_for(prompts)
             for_sentences = max(seconds_for(prompts + _TRIAL_SENTENCES) - for_prompts, 0)
-        sentences = len(work.corpora[0].test.first(line.sentences))
+        sentences = len(work.corpora[0].test.first(line.sentences))  # the user's limit, if any
         return for_prompts + for_sentences * max(1, sentences / _TRIAL_SENTENCES)
 
     @property
     def _checkpoint(self) -> str:
-        """The model's name, with the commit that its other results in the study were made with."""
+        """The model's name, with the commit that its other results in the study were made with.
+
+        A local folder has no commit.
+        """
         name, commit = self.design.fields["pretrained"], self.settings["commit"]
         return f"{name.partition('@')[0]}@{commit}" if commit else name
 
@@ -84,14 +94,17 @@ class FewShotLearner(Learner):
                 f"{count} prompts of {shots} shots is more than the {len(corpus.train)} training "
                 "sentences"
             )
-        if self.name not in work.kept:
-            work.kept.clear()  # two models may not fit in memory
-            work.kept[self.name] = load_checkpoint(
+        cache = work.kept  # it lasts from one job to the next
+        if self.name not in cache:
+            cache.clear()  # two models may not fit in memory
+            cache[self.name] = load_checkpoint(
                 self._checkpoint, work.device, self.settings["dtype"]
             )
-        model, tokenizer, _ = work.kept[self.name]
+        model, tokenizer, _encoding = cache[self.name]
         examples = corpus.train.first(shots * count).texts()
         prompts = [examples[prompt * shots : (prompt + 1) * shots] for prompt in range(count)]
+        # `word_ends` moves the cost of a word's ending from the next word to that word. It is
+        # needed only if the study stores each word's cost, which `keeps_words` says.
         method = Method(batch_size=work.config.fewshot.batch_size, word_ends=work.keeps_words)
         prompted = FewShotModel(self.name, model, tokenizer, prompts)
         return Line(self.name, prompted, method, _per_token, sentences=self.settings["sentences"])

@@ -17,10 +17,10 @@ from hf_synlm.search.rules import Rules
 
 
 class _Projection(nn.Linear):
-    """A linear map of attention, whose initial weights are uniform within `bound`.
+    """A linear map of attention, whose output holds `parts` vectors, such as a key and a value.
 
-    As in fairseq, that is Xavier's uniform distribution with the given gain. The output holds
-    `parts` vectors of the input's width, such as a key and a value.
+    As in fairseq, each part is a square matrix that is drawn from Xavier's uniform distribution
+    with the given `gain`. The attribute `bound` is the limit of that distribution.
     """
 
     def __init__(
@@ -33,9 +33,10 @@ class _Projection(nn.Linear):
 class _LayerWeights(nn.Module):
     """The weights of one layer, which `network.Layer` applies.
 
-    The query's bias is the u of Transformer-XL, and `relative_query` is its v minus u. Keys and
-    values have no bias: one on the keys would change nothing, and one on the values would only add
-    to the output's.
+    As in Transformer-XL, `relative` makes a second key from the distance between two positions. A
+    query gets a learnt bias u against the usual keys, and v against these. Here u is the bias of
+    `query`, and `relative_query` is v minus u. Keys and values have no bias: one on the keys would
+    change nothing, and one on the values would only add to the output's.
     """
 
     def __init__(self, config: TransformerGrammarConfig) -> None:
@@ -56,8 +57,9 @@ class _LayerWeights(nn.Module):
 class TransformerGrammarForCausalLM(TreeModel):
     """A Transformer Grammar (Sartran et al. 2022), with the sizes in its `config`.
 
-    Its `input_ids` are a tree's top-down actions and subwords, in order and with each closing once.
-    The logits are log probabilities over both. `</s>` has all the probability once the root has
+    Its `input_ids` are a tree's subwords and the actions that open and close its phrases, from left
+    to right. The network reads each closing twice, but the input has it only once. The logits are
+    log probabilities over subwords and actions. `</s>` has all the probability once the root has
     closed, and none before.
     """
 
@@ -96,15 +98,23 @@ class TransformerGrammarForCausalLM(TreeModel):
         # The ids are the subwords, then an opening for each label, then the closings.
         labels = range(config.first_closing - config.num_subwords)
         actions = [f"{kind}({label})" for kind in ("NT", "REDUCE") for label in labels]
-        return Rules("td", actions, config.num_subwords, config.inner_subwords or [])
+        inner_subwords = config.inner_subwords or []  # those that do not end a word
+        return Rules("td", actions, config.num_subwords, inner_subwords)
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
+        """Return the cost of the target after each token. All three are [1, tokens].
+
+        A stream is the sentences of a batch, end to end and without padding.
+        """
         inputs, following = tokens.cpu().numpy(), targets.cpu().numpy()
         return network.costs(self.config, weights, inputs, following, Dropout(self.training))
 
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log probabilities and the hidden state after each token, a row for each."""
         layout = make_layout(self.config, tokens.cpu().numpy())
         states = network.predicting_states(self.config, weights, layout, Dropout(self.training))
-        ended = ids_beside(weights, np.flatnonzero(layout.must_end))
-        logits = network.end_at(network.logits_of(weights, states)[0], ended)
+        # The network runs several models at once, on its first axis. Here there is only one.
+        logits = network.logits_of(weights, states)[0]
+        root_closings = ids_beside(weights, np.flatnonzero(layout.must_end))
+        logits = network.end_at(logits, root_closings)  # only </s> may follow these
         return logits.log_softmax(-1, dtype=widened_type(logits)), states[0]

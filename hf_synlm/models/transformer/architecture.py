@@ -1,7 +1,7 @@
 """How studies build, train and search the Transformer of Kuribayashi et al. (2024).
 
 The model itself is transformers' XGLM, which has the same layers. `Neural` describes the methods.
-The "converging" ones adapt the model to the default training recipe.
+The default way of training is called the converging recipe, and three methods adapt it to XGLM.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from hf_synlm.kernels.grouped import Dropout, Weights
     from hf_synlm.search.stepper import Stepper
 
-# In training, a sentence starts at a random position up to this. See `ConvergingRecipe`.
+# In training, a sentence starts at a random position up to this. The model must then attend by
+# distance, and cannot memorise where each word stood.
 _POSITION_SHIFT = 128
 # The weight decay of the "table" of embeddings, which keeps them from growing far larger than the
 # fixed positions.
@@ -55,7 +56,10 @@ class Transformer(Neural):
 
     def converging_recipe(self, model: Any, facts: CorpusFacts, given: Fields) -> ConvergingRecipe:
         recipe = super().converging_recipe(model, facts, given)
-        table_decay = max(recipe.table_decay, min(recipe.weight_decay, _USUAL_TABLE_DECAY))
+        # The embeddings get the usual decay, but no more than the other weights have. If the recipe
+        # already asks for more, that stays.
+        least_decay = min(recipe.weight_decay, _USUAL_TABLE_DECAY)
+        table_decay = max(recipe.table_decay, least_decay)
         changes = {"table_decay": table_decay, "position_shift": _POSITION_SHIFT}
         return recipe.model_copy(update=changes)
 
@@ -72,6 +76,7 @@ class Transformer(Neural):
         attention_mask: "Tensor",
         labels: "Tensor",
     ) -> "Tensor":
+        """Return a batch's total cost, with each row read from a random starting position."""
         import torch
 
         from hf_synlm.kernels.grouped import target_nats
@@ -83,7 +88,7 @@ class Transformer(Neural):
         positions = torch.randint(largest_shift + 1, (rows, 1)) + torch.arange(time)
         logits = model(
             input_ids=inputs,
-            attention_mask=attention_mask[:, 1:],
+            attention_mask=attention_mask[:, 1:],  # an input is read if a real token follows it
             position_ids=positions.to(inputs.device),
             use_cache=False,
         ).logits
@@ -92,6 +97,7 @@ class Transformer(Neural):
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.transformer.stepper import TransformerStepper
 
+        # The fast stepper implements the same features of XGLM as training in groups does.
         if self.can_group(model.config):
             return TransformerStepper(model, weights)
         return super().stepper(model, weights)

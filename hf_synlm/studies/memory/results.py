@@ -1,6 +1,6 @@
 """A memory run's results as a data frame.
 
-A model sees the last k tokens, and gets a memory token about every m words, or none if m is T,
+A model sees the last k tokens, and gets a memory token about every m words, or none if m is "T",
 for text only. A memory token names the finished subtrees so far. `kl` is the KL divergence of a
 model from the grammar. docs/reference/methods-memory.md explains the other columns.
 """
@@ -42,7 +42,7 @@ def _table_order(key: Key) -> tuple[Any, ...]:
 
 
 def intervals(kl: pd.DataFrame) -> list[str]:
-    """Return the values of m in the results `kl`, in ascending order and with T last."""
+    """Return the values of m, the interval between memory tokens, ascending and with T last."""
     return sorted(kl["m"].unique(), key=lambda m: int(m) if m.isdecimal() else math.inf)
 
 
