@@ -2,7 +2,7 @@
 
 The word-order study, `synlm score` and the `evaluate` metric all score through this class. A comp
 is the value of a switch, such as Comp, that an order's name leaves out. An order's cost is the mean
-over its comps.
+over its comps. A grammar without such a switch has the one comp "".
 """
 
 import math
@@ -56,7 +56,9 @@ class Assessment:
 
     Attributes:
         orders: The orders that are compared. They lack any switch that is averaged over.
-        targets: What the costs are compared with.
+        votes: The votes on those orders.
+        targets: What the costs are compared with. Its `values` has an entry for each metric that
+            can be computed.
         tally: The votes for each order, or None if there are no frequencies.
         models: The names of all the models.
         diverged: The rows of `runs` that have diverged.
@@ -77,10 +79,12 @@ class Assessment:
         self.runs = runs
         self.column = column or cost_column(runs)
         self.keep_diverged = keep_diverged
-        # A table without costs holds some measure of the corpora, which cannot diverge.
+        # A table with neither bits per sentence nor perplexities holds some measure of the corpora,
+        # which cannot diverge.
         self._is_of_models = cost_column(runs) in runs
         self._given_orders = orders
         self._given_votes = votes
+        # `_order_names` maps the name of each given order to that of the order which covers it.
         self.orders, self.votes, self._order_names = votes.on_known_switches(orders)
         self.targets = Targets.of(self.orders, self.votes)
         self.tally = self.votes.tally(self.orders)
@@ -182,7 +186,7 @@ class Assessment:
         start = 0
         for model, profile in self.profiles.items():
             end = start + len(profile)
-            # Row 0 has the scores against the real typology, which is the only version here.
+            # `values` is [1, all folds]. Only shuffled or resampled targets give more rows.
             by_model[model] = {metric: values[0, start:end] for metric, values in scores.items()}
             start = end
         return by_model
@@ -206,6 +210,7 @@ class Assessment:
             return dict.fromkeys(TEST_COLUMNS, np.nan)
         draws = self._bootstrap(profiles)
         by_metric = []
+        # The test asks how often a model scores as high when the orders' names are permuted.
         for metric, test in significance.relabelled(self.targets, profiles).items():
             bounds = np.full((2, len(profiles)), np.nan)
             if metric in draws:
@@ -250,11 +255,11 @@ class Assessment:
         draws = self._bootstrap(pair)
         rows = []
         for metric, scores in self.targets.mean_scores(pair).items():
-            one, other = scores[0]
+            one, other = scores[0]  # `scores` is [1, models]
             low = high = np.nan
             if metric in draws:
                 low, high = significance.interval(draws[metric][:, 0] - draws[metric][:, 1])
-            p_value, is_testable = tests[metric].p_values[0], tests[metric].is_testable
+            (p_value,), is_testable = tests[metric].p_values, tests[metric].is_testable
             rows.append((metric, one, other, one - other, p_value, low, high, is_testable))
         of_test = ["p_value", "ci_low", "ci_high", "testable"]
         return pd.DataFrame(rows, columns=["metric", "first", "second", "difference", *of_test])
@@ -278,6 +283,7 @@ class Assessment:
         """
         chance = dict.fromkeys(self.targets.values, 0.0)
         if "mrr" in chance:
+            # A guess gives an order each rank equally often, so this is the mean of 1 / rank.
             chance["mrr"] = 100 * float(np.mean(1 / np.arange(1, len(self.orders.names) + 1)))
         if self.tally is None:
             return {"chance": (chance, [])}
@@ -389,7 +395,10 @@ def mean_over_folds(costs: pd.DataFrame) -> pd.Series:
 
 
 def _comps(runs: pd.DataFrame) -> list[str]:
-    """Return the comps over which a model's orders are averaged, or `follows` if each has one."""
+    """Return the comps over which a model's orders are averaged.
+
+    If each order has just one comp, and they differ, return `follows`, as in `--comp follows`.
+    """
     comps = sorted(runs["comp"].unique())
     if len(comps) > 1 and (runs.groupby("order")["comp"].nunique() == 1).all():
         return ["follows"]
@@ -410,7 +419,7 @@ def with_model_facts(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
     """Add to a table of models what the runs record about the neural ones.
 
     Args:
-        frame: A table with a column `model`. Any other table is returned as it is.
+        frame: The table. If it has no column `model`, it is returned as it is.
         runs: The models' runs.
 
     Returns:

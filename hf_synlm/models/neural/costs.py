@@ -149,6 +149,7 @@ def pass_costs(
     """
     costs = TokenCosts.zeros(len(targets))
     for positions, logits in logit_slices(model, inputs, np.unique(rows)):
+        # A slice has the logits of some of the sorted positions. These are the targets it predicts.
         here = np.flatnonzero((positions[0] <= rows) & (rows <= positions[-1]))
         rows_here = np.searchsorted(positions, rows[here])
         costs.put(here, costs_at(logits, rows_here, targets[here], boundary, measures=measures))
@@ -184,6 +185,7 @@ def costs_at(
     vocabulary = logits.shape[1]
     is_boundary = torch.zeros(vocabulary, dtype=wide, device=logits.device)
     if boundary is not None:
+        # A model's vocabulary may be larger or smaller than its tokenizer's.
         is_boundary[: len(boundary)] = torch.from_numpy(boundary[:vocabulary])
     wants_entropies = "entropy" in measures or "renyi_entropy" in measures
     sums = []
@@ -205,6 +207,8 @@ def costs_at(
     largest, total, boundary_total, weighted_logs, square_roots = by_target
     places = torch.from_numpy(np.stack([rows, targets])).long().to(logits.device)
     chosen = logits[places[0], places[1]].cpu().double().numpy()
+    # With p = weight / total, Shannon's entropy is -sum(p log p), and Rényi's is 2 log sum(sqrt p).
+    # The floor under `boundary_total` keeps its cost finite if all its weights have underflowed.
     return TokenCosts(
         nats=largest - chosen + np.log(total),
         boundary_nats=np.log(total / np.maximum(boundary_total, torch.finfo(wide).tiny)),
@@ -219,13 +223,15 @@ def _windows(sequences: Sequences, size: int | None, repeated_start: int) -> Ite
     In each window after a sequence's first, half of the tokens are only context.
     """
     for first, end in pairwise(sequences.offsets.tolist()):
-        start = np.arange(0)  # the places of the repeated tokens, which the first window lacks
+        repeated = np.arange(0)  # the places of the repeated tokens; the first window has none
         first_read, first_scored = first, first + 1
         while first_scored < end:
             # The last token before `stop` is scored but not read, so it needs no room.
-            stop = end if size is None else min(end, first_read + size - len(start) + 1)
-            read = np.concatenate([start, np.arange(first_read, stop - 1)])
+            stop = end if size is None else min(end, first_read + size - len(repeated) + 1)
+            read = np.concatenate([repeated, np.arange(first_read, stop - 1)])
             yield _Window(read, np.arange(first_scored, stop))
             half = (size or 0) // 2
-            start = first + np.arange(min(repeated_start, half))
-            first_read, first_scored = stop - 1 - half + len(start), stop
+            repeated = first + np.arange(min(repeated_start, half))
+            # The token at `stop - 1` predicts the next one to score. The `half` tokens before it
+            # are context, and the repeated tokens replace the earliest of them.
+            first_read, first_scored = stop - 1 - half + len(repeated), stop

@@ -1,7 +1,11 @@
 """Neural models in a study, which are trained a group of languages at a time.
 
-`Learner` describes the methods. A model is trained under the recipe of Kuribayashi et al. (2024),
-"the paper", or by default under that of `models.converging`.
+A model is trained under the recipe of Kuribayashi et al. (2024), "the paper", or by default under
+that of `models.converging`.
+
+`config` holds the whole study's settings, and `self.settings` this model's, as run.json stores
+them. `design.trained_as` is the model's name without `-marginal`. That suffix only changes the
+scoring, which then sums over the true grammar's parses.
 
 torch is imported inside the methods, so that a study without neural models never loads it.
 """
@@ -51,8 +55,9 @@ class NeuralLearner(Learner):
 
     @property
     def lines(self) -> list[str]:
+        """The names of its lines in the study's table."""
         if self.architecture.searches:
-            # A parser has a second line, for the cost of each sentence together with its gold tree.
+            # The first line is from the beam search. The second scores words with their true tree.
             return [self.name, self.design.trained_as + JOINT]
         return [self.name]
 
@@ -64,14 +69,19 @@ class NeuralLearner(Learner):
     @property
     def _plain_settings(self) -> list[str]:
         """The names of the study's settings that this model takes as they are."""
+        # These are the model's size, and whether a learning curve counts updates or data.
         names = ["parameters", "curve_over"]
         if self.architecture.searches and not self.design.is_marginal:
+            # These are the search's options, how many test sentences it reads, whether the
+            # grammar's parses guide it, and how many of them.
             names += ["beam", "search_sentences", "guide", "parses"]
         return names
 
     def reads(self) -> set[str]:
+        """Return the names of the study's settings that matter to this model."""
         names = {"training", "epochs", "precision", "device", "group_size", "training_seed"}
         names |= {self.architecture.recipe_setting, *self._plain_settings}
+        # Some families always train on whole sentences. The others may also train on blocks.
         if not self.architecture.whole_sentences:
             names.add("whole_sentences")
         if len(self.stages) == 1:
@@ -79,6 +89,7 @@ class NeuralLearner(Learner):
         return super().reads() | names
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
+        """Return the `settings` that the model has where the user gives none."""
         settings: Fields = {"architecture": self.design.fields, "training": config.training}
         # A part of the recipe that is None is chosen later, from the corpus.
         if config.training == CONVERGING:
@@ -86,6 +97,7 @@ class NeuralLearner(Learner):
         else:
             recipe = self.architecture.recipe
             settings |= recipe.model_dump()
+            # A small corpus gets a smaller batch, and a shorter warm-up if the recipe has any.
             settings |= {"batch_size": None, "warmup_steps": None if recipe.warmup_steps else 0}
         settings |= _hardware(config) | config.defaults(*self._plain_settings)
         if not self.architecture.whole_sentences:
@@ -95,6 +107,7 @@ class NeuralLearner(Learner):
         return settings | super().defaults(config)
 
     def given(self, config: "ComparisonSettings") -> Fields:
+        """Return those of the model's `settings` that the user gave."""
         recipe = getattr(config, self.architecture.recipe_setting).model_dump(exclude_unset=True)
         if config.epochs and recipe.get("epochs", config.epochs) != config.epochs:
             note(
@@ -118,6 +131,7 @@ class NeuralLearner(Learner):
         return given | super().given(config)
 
     def check(self) -> None:
+        """Refuse settings that cannot go together."""
         positions = position_limit(self._config())
         block = self.settings["block_size"] or self.architecture.recipe.block_size
         if self.choices.in_blocks and positions and positions < block:
@@ -132,12 +146,14 @@ class NeuralLearner(Learner):
             )
 
     def fitting(self) -> Hashable:
+        """Return a key that is equal for models which can share one training run."""
         return self.design.trained_as
 
     def device(self, config: "ComparisonSettings") -> str:
         return str(self.settings["device"]) if config.device == "auto" else config.device
 
     def group_size(self, config: "ComparisonSettings") -> int:
+        """Return how many languages one job should take."""
         model_config = self._config()
         if not self.architecture.can_group(model_config):
             return 1
@@ -148,6 +164,7 @@ class NeuralLearner(Learner):
         return self.architecture.cpu_group(model_config)
 
     def most_at_once(self, config: "ComparisonSettings", device: str) -> int:
+        """Return how many languages the `device` has room for now."""
         import torch
 
         if device == "cpu" or self.group_size(config) == 1:
@@ -167,7 +184,8 @@ class NeuralLearner(Learner):
         needs a whole run for each stage.
         """
         name = self.design.trained_as
-        # Once in each process, check that a GPU's fast code gives the numbers of the plain code.
+        # Check on two languages that a GPU's fast code gives the numbers of the plain code.
+        # `work.kept` lasts between a process's jobs, so that this is not done for each.
         if work.device != "cpu" and name not in work.kept:
             from hf_synlm.training.check import require_agreement
 
@@ -181,6 +199,7 @@ class NeuralLearner(Learner):
             yield from self._train(work, 1.0, self.stages)
 
     def trial_seconds(self, work: Workload) -> float:
+        """Estimate how long `work` will take, from a few updates and a few scored sentences."""
         from hf_synlm.models.neural.starting import start_training
 
         with seeded_torch(0, work.device):
@@ -191,12 +210,14 @@ class NeuralLearner(Learner):
             timed = len(list(islice(updates, _TRIAL_UPDATES)))
             each_update = (_time_when_done(work.device) - start) / max(timed, 1)
 
-            # 0.5 stands for any stage but the last. That one also fits a trigram to compare with,
-            # whose time does not grow with the number of sentences scored.
+            # 0.5 stands for any stage but the last. The last also fits a trigram to compare with,
+            # and that time must not be scaled up with the number of sentences.
             start = time.perf_counter()
             lines = trained.fitted(0.5, _TRIAL_SENTENCES).lines
             for line in lines:
                 line.test_scores(work, _TRIAL_SENTENCES)
+        # A search may read only the first test sentences. It takes most of the time, so the
+        # trial is scaled up to the line with the fewest.
         scored = min(len(work.corpora[0].test.first(line.sentences)) for line in lines)
         scoring = (time.perf_counter() - start) * max(1, scored / _TRIAL_SENTENCES)
         trainings = sum(self.stages) if self.settings["curve_over"] == "data" else 1
@@ -221,6 +242,8 @@ class NeuralLearner(Learner):
             for done in training.updates():
                 # The margin keeps a rounding error from putting a stage off by one update.
                 while stages and done >= stages[0] * training.total - 1e-9:
+                    # The converging recipe scores a moving average of the weights. After the last
+                    # update, the weights to score are already in place.
                     with nullcontext() if done == training.total else training.as_scored():
                         yield trained.fitted(share * stages.pop(0))
         self._note_divergence(trained)
@@ -238,7 +261,8 @@ def _hardware(config: "ComparisonSettings") -> Fields:
     """Return the kind of device and the precision that a study's models will be trained with.
 
     A GPU draws other dropout masks, so one model's results may not mix the two kinds of device.
-    A cluster's devices are not known here, so they count as GPUs only when the user says so.
+    With a `scheduler`, the jobs run on a cluster whose devices are not known here. Those count as
+    GPUs only when the user says so.
     """
     device = config.device if config.scheduler else devices_named(config.device)[0]
     if not device.startswith("cuda"):

@@ -32,17 +32,20 @@ def start_training(choices: TrainingChoices, work: Workload, share: float) -> Tr
         share: The share of each training set to learn from.
     """
     name, architecture = choices.design.trained_as, choices.architecture
+    # The strategy says whether the model reads words alone, or parser actions of some kind too.
     encoding = work.corpora[0].fold.encoding(choices.design.strategy)
     streams = [
         encoding.encode(training_share(corpus.trees("train"), share)) for corpus in work.corpora
     ]
     # A group's trees differ only in order, so the first corpus can stand for all.
     trees = work.corpora[0].trees("train")
-    sentences, words = streams[0], training_share(trees, share).sentences
-    facts = CorpusFacts.of(len(sentences), sentences.ended_by(END).tokens, words)
+    encoded = streams[0]
+    words = training_share(trees, share).sentences
+    facts = CorpusFacts.of(len(encoded), predicted=encoded.ended_by(END).tokens, words=words)
 
     fields = choices.design.fields
-    if choices.converges:  # it gets the default recipe, and not the paper's
+    if choices.converges:
+        # The default recipe fills in the config by the share of words that occur only once.
         fields = architecture.converging_fields(fields, facts.rare_share)
     if choices.settings["parameters"]:  # the model is resized to this number of parameters
         wanted = choices.settings["parameters"]
@@ -61,8 +64,8 @@ def start_training(choices: TrainingChoices, work: Workload, share: float) -> Tr
         len(work.corpora),
         work.device,
         choices.settings["precision"],
-        # Some wide models are faster in their own (stock) `forward`, but only where nothing is
-        # padded. None lets the group choose.
+        # Some wide models are faster in their own (stock) `forward`, but only without padding.
+        # Blocks have none, so there None lets the group choose.
         stock=None if choices.in_blocks else False,
         architecture=architecture,
     )
@@ -75,9 +78,10 @@ def start_training(choices: TrainingChoices, work: Workload, share: float) -> Tr
     if choices.converges:
         recipe: Recipe = architecture.converging_recipe(model, facts, choices.fixed_recipe)
     else:
-        recipe = _papers_recipe(choices, sentences)
+        recipe = _papers_recipe(choices, encoded)
     block_size = recipe.block_size if choices.in_blocks else None
-    label_model(model, encoding, block_size)
+    label_model(model, encoding, block_size)  # records in its config what it reads
+    # Either every language has the shared seed, or each has its own and shuffles its blocks by it.
     shares_seed = work.shared_seed in work.seeds
     training = Training(
         group,
@@ -95,7 +99,7 @@ def _papers_recipe(choices: TrainingChoices, sentences: Sequences) -> Recipe:
     """Return the recipe of Kuribayashi et al. (2024), with its batch and warm-up cut to size."""
     chosen: Fields = choices.fixed_recipe
     recipe = choices.architecture.recipe.model_copy(update=chosen)
-    examples = choices.architecture.examples(sentences, recipe)
+    examples = choices.architecture.examples(sentences, recipe)  # a count of blocks or sentences
     batch_size = chosen.get("batch_size") or suitable_batch(recipe.batch_size, examples)
     warm_up = chosen.get("warmup_steps")
     if warm_up is None:

@@ -4,9 +4,11 @@ A model has not learnt when its mean loss over a fold's languages is above a tri
 sentences. Its differences between languages then show how fast it starts, and not what it can
 learn. So every table marks it.
 
-A stored result is a list of lines, one for each way of scoring the model and each stage of its
-training. A line names itself under `row`, and its `stage` is 1 at the end of training. A result's
-key is its model, fold, order and `comp`, the value of a switch that the order's name omits.
+A stored result's key is its model, fold, order and `comp`, the value of a switch that the order's
+name omits. The result is a list of dicts, called lines, one for each way of scoring the model and
+each stage of its training. A line's `stage` is 1 at the end of training, and its name is under
+`row`. A model's own line has the model's name. A parser that searches also has a joint line, which
+scores the words together with their true tree.
 """
 
 from dataclasses import replace
@@ -42,14 +44,15 @@ class Learning:
             language in other folds, and not with the other languages of its fold.
 
     Attributes:
-        runs: A row for each neural model, fold and language.
+        runs: A row for each neural model, fold and language. It has the final costs on the test
+            set, the `trigram`'s bits per word there, and the learning `curve`.
     """
 
     def __init__(
         self, folder: RunFolder, by_comp: bool = False, by_replicates: bool = False
     ) -> None:
         self._folder = folder
-        self._keys = ["model", "fold", "comp"] if by_comp else ["model", "fold"]
+        self._verdict_keys = ["model", "fold", "comp"] if by_comp else ["model", "fold"]
         self._by_comp = by_comp
         self._by_replicates = by_replicates
         rows = []
@@ -65,23 +68,27 @@ class Learning:
         trigram = line.get("trigram_bits_per_word")
         if trigram is None and "test_sentences" not in line:
             # An older result lacks its trigram's loss. The run's own trigram can stand in, unless
-            # the model scored only some of the test sentences.
+            # the model scored only some of the test sentences, which `test_sentences` then counts.
             of_trigram = self._final_line(self._trigram_of(model), fold, order, comp)
             trigram = of_trigram.get("bits_per_word")
         costs = line["perplexity"], line["bits_per_word"], line.get(BITS_PER_SENTENCE), trigram
         return model, fold, order, comp, *costs, line.get("learning_curve")
 
     def _final_line(self, model: str, *place: Any) -> dict[str, Any]:
+        """Return a model's own last line for a fold, order and comp, or {} if there is none."""
         lines = self._folder.results.get((model, *place), ())
         return next((line for line in lines if line["row"] == model and line["stage"] == 1), {})
 
     def _trigram_of(self, model: str) -> str:
-        """Return the name of the trigram that scores the same tokens as a model's own row."""
+        """Return the name of the trigram that scores the same tokens as a model's own line."""
+        # A model sums over the trees that its beam search finds, or over the grammar's parses if
+        # its name ends in -marginal. Either way, it scores the words alone.
         searches = "beam" in self._folder.stored_settings()[model]
         sums_over_trees = model.endswith(MARGINAL) or searches
         # A parser that is scored on one tree is compared with a trigram of the same actions.
-        if model.endswith(("-td", "-lc", "-bu")) and not sums_over_trees:
-            return "3gram" + model[-3:]
+        for actions in ("-td", "-lc", "-bu"):  # top-down, left-corner, bottom-up
+            if model.endswith(actions) and not sums_over_trees:
+                return "3gram" + actions
         return "3gram"
 
     @cached_property
@@ -92,11 +99,15 @@ class Learning:
         A fold that lacks its trigram has no row.
         """
         if self.runs.empty:
-            return pd.DataFrame(columns=[*self._keys, "bits_per_word", "trigram", "learnt"])
+            return pd.DataFrame(columns=[*self._verdict_keys, "bits_per_word", "trigram", "learnt"])
         runs = self.runs.dropna(subset="trigram")
         is_sound = np.isfinite(runs["bits_per_word"]) & ~self._has_diverged().loc[runs.index]
         costs = runs[["bits_per_word", "trigram"]].where(is_sound)
-        means = costs.groupby([runs[key] for key in self._keys], sort=False).mean().reset_index()
+        means = (
+            costs.groupby([runs[key] for key in self._verdict_keys], sort=False)
+            .mean()
+            .reset_index()
+        )
         return means.assign(learnt=means["bits_per_word"] <= means["trigram"])
 
     def _has_diverged(self) -> pd.Series:
@@ -108,6 +119,7 @@ class Learning:
             return is_far_above_replicates(perplexities, keys)
         if self._by_comp:
             # `has_diverged` compares a model's runs, so each model and treebank poses as one model.
+            # Without bits per sentence it goes by perplexity, as that study's own tables do.
             posing = runs.assign(model=runs.groupby(["model", "comp"]).ngroup())
             return has_diverged(posing.drop(columns=BITS_PER_SENTENCE))
         # If any result lacks its bits per sentence, all are judged by their perplexities.
@@ -129,15 +141,17 @@ class Learning:
         if self.verdicts.empty:
             return runs
         known = {}
-        for model, *place, learnt in self.verdicts[[*self._keys, "learnt"]].itertuples(index=False):
+        for model, *place, learnt in self.verdicts[[*self._verdict_keys, "learnt"]].itertuples(
+            index=False
+        ):
             known[model, *place] = learnt
-            if self._has_joint_row(model):  # a parser is judged by the bits of its words
-                known[_joint_row(model), *place] = learnt
+            if self._has_joint_line(model):  # it shares the verdict on the model's own line
+                known[_joint_line(model), *place] = learnt
         names = ["model", fold, comp] if self._by_comp else ["model", fold]
         values = [known.get(key) for key in runs[names].itertuples(index=False, name=None)]
         return runs.assign(learnt=pd.array(values, dtype="boolean"))
 
-    def _has_joint_row(self, model: str) -> bool:
+    def _has_joint_line(self, model: str) -> bool:
         lines = next(lines for key, lines in self._folder.results.items() if key[0] == model)
         return any(line["row"].endswith(JOINT) for line in lines)
 
@@ -204,6 +218,7 @@ def with_learning(page: Page, runs: pd.DataFrame, learnings: list[Learning]) -> 
     notes = [text for learning in learnings for text in learning.notes]
     return replace(
         page,
+        # The findings open a page. A page that has none gets the warning only among its warnings.
         findings=[*warning, *page.findings] if page.findings else [],
         warnings=list(dict.fromkeys([*warning, *page.warnings, *notes])),
         tables={title: marked(table, unlearnt) for title, table in page.tables.items()},
@@ -237,7 +252,9 @@ def _curves_section(learnings: list[Learning]) -> list[Section]:
             "training. The level lines are a trigram on the same tokens and, where there is one, "
             "the true grammar. A syntactic model and its trigram are both given the true tree."
         )
-        section.figures["learning"] = partial(_drawn, pd.concat(curves, keys=range(len(curves))))
+        # Pooled folders may have the same folds, so the index keeps their trainings apart.
+        by_folder = pd.concat(curves, keys=range(len(curves)))
+        section.figures["learning"] = partial(_drawn, by_folder)
     return [section]
 
 
@@ -247,6 +264,6 @@ def _drawn(curves: pd.DataFrame) -> Any:
     return learning_curves(curves)
 
 
-def _joint_row(model: str) -> str:
+def _joint_line(model: str) -> str:
     """Return the name of the line that scores a parser on the words and the true tree together."""
     return model.removesuffix(MARGINAL) + JOINT

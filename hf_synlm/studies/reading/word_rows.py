@@ -1,7 +1,8 @@
 """A table's rows, sorted into the words of its texts.
 
 A word is one place in one text, and may have a row for each reader. So an array has an entry for
-each of the [rows] or for each of the [words], and `WordRows` converts between the two.
+each of the [rows] or for each of the [words], and `WordRows` converts between the two. A word's
+form is its spelling.
 """
 
 import re
@@ -57,11 +58,12 @@ class WordRows:
         columns: The columns that say which word a row is.
 
     Attributes:
-        positions: The position numbers as the table has them, and each word's first row.
+        positions: Each word's position as the table numbers it, and its first row. It calls a
+            word a slot.
         word_of_row: [rows] Each row's word, from 0.
         texts: [words] Each word's text, from 0.
         places: [words] Each word's place in its text, from 1.
-        forms: [words] The words themselves.
+        forms: [words] Each word's form.
 
     Raises:
         InputError: If a position is no whole number, or two different words have the same one.
@@ -76,10 +78,11 @@ class WordRows:
         self.word_of_row = self.positions.slot_of_row
         self.texts = self.positions.texts
 
-        numbers = self.positions.numbers
+        numbers = self.positions.numbers  # [words]
         is_whole = (numbers == numbers.round()) & (abs(numbers) < _LAST_POSITION)
         advice = "number each text's words 1, 2, 3"
         self.refuse(~is_whole[self.word_of_row], position, f"is not a whole number; {advice}")
+        # `texts` is sorted, so this finds for each word the first word of its text.
         first_of_text = np.searchsorted(self.texts, self.texts)
         self.places = (numbers - numbers[first_of_text]).astype(np.int64) + 1
 
@@ -99,7 +102,8 @@ class WordRows:
         groups = group_rows(self.table, [self.table.find(name) for name in names])
         keys = [natural_order(name) for name in groups.names]
         in_order = sorted(range(len(keys)), key=keys.__getitem__)
-        return np.argsort(in_order)[groups.codes]
+        rank_of_group = np.argsort(in_order)
+        return rank_of_group[groups.codes]
 
     def refuse(self, is_wrong: Bools, column: int, cause: str) -> None:
         """Refuse the first row that is wrong, if there is any.
@@ -162,23 +166,23 @@ class WordRows:
     def shared_labels(self, name: str) -> list[str]:
         """Return each word's text in the column `name`, and refuse a word whose rows disagree."""
         codes, labels = pd.factorize(np.array(self.table.filled(self.table.find(name)), object))
-        of_words = codes[self.positions.first_rows]
+        word_codes = codes[self.positions.first_rows]  # [words] indices into `labels`
         # Labels that differ only in how Unicode encodes an accent get the same number.
         alike, _ = pd.factorize(np.array([composed(label) for label in labels], object))
-        differs = alike[codes] != alike[of_words][self.word_of_row]
+        differs = alike[codes] != alike[word_codes][self.word_of_row]
         if differs.any():
             row = int(differs.argmax())
-            first = labels[of_words[self.word_of_row[row]]]
+            first = labels[word_codes[self.word_of_row[row]]]
             both = f"with the {name} {first!r} and {labels[codes[row]]!r}"
             cause = f"{self.positions.repetition(row)}, {both}"
             raise self.table.error(row, f"{cause}; does --group lack a column?")
-        return list(labels[of_words])
+        return list(labels[word_codes])
 
     def sentences(self) -> Ints:
         """Return each word's sentence: from the user's column, or else from the punctuation."""
         if self._columns.sentence:
             labels = np.array(self.shared_labels(self._columns.sentence), object)
-            is_last = labels[:-1] != labels[1:]
+            is_last = labels[:-1] != labels[1:]  # for each word but the table's last
         else:
             is_last = _sentence_ends(self.forms)
         return np.r_[0, np.cumsum(is_last | (np.diff(self.texts) != 0))]
@@ -190,23 +194,24 @@ class WordRows:
             is_scored: Whether a model scores the texts. If not, a gap only costs the next words
                 their lag, which is a predictor taken from an earlier word.
         """
-        rows, gap = self.positions.gaps()
+        rows_after_gaps, first_gap = self.positions.gaps()
         if not is_scored:
-            self.table.note(rows, f"{gap}, so the next words lack a lag and are left out")
-        elif len(rows):
+            message = f"{first_gap}, so the next words lack a lag and are left out"
+            self.table.note(rows_after_gaps, message)  # with no rows, it says nothing
+        elif len(rows_after_gaps):
             advice = "a model must read every word, so give each a row, with no time if it has none"
-            raise self.table.error(rows[0], f"{gap}; {advice}")
+            raise self.table.error(rows_after_gaps[0], f"{first_gap}; {advice}")
         else:
-            self.positions.note_late_starts()
+            self.positions.note_late_starts()  # texts that seem to lack their first words
 
     def frame(self) -> pd.DataFrame:
-        """Return the user's rows, with columns of numbers as numbers and the others as typed."""
+        """Return the user's rows, with columns of numbers as numbers and the others as text."""
         table = self.table
         word_column = table.find(self._columns.column)
         group_columns = [table.find(name) for name in self._columns.group]
         columns = {}
         for place in range(len(table.header)):
-            numbers = table.stored_numbers(place)
+            numbers = table.stored_numbers(place)  # None unless a data frame held numbers there
             if place == word_column:
                 columns[place] = pd.Series(table.typed(place), dtype="str")
             elif numbers is not None:
@@ -216,11 +221,12 @@ class WordRows:
         return pd.DataFrame(columns, copy=False).set_axis(table.header, axis=1)
 
     def _typed_column(self, column: int, *, is_label: bool) -> pd.Series:
-        """Return a column of typed cells as integers or floats if it can be, or else as text.
+        """Return a column of text cells as integers or floats if it can be, or else as text.
 
         A column that `is_label` names texts. It becomes numbers only if all are plain integers.
         """
-        # A column that the study has read as numbers keeps the values that it was read with.
+        # A column that the study has read as numbers keeps the values that it was read with,
+        # unless all its cells are plain integers.
         numbers = None if is_label else self._numbers.get(column)
         if numbers is not None and not (numbers == numbers.round()).all():
             return pd.Series(numbers, copy=False)
@@ -241,10 +247,11 @@ def natural_order(cells: tuple[str, ...]) -> list[Any]:
     """Return a sort key for some cells, by which `item2` comes before `item10`."""
     keys = []
     for cell in cells:
+        # The digits are limited because `int` refuses a very long number.
         parts: list[Any] = re.split(r"([0-9]{1,100})", cell)
         parts[1::2] = map(int, parts[1::2])  # the digits are at the odd places
         keys.append(parts)
-    return [keys, cells]
+    return [keys, cells]  # the cells break a tie, as between 01 and 1
 
 
 def _sentence_ends(forms: list[str]) -> Bools:
@@ -264,9 +271,11 @@ def _sentence_ends(forms: list[str]) -> Bools:
         return any(map(str.isalnum, form)) and not (has_capitals and form[0].islower())
 
     is_opening = of_each_form(forms, lambda form: not form.strip(_OPENING_BRACKETS))
-    others = np.flatnonzero(~is_opening)
+    # Opening brackets are skipped, so that the word after them decides.
+    unskipped = np.flatnonzero(~is_opening)
+    before, after = unskipped[:-1], unskipped[1:]
     ends = np.zeros(len(forms), bool)
-    ends[others[:-1]] = follows_stop[others[:-1]] & of_each_form(forms, can_start)[others[1:]]
+    ends[before] = follows_stop[before] & of_each_form(forms, can_start)[after]
     return ends[:-1]
 
 
