@@ -324,7 +324,10 @@ def test_without_a_column_sentences_end_at_punctuation(run):
     table = TIMES.copy()
     table.loc[:13, "word"] = [word for sentence in sentences for word in sentence]
     expected = [number for number, sentence in enumerate(sentences, 1) for _ in sentence]
-    assert run(table)["words"].sentence_id[:14].tolist() == expected
+    table.loc[129:131, "word"] = ["End.", '"', "Hello"]  # the second text starts at the quote
+    found = run(table)["words"].sentence_id
+    assert found[:14].tolist() == expected
+    assert found[130] == found[131]
 
 
 def test_a_time_that_dwarfs_all_others_is_refused_with_its_cure(tmp_path, no_figures):

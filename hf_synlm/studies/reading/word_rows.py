@@ -184,7 +184,7 @@ class WordRows:
             labels = np.array(self.shared_labels(self._columns.sentence), object)
             is_last = labels[:-1] != labels[1:]  # for each word but the table's last
         else:
-            is_last = _sentence_ends(self.forms)
+            is_last = _sentence_ends(self.forms, starts_text=self.places == 1)
         return np.r_[0, np.cumsum(is_last | (np.diff(self.texts) != 0))]
 
     def check_gaps(self, *, is_scored: bool) -> None:
@@ -254,16 +254,16 @@ def natural_order(cells: tuple[str, ...]) -> list[Any]:
     return [keys, cells]  # the cells break a tie, as between 01 and 1
 
 
-def _sentence_ends(forms: list[str]) -> Bools:
+def _sentence_ends(forms: list[str], starts_text: Bools) -> Bools:
     """Say for each word but the last whether a sentence ends after it.
 
     It ends at a stop such as `.` or `?`, unless that is an abbreviation's or the next word starts
     in lower case. A closing quote in a row of its own stays with the sentence before it, and an
     opening bracket goes with the sentence after it.
     """
-    is_only_quotes = of_each_form(forms, lambda form: not form.rstrip(_QUOTES))
-    # For each form, this is the index of the latest one so far that is more than quotes.
-    last_word = np.maximum.accumulate(np.where(is_only_quotes, 0, np.arange(len(forms))))
+    may_close = of_each_form(forms, lambda form: not form.rstrip(_QUOTES)) & ~starts_text
+    # For each form, this is the index of the latest one so far that cannot be a closing quote.
+    last_word = np.maximum.accumulate(np.where(may_close, 0, np.arange(len(forms))))
     follows_stop = of_each_form(forms, _has_stop)[last_word]
     has_capitals = any(form[0].isupper() for form in set(forms))
 
