@@ -16,7 +16,8 @@ from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError
 
 # A stem is an onset and a vowel, then an inner onset and a vowel for each later syllable, and a
-# coda. The order of these lists decides which words a seed gives.
+# coda. A short stem is just an inner onset and a vowel. The order of these lists decides which
+# words a seed gives.
 _ONSETS = list("bdfghjklmnprstvwz")
 _ONSETS += ["bl", "br", "ch", "dr", "fl", "fr", "gl", "gr", "pl", "pr", "sh", "sk", "st", "tr"]
 _INNER_ONSETS = list("bdfgklmnprstv")
@@ -28,7 +29,10 @@ _TRIES_PER_STEM = 1_000
 
 
 def _without_ambiguous_point(written: Any) -> Any:
-    """Refuse a number such as 1.000, which is one in English and a thousand in German."""
+    """Refuse a number such as 1.000, which is one in English and a thousand in German.
+
+    A YAML grammar's values are all read as text, so the number is still as it was `written`.
+    """
     if re.fullmatch(r"[1-9]\d{0,2}\.000", str(written)):
         raise ValueError(
             f"the point could mark decimals or thousands; write {written[:-4]} or {written[:-4]}000"

@@ -85,6 +85,7 @@ def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
         cache = keywords.pop(_OLD_CACHE, None)
         if cache is not None:
             keywords["cache"] = cache
+        # Set aside the keywords that this `forward` does not take. For some, `cache` is one.
         unknown = [name for name in keywords if name not in signature.parameters]
         others = {name: keywords.pop(name) for name in unknown}
         for name in ("inputs_embeds", "cache", "shift_labels", "encoder_hidden_states"):
@@ -111,7 +112,8 @@ def scored_labels(labels: Tensor, attention_mask: Tensor | None) -> Tensor:
 
     Args:
         labels: The ids, as [rows, time].
-        attention_mask: 0 for padding, or None if there is none.
+        attention_mask: 0 for padding, or None if there is none. It may start with extra columns,
+            for the tokens that a cache has read already.
 
     Returns:
         The targets, as [rows, time]. A target is `IGNORED` at the last position, and wherever it or

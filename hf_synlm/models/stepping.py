@@ -26,12 +26,14 @@ class StepperCache:
 
     Args:
         stepper: The model's stepper.
-        rules: The rules of its parser actions, so that only trees are generated, or None.
+        rules: The rules of its parser actions, so that only trees are generated. With None, any
+            token may follow.
         rows: The number of rows in the batch.
 
     Attributes:
         states: The stepper's state for each row.
-        positions: Where each row's derivation stands under the rules.
+        positions: The parser's state in each row, as [rows, numbers]. Without rules, there are
+            no numbers.
         length: The number of columns read so far, padding included.
     """
 
@@ -66,6 +68,8 @@ class StepperCache:
         steps = real & (tokens != END)
         ends = real & (tokens == END)
         if self.rules:
+            # An illegal token makes a row's position invalid. Such a row can only end, so the
+            # stepper reads no more of it.
             self.positions[real] = self.rules.after_any(self.positions[real], tokens[real])
             steps &= ~self.rules.are_invalid(self.positions)
         if steps.any():
@@ -92,7 +96,8 @@ def renormalised(log_probabilities: Tensor, legal: Bools) -> Tensor:
 class SteppingModel(StatelessModel):
     """A model that generates with its stepper.
 
-    When the `forward` of a subclass is given a `cache`, it must return the result of `stepped`.
+    Unlike its base class, it keeps a cache while it generates. When the `forward` of a subclass is
+    given a `cache`, it must return the result of `stepped`.
     """
 
     _is_stateful = True  # the cache cannot take a token back; only some transformers versions ask
@@ -109,13 +114,15 @@ class SteppingModel(StatelessModel):
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         """Pass on the `attention_mask`, a cache, and the `input_ids` that it has not read."""
-        # A cache is always used, since no user chose the `use_cache: false` of old checkpoints.
+        # `use_cache` is ignored, since a config may have it false without the user's choosing so.
         cache = kwargs.get("cache") or kwargs.get("past_key_values")
         if cache is None:
             cache = StepperCache(self.stepper(), self.rules(), len(input_ids))
         self._require_cache_kind(cache, StepperCache)
-        new = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.length
-        return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
+        # `generate` may say how many columns are new.
+        new_columns = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.length
+        unread = input_ids[:, -new_columns:]
+        return {"input_ids": unread, "attention_mask": attention_mask, "cache": cache}
 
     @torch.no_grad()
     def stepped(

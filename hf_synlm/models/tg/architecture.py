@@ -21,6 +21,7 @@ class TransformerGrammar(Neural):
     """The family of the model `tg-td`, which has the Transformer's size and training recipe."""
 
     model_type = "synlm_tg"
+    # The name `tg` stands for the default config, with no field changed.
     presets = {"tg": {}}  # noqa: RUF012
     citation = (
         "Laurent Sartran, Samuel Barrett, Adhiguna Kuncoro, Miloš Stanojević, Phil Blunsom and "
@@ -28,8 +29,8 @@ class TransformerGrammar(Neural):
         "Syntactic Inductive Biases at Scale. TACL."
     )
     actions = ("td",)  # it predicts top-down parser actions, and no other kind
-    whole_sentences = True
-    searches = True
+    whole_sentences = True  # it reads each sentence alone
+    searches = True  # its main result comes from a beam search for the trees
 
     def strategy_of(self, config: Any) -> Strategy:
         return "td"
@@ -40,8 +41,8 @@ class TransformerGrammar(Neural):
     def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
         return super().data_fields(encoding, train) | {
             "num_subwords": len(encoding.subwords.pieces),
-            "inner_subwords": sorted(encoding.subwords.inner_pieces),
-            "unary_chain": longest_chain(train),
+            "inner_subwords": sorted(encoding.subwords.inner_pieces),  # ids that end no word
+            "unary_chain": longest_chain(train),  # the most nodes that a search puts over one span
         }
 
     def total_nats(
@@ -76,8 +77,8 @@ class TransformerGrammar(Neural):
         return costs(model.config, weights, inputs, targets, dropout)
 
     def largest_batch(self, recipe: Recipe) -> int:
-        # An action that closes a phrase is read twice, and a batch runs on to the end of its last
-        # sentence.
+        # Doubling the number of tokens is a rough allowance for two things: an action that closes
+        # a phrase is read twice, and a batch of whole sentences can exceed the recipe's size.
         return 2 * super().largest_batch(recipe)
 
 

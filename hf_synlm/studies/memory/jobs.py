@@ -1,7 +1,8 @@
 """One job of the memory study, which fits and scores some models on one language and one m.
 
 A model sees a window of the last k tokens, and gets a memory token about every m words. "The
-paper" is that of Ishii and Miyao.
+paper" is that of Ishii and Miyao, whose grammar makes perfect binary trees: all their words are at
+the same depth.
 """
 
 import math
@@ -23,8 +24,8 @@ from hf_synlm.studies.folder import Key
 from hf_synlm.studies.memory.settings import TEXT_ONLY, MemorySettings
 from hf_synlm.trees.enumeration import all_perfect_trees
 
-# The highest trees whose whole language is the test set. One level higher, it would have 2^31
-# strings, which are too many to sum over.
+# Up to this height of the perfect trees, the test set is the whole language. One level higher, the
+# language has 2^31 strings, which are too many to sum over.
 HIGHEST_EXACT = 6
 
 
@@ -76,12 +77,14 @@ class Language:
     ) -> None:
         self.order = order
         self.config = config
-        language = source.language(order)  # the order's name and its variant
+        order, comp = source.language(order)  # `comp` sets the switches that the name leaves out
         self.grammar = None
         if source.grammar:
-            self.grammar = source.grammar.with_setting(source.orders.setting(*language))
-        first_fold = source.derivations(0, config.sentences, config.seed)
-        trees = source.arranged(first_fold, *language)
+            switch_values = source.orders.setting(order, comp)
+            self.grammar = source.grammar.with_setting(switch_values)
+        # A grammar samples this many trees, but a treebank gives all that it has.
+        derivations = source.derivations(fold=0, sentences=config.sentences, seed=config.seed)
+        trees = source.arranged(derivations, order, comp)
         if not isinstance(source, GrammarSource):
             assert treebank_rows is not None
             train_rows, test_rows = treebank_rows
@@ -90,7 +93,8 @@ class Language:
             self.train, self.test = trees, all_perfect_trees(self.grammar)
         else:
             held_out = source.sample(config.held_out, config.seed, skip=config.sentences)
-            self.train, self.test = trees, source.arranged(held_out, *language)
+            self.train, self.test = trees, source.arranged(held_out, order, comp)
+        # The vocabulary is closed if a grammar lists every word, so that none can be unknown.
         self.symbols = Symbols.of(self.train, closed=self.grammar is not None)
         self.ids = cache(self.symbols.tokens)  # all models share the ids of a set of trees
 
@@ -107,8 +111,9 @@ class Language:
             nats = analyse(self.grammar).entropy_bits * math.log(2)
             return nats, nats
         oracle = grammar_model(self.grammar)
-        train = oracle.token_scores(CorpusTexts(self.train), Method())
-        test = oracle.token_scores(CorpusTexts(self.test), Method())
+        default_options = Method()
+        train = oracle.token_scores(CorpusTexts(self.train), default_options)
+        test = oracle.token_scores(CorpusTexts(self.test), default_options)
         return train.sentence_nats, test.sentence_nats
 
 
@@ -117,7 +122,8 @@ def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
 
     KL(grammar ‖ model) is the mean over the test sentences of the model's cost minus the
     grammar's. It is exact if the test set is the whole language, whose strings are equally likely.
-    Otherwise the test set is a sample, and the mean is an estimate.
+    Otherwise the test set is a sample, and the mean is an estimate. A treebank has no grammar, so
+    its KL is NaN, and the standard error is that of the cross-entropy.
 
     Returns:
         The numbers of a row of kl.csv for each of the task's windows, by the result's key.
@@ -130,7 +136,8 @@ def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
     else:
         models = windows.neural(task.windows, config.steps, config.seed)
     true_train, true_test = language.true_nats
-    # Only windowed models give this: whether each choice of a memory token, or of none, is right.
+    # This measure says for each token whether the model put the right memory token, or rightly
+    # none, after it.
     with_accuracy = Method(measures=("structure_accuracy",))
     results = {}
     for window, model in zip(task.windows, models, strict=True):

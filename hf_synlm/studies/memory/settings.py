@@ -28,8 +28,8 @@ def _memory_interval(value: Any) -> Any:
     return int(value)
 
 
-OrderName = Annotated[str, BeforeValidator(str)]
-Window = Annotated[int, Field(ge=1, lt=limits.NGRAM_ORDER)]
+OrderName = Annotated[str, BeforeValidator(str)]  # YAML reads an order like 101 as a number
+Window = Annotated[int, Field(ge=1, lt=limits.NGRAM_ORDER)]  # k tokens make a (k + 1)-gram
 Interval = Annotated[int | str, BeforeValidator(_memory_interval)]
 ModelName = Annotated[Literal["count", "neural"], AnyCase]
 
@@ -37,6 +37,8 @@ ModelName = Annotated[Literal["count", "neural"], AnyCase]
 class MemorySettings(StudySettings):
     """The flags and config keys of `synlm memory`."""
 
+    # A run folder has one value of each FIXED setting. A run takes its trees from at most one of
+    # the SOURCES. In a config file, the paths in FILES are relative to that file.
     FIXED: ClassVar[tuple[str, ...]] = ("seed", "height", "sentences", "held_out")
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank")
     FILES: ClassVar[tuple[str, ...]] = SOURCES
@@ -76,8 +78,9 @@ class MemorySettings(StudySettings):
     mem: Annotated[
         CommaList[Interval],
         Option(
-            "The values of m. A memory token comes after word m, and then after every m - 1 "
-            "words. T stands for text without memory tokens.",
+            "The values of m. A memory token comes after word m, where the start of the sentence "
+            "counts as word 1, and then after every m - 1 words. T stands for text without memory "
+            "tokens.",
             "NUMBERS",
         ),
     ] = [*range(2, 9), TEXT_ONLY]
