@@ -234,6 +234,15 @@ def test_nltk_text_as_people_write_it(write, text, bits, said):
         ("g.yaml", YAML.format("S -> NP | VP"), "line 4: .* not one rule"),
         ("g.yaml", YAML.format("S -> NP VP @X"), "line 4: .* not declared"),
         ("g.yaml", "pseudowords: {n: {stems: 1.000, forms: {N: s}}}", "write 1 or 1000"),
+        pytest.param(
+            "g.yaml",
+            "rules: [S -> A B C]\npseudowords:\n"
+            "  a: {stems: 3, forms: {A: ''}}\n"
+            "  b: {stems: 3, forms: {B: ''}, shares: {a: 2}}\n"
+            "  c: {stems: 5, forms: {C: ''}, shares: {a: 2, b: 2}}",
+            "c would have a stem twice",
+            id="stem_shared_twice",
+        ),
         (
             "g.yaml",
             "base: wordorder\nendings:\n  - {classes: [nuon], one_of: [ix]}",

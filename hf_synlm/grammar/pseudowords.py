@@ -129,7 +129,13 @@ def generate_lexicon(
                     f"{name} cannot share {count} stems with {other}, "
                     "which must come first and have them"
                 )
-            stems += stems_of[other][:count]
+            shared = stems_of[other][:count]
+            if not set(stems).isdisjoint(shared):
+                raise InputError(
+                    f"{name} would have a stem twice, since it shares that stem with {other} and "
+                    "with another class; share with only one of them"
+                )
+            stems += shared
         for suffix in word_class.forms.values():
             used.update(_inflect(stem, suffix) for stem in stems)
         while len(stems) < word_class.stems:
