@@ -16,7 +16,8 @@ _LETTER = regex.compile(r"\p{L}")
 _LAST_LETTER = regex.compile(r"\p{L}", regex.REVERSE)
 _CLITIC = rf"(?i:{CLITIC})(?![\w'’-])"  # not the start of 're-enter'
 # A full stop before a digit or letter begins a word, as in .5 and .com.
-# The wide marks of East Asian scripts (`ea`) have white space built in, so they need none.
+# Unicode's `Ps` and `Pe` are opening and closing brackets. `ea` is its East Asian width. A mark
+# that is full-width, wide or half-width (F, W, H) has white space built in, so it needs none.
 _TAKES_NO_SPACE_BEFORE = regex.compile(
     rf"[.:](?!\w)|[,;!?…،؛؟।॥\p{{Pe}}]|{_CLITIC}|(?=\p{{P}})[\p{{ea=F}}\p{{ea=W}}\p{{ea=H}}]"
 )
@@ -36,7 +37,7 @@ _CLOSERS = {
     "‹": "›",
     "›": "‹",
 }
-_QUOTE = regex.compile(f"[{''.join(_CLOSERS)}’]")
+_QUOTE = regex.compile(f"[{''.join(_CLOSERS)}’]")  # ’ is not among the keys
 
 
 def join_cells(cells: Sequence[str], separator: str | None = None) -> tuple[str, list[Span]]:
@@ -52,7 +53,7 @@ def join_cells(cells: Sequence[str], separator: str | None = None) -> tuple[str,
         The string, and the span of each cell in it.
     """
     filled = [cell for cell in cells if cell]
-    gaps = iter(_gaps(filled) if separator is None else ["", *[separator] * len(filled)])
+    gaps = iter(_gaps(filled) if separator is None else ["", *[separator] * (len(filled) - 1)])
     parts = []
     spans = []
     end = 0
@@ -70,6 +71,7 @@ def _gaps(cells: Sequence[str]) -> list[str]:
     if len(cells) < 2:
         return [""] * len(cells)
     # Digits and punctuation have no script, so the nearest letter on each side decides.
+    # For the gap before each cell, these are the last letter before it and the first after it.
     letters_before = ["", *_nearest_letters(cells[:-1], _LAST_LETTER)]
     next_letters = _nearest_letters(cells[::-1], _LETTER)[::-1]
     with_quotes = [place for place, cell in enumerate(cells) if _QUOTE.search(cell)]
@@ -77,19 +79,23 @@ def _gaps(cells: Sequence[str]) -> list[str]:
     open_quotes: list[str] = []
     gaps = []
     previous = ""
-    follows_opening = True
+    follows_opening = True  # so that no space stands before the first cell
     for place, cell in enumerate(cells):
         # A last quote with no partner may end a quotation that began in an earlier sentence, as
-        # in the cells `here , " she said`.
+        # in the cells `here , " she said`. There it stands before the words that name the speaker.
         before_speaker = previous.endswith(tuple(",.!?")) and next_letters[place].islower()
         ends_speech = place == last_with_quote and (before_speaker or place == len(cells) - 1)
         opens = _quotes_that_open(cell, previous, open_quotes, may_open=not ends_speech)
         letters = letters_before[place] + next_letters[place]
         is_spaceless = bool(letters) and all(map(SPACELESS.match, letters))
-        starts_with_closing_quote = opens.get(0) is False
+        starts_with_closing_quote = opens.get(0) is False  # None means that no quote is there
         is_closing = starts_with_closing_quote or _TAKES_NO_SPACE_BEFORE.match(cell)
         gaps.append("" if follows_opening or is_closing or is_spaceless else " ")
-        follows_opening = opens.get(len(cell) - 1, bool(_TAKES_NO_SPACE_AFTER.match(cell[-1])))
+        last = len(cell) - 1
+        ends_in_quote = last in opens
+        follows_opening = (
+            opens[last] if ends_in_quote else bool(_TAKES_NO_SPACE_AFTER.match(cell[last]))
+        )
         previous = cell
     return gaps
 
@@ -109,10 +115,17 @@ def _nearest_letters(cells: Sequence[str], pattern: regex.Pattern) -> list[str]:
 def _quotes_that_open(
     cell: str, previous: str, open_quotes: list[str], *, may_open: bool
 ) -> dict[int, bool]:
-    """Say, by its place in the cell, whether each quotation mark opens or closes.
+    """Say whether each quotation mark in a cell opens or closes.
 
-    `open_quotes` is kept up to date. `may_open` decides for a mark that stands free and closes
-    nothing.
+    Args:
+        cell: The cell.
+        previous: The cell before it.
+        open_quotes: The marks that are not yet closed, outermost first. This is kept up to date.
+        may_open: Whether a mark opens if nothing else shows which way it faces.
+
+    Returns:
+        For each mark's place in the cell, True if it opens. Apostrophes inside a word or at the
+        start of a clitic are left out.
     """
     opens: dict[int, bool] = {}
     for match in _QUOTE.finditer(cell):
@@ -122,11 +135,12 @@ def _quotes_that_open(
         may_be_apostrophe = quote in "'’" and after.isalnum()
         if may_be_apostrophe and (before.isalnum() or regex.match(_CLITIC, cell[place:])):
             continue
+        # These are the places in `open_quotes` of the marks that this one could close.
         partners = [
             depth for depth, opener in enumerate(open_quotes) if quote in _CLOSERS.get(opener, "")
         ]
         follows_text = bool(before.strip()) and before not in ":([{¿¡" and not opens.get(place - 1)
-        is_possessive = quote == "'" and previous.endswith("s") and not place
+        is_possessive = quote == "'" and previous.endswith("s") and not place  # boys '
         if quote in "„‚" or (after.isalnum() and not before.isalnum()):
             opens[place] = True
         else:
@@ -135,5 +149,5 @@ def _quotes_that_open(
         if opens[place]:
             open_quotes.append(quote)
         elif partners:
-            del open_quotes[partners[-1] :]
+            del open_quotes[partners[-1] :]  # any quotation inside it ends too
     return opens

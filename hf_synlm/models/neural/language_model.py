@@ -46,8 +46,10 @@ class CheckpointModel(EncodedModel):
         self._model = model
         self._make_stepper = make_stepper
         self.is_parser = is_parser
+        # This is the most nodes that a search may nest over the same words, or None by default.
         self.unary_chain = getattr(model.config, "unary_chain", None)
-        if encoding.strategy == "words" and not reads_sentences_alone:
+        reads_only_words = encoding.strategy == "words"  # no parser actions or memory tokens
+        if reads_only_words and not reads_sentences_alone:
             self.abilities = {*self.abilities, "context"}  # it can read earlier sentences too
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
@@ -71,16 +73,19 @@ def forward_scores(
     Args:
         model: A causal Hugging Face model.
         sequences: The ids of each sentence, without its end.
-        stories: The offsets of the runs of sentences that are read as one text, or None.
+        stories: The sentences from `stories[i]` up to `stories[i + 1]` are read as one text. With
+            None, each is read alone.
         method: The batch size, and the measures that are wanted.
 
     Returns:
-        The `nats` and any entropies, each with an entry for every token and end.
+        The costs under the key `nats`, and each measure under its name. Every array has an entry
+        for each token and for each sentence's end.
     """
     texts = sequences.ended_by(END)
     if stories is not None:
         texts = Sequences(texts.tokens, texts.offsets[stories])
     framed = texts.started_by(END)
+    # Texts that begin alike share the work on their common prefix.
     costs = shared_costs(model, framed, method.batch_size, measures=method.measures)
     wanted = ("nats", *method.measures)
     # The `</s>` that opens each text is only read, so its entry is dropped.

@@ -15,9 +15,11 @@ from hf_synlm.io.errors import InputError, listed
 FUNCTIONS = ("lag", "log", "log2", "log10", "exp", "center", "scale", "poly", "C", "I")
 LONGEST_FORMULA = 5_000
 MOST_TERMS = 200
-_DEEPEST = 30
+_MOST_TOKENS = 3 * MOST_TERMS
+_DEEPEST_NESTING = 30
 _ADVICE = "compute anything else yourself, and add it to the table as a column"
 
+# A `label` is a text in quotes. A `mark` is an operator, a bracket or any other character.
 _TOKEN = re.compile(
     r"""\s*(?:
         (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
@@ -32,6 +34,7 @@ _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _PRECEDENCE = dict.fromkeys(_COMPARISONS, 1)
 _PRECEDENCE |= {"+": 2, "-": 2, "*": 3, "/": 3, ":": 4, "^": 6}
 _PRECEDENCE_OF_SIGNS = 5  # as in -x
+_WEAKEST = min(_PRECEDENCE.values())
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ class Expression:
         head: The name, number or label itself, or the function or operator. A minus sign with one
             argument is the operator `negative`.
         parts: The arguments of the function or operator.
-        text: This part as the user wrote it.
+        text: This part as the user wrote it. The powers that `poly(x, 2)` expands to are called
+            `poly(x, 2)[1]` and `poly(x, 2)[2]`.
     """
 
     kind: str
@@ -90,24 +94,24 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self._text = text
         self._tokens = list(_TOKEN.finditer(text))
-        self._next = 0
+        self._next = 0  # the index of the first unread token
 
     def parse(self) -> Expression:
         if any(token["mark"] in ("~", "|") for token in self._tokens):
             raise InputError(
                 "give only fixed effects, without the response; words.csv is for mixed models"
             )
-        if len(self._tokens) > 3 * MOST_TERMS:
-            raise InputError(f"it is past the limit of {3 * MOST_TERMS} names, numbers and marks")
-        whole = self._expression(weakest=1, depth=0)
+        if len(self._tokens) > _MOST_TOKENS:
+            raise InputError(f"it is past the limit of {_MOST_TOKENS} names, numbers and marks")
+        whole = self._expression(_WEAKEST, depth=0)
         if self._next < len(self._tokens):
             raise self._unexpected()
         return whole
 
     def _expression(self, weakest: int, depth: int) -> Expression:
         """Read up to the first operator whose precedence is below `weakest`."""
-        if depth > _DEEPEST:
-            raise InputError(f"it is nested past the limit of {_DEEPEST} levels")
+        if depth > _DEEPEST_NESTING:
+            raise InputError(f"it is nested past the limit of {_DEEPEST_NESTING} levels")
         first = self._next
         left = self._operand(depth)
         while _PRECEDENCE.get(self._mark(), 0) >= weakest:
@@ -127,7 +131,7 @@ class _Parser:
     def _operand(self, depth: int) -> Expression:
         first = self._next
         if self._accept("("):
-            inner = self._expression(1, depth + 1)
+            inner = self._expression(_WEAKEST, depth + 1)
             self._require(")")
             return inner
         if self._accept("+"):
@@ -152,9 +156,9 @@ class _Parser:
         if function not in FUNCTIONS:
             known = listed(FUNCTIONS)
             raise InputError(f"{function} is not one of the functions {known}; {_ADVICE}")
-        arguments = [self._expression(1, depth + 1)]
+        arguments = [self._expression(_WEAKEST, depth + 1)]
         while self._accept(","):
-            arguments.append(self._expression(1, depth + 1))
+            arguments.append(self._expression(_WEAKEST, depth + 1))
         self._require(")")
         return tuple(arguments)
 
@@ -195,6 +199,7 @@ def _terms(expression: Expression) -> list[TermParts]:
         return _powers(expression)
     if expression.kind in ("name", "call"):
         return [(expression,)]
+    # In R, 1 stands for the intercept, which is not listed as a term. 0 and -1 take it out.
     if expression.whole_number() == 1:
         return []
     if expression.whole_number() in (0, -1):
@@ -244,7 +249,7 @@ def _interactions_up_to(terms: list[TermParts], power: Expression) -> list[TermP
 def _without(terms: list[TermParts], difference: Expression) -> list[TermParts]:
     """Take the terms on the right of a minus sign out of those on its left."""
     removed = {frozenset(term) for term in _terms(difference.parts[1])}
-    if not removed:
+    if not removed:  # as in `a - 1`
         raise InputError("the baseline always has an intercept")
     if not removed <= {frozenset(term) for term in terms}:
         raise InputError(
@@ -254,7 +259,8 @@ def _without(terms: list[TermParts], difference: Expression) -> list[TermParts]:
 
 
 def _crossed(left: list[TermParts], right: list[TermParts]) -> list[TermParts]:
-    if not (left and right):
+    """Return the interaction of each term on the left with each on the right."""
+    if not (left and right):  # as in `1:a`
         raise InputError("a number cannot be part of an interaction")
     return _distinct(tuple(dict.fromkeys(first + second)) for first, second in product(left, right))
 

@@ -26,13 +26,14 @@ from hf_synlm.training.run_clm.resumption import Checkpoint, find_checkpoint
 from hf_synlm.training.run_clm.settings import Request, Settings
 from hf_synlm.training.run_clm.upgrade import with_grammar_of_checkpoint
 
-# The flags with a lower bound, and in `_UNDER` the bounds that some must stay below.
+# These match the names of the flags that have a lower bound.
 _AT_LEAST_1 = re.compile(
     r"block_size|max_(train|eval)_samples|gradient_accumulation_steps|per_device_\w+_batch_size"
 )
 _AT_LEAST_0 = re.compile(
     r"learning_rate|num_train_epochs|weight_decay|max_grad_norm|adam_beta\d|seed|max_parsed_samples"
 )
+# Each of these flags must stay below its number.
 _UNDER = {"adam_beta1": 1, "adam_beta2": 1, "seed": 2**32, "validation_split_percentage": 100}
 _OUR_OPTIONS = frozenset(option.name for option in fields(TrainOptions))
 # These flags choose an optimiser, or make the Trainer build one anew.
@@ -46,10 +47,10 @@ class Flags:
 
     Attributes:
         options: Those of the model and the data.
-        training: The Trainer's arguments.
+        training: The `TrainingArguments` of Hugging Face's Trainer.
         given: The names of the settings that the user gave.
         chosen: Those, and the ones that were taken from the checkpoint that is resumed.
-        recipe_name: The recipe of a new model, or None for that of --model_name_or_path.
+        recipe_name: The recipe, or None if the model came from --model_name_or_path.
         resumed: The checkpoint that the training goes on from.
         file: The JSON or YAML file of settings.
         hub_token: The token for uploads. It is kept out of `training`, which the Trainer saves.
@@ -89,11 +90,13 @@ def checked_flags(request: Request) -> Flags:
     recipe_name = _recipe_name(given, options, resumed)
     chosen = resumed.completed(given) if resumed else given
     trained_before = resumed.folder if resumed else options.model_name_or_path
+    # A model from an older release keeps its grammar, even if that has since been renamed.
     options = with_grammar_of_checkpoint(_options_in(chosen), trained_before)
 
     arguments = {name: value for name, value in chosen.items() if name not in _OUR_OPTIONS}
     hub_token = arguments.pop("hub_token", None)
     if arguments.get("metric_for_best_model", "").endswith("perplexity"):
+        # The Trainer assumes that more is better, for any metric but a loss.
         arguments.setdefault("greater_is_better", False)
     is_new = not options.model_name_or_path
     defaults = recipe_defaults(recipe_name, options, chosen) if is_new else {}
@@ -110,7 +113,10 @@ def checked_flags(request: Request) -> Flags:
 
 
 def _recipe_name(given: Settings, options: TrainOptions, resumed: Checkpoint | None) -> str | None:
-    """Return the recipe of a new model, or None for a model that is opened."""
+    """Return the recipe of a new model, or None for one from --model_name_or_path.
+
+    `options.training` is the recipe that the user named with --training, if any.
+    """
     if resumed:
         recorded = resumed.record.recipe_name
         if options.training not in (None, recorded):
@@ -139,6 +145,7 @@ def _options_in(settings: Settings) -> TrainOptions:
 
 
 def _checkpoint_to_resume(given: Settings, options: TrainOptions) -> Checkpoint | None:
+    # This setting is always text: a folder, `latest`, `true` or `false`.
     named = given.get("resume_from_checkpoint", "false")
     if named.lower() == "false" or not given.get("do_train"):
         return None
@@ -170,7 +177,8 @@ def _check_options(options: TrainOptions) -> None:
     revision = revision_in(str(opened)) if opened else None
     if revision and options.model_revision not in (None, revision):
         raise InputError(f"{opened} disagrees with --model_revision {options.model_revision}")
-    if bool(options.dataset_name) == bool(options.files):
+    has_data_files = bool(options.files)
+    if bool(options.dataset_name) == has_data_files:
         raise InputError("give either --dataset_name or --train_file and --validation_file")
     if options.vocab_size is not None and options.vocab_size <= len(SPECIAL_TOKENS):
         raise InputError(f"--vocab_size must be more than the {len(SPECIAL_TOKENS)} special tokens")
