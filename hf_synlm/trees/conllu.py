@@ -20,7 +20,8 @@ _SUFFIXES = (".conllu", ".conllup")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d{1,9}[-.]\d{1,9}")
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b", re.IGNORECASE)
 _DECLARED_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
-# A word's ID, and then at least eight columns with tabs, or all ten with spaces.
+# A line that starts with an ID, and has at least eight columns with tabs, or all ten with spaces.
+# With spaces, HEAD must be a number or `_`, so that a line of prose is unlikely to match.
 _WORD_LINE = re.compile(r"\d+(-\d+)?((\t[^\t]*){7}|( +\S+){5} +(\d+|_)( +\S+){3}\s*$)")
 _SPACE = re.compile(r"\s")
 
@@ -37,6 +38,8 @@ class MultiwordToken(NamedTuple):
 
 class Sentence(NamedTuple):
     """A sentence's syntactic words, column by column and as typed. Empty nodes are left out.
+
+    A syntactic word is a node of the tree. One written token, such as `didn't`, may be several.
 
     Attributes:
         starts_document: Whether a `# newdoc` comment stands before it.
@@ -140,7 +143,8 @@ def _unpadded(cell: str) -> str:
 
 def _written_tokens(sentence: Sentence, source: object) -> Iterator[tuple[str, str, slice]]:
     """Yield each token's form, its MISC column, and the slice of the words that it stands for."""
-    done = 0  # the words so far, which is also the last one's ID
+    # IDs count from 1, so a word's index is its ID less 1.
+    done = 0  # how many words have been yielded
     for token in sentence.multiword_tokens:
         if not done < token.first <= token.last <= len(sentence.forms):
             cause = (
@@ -150,12 +154,12 @@ def _written_tokens(sentence: Sentence, source: object) -> Iterator[tuple[str, s
             raise error_at(source, token.line, cause)
         if token.form in ("", EMPTY):  # its words stand for themselves
             continue
-        for word in range(done, token.first - 1):
-            yield sentence.forms[word], sentence.misc[word], slice(word, word + 1)
+        for index in range(done, token.first - 1):
+            yield sentence.forms[index], sentence.misc[index], slice(index, index + 1)
         yield token.form, token.misc, slice(token.first - 1, token.last)
         done = token.last
-    for word in range(done, len(sentence.forms)):
-        yield sentence.forms[word], sentence.misc[word], slice(word, word + 1)
+    for index in range(done, len(sentence.forms)):
+        yield sentence.forms[index], sentence.misc[index], slice(index, index + 1)
 
 
 def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
@@ -169,9 +173,9 @@ def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
     starts_document = False  # a sentence that is left out passes this on to the next
     for sentence in _sentences(lines, source):
         starts_document |= sentence.starts_document
-        is_blank = sentence.forms.count(EMPTY) == len(sentence.forms)
+        has_no_forms = sentence.forms.count(EMPTY) == len(sentence.forms)
         # A sentence of punctuation may really consist of underscores.
-        if is_blank and not {"PUNCT", "SYM"}.issuperset(sentence.tags):
+        if has_no_forms and not {"PUNCT", "SYM"}.issuperset(sentence.tags):
             removed.append(sentence.lines[0])
         else:
             kept += 1
@@ -192,8 +196,8 @@ def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
 
 def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
     """Split the lines into sentences. One ends at a blank line, or where the IDs start again."""
-    rows: list[list[str]] = []
-    numbers: list[int] = []  # the line of each row
+    rows: list[list[str]] = []  # the cells of each word, of which ID and FORM come first
+    word_lines: list[int] = []
     multiword: list[MultiwordToken] = []
     columns: tuple[str, ...] = _COLUMNS
     starts_document = False
@@ -203,7 +207,7 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
         _, forms, lemmas, tags, _, features, heads, relations, _, misc = zip(*rows, strict=True)
         return Sentence(
             starts_document,
-            numbers,
+            word_lines,
             forms,
             lemmas,
             tags,
@@ -231,13 +235,14 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
                 columns = _declared_columns(line, source, number) or columns
                 continue
             row = _cells(line, columns, source, number) if line else []
+            # A sentence starts with the ID 1, or with a range such as 1-2.
             if rows and (not row or row[0].partition("-")[0] == "1"):
                 yield finished()
-                rows, numbers, multiword = [], [], []
+                rows, word_lines, multiword = [], [], []
             if not row:
                 continue
             if _RANGE_OR_EMPTY_NODE.fullmatch(row[0]):
-                if "-" in row[0]:
+                if "-" in row[0]:  # otherwise it is an empty node, which is dropped
                     first, last = map(int, row[0].split("-"))
                     multiword.append(MultiwordToken(number, first, last, form=row[1], misc=row[-1]))
                 continue
@@ -249,15 +254,18 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
             saw_newdoc = False
         elif len(rows) == limits.SENTENCE_WORDS:
             cause = f"the sentence is past the limit of {limits.SENTENCE_WORDS:,} words"
-            raise error_at(source, numbers[0], cause)
+            raise error_at(source, word_lines[0], cause)
         rows.append(row)
-        numbers.append(number)
+        word_lines.append(number)
     if rows:
         yield finished()
 
 
 def _is_comment(line: str, columns: tuple[str, ...]) -> bool:
-    """Tell a comment from a word such as #hashtag, in a file whose first column is not the ID."""
+    """Return whether a `line` that starts with # is a comment.
+
+    If the first column is not the ID, a line that has every column is a word, such as #hashtag.
+    """
     return columns[0] == "ID" or line.count("\t") != len(columns) - 1
 
 
@@ -269,6 +277,7 @@ def _cells(line: str, columns: tuple[str, ...], source: object, number: int) -> 
     if len(cells) < fewest and len(line.split()) == len(columns):
         cells = line.split()  # an editor turned the tabs into spaces
     by_column = dict(zip(columns, cells, strict=False))
+    # Only words are checked, since ranges and empty nodes have no place in the tree.
     if not _RANGE_OR_EMPTY_NODE.fullmatch(by_column.get("ID", "")):
         if not fewest <= len(cells) <= len(columns):
             subject = "a word of CoNLL-U"

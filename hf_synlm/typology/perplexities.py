@@ -38,7 +38,8 @@ def cost_name(column: str) -> str:
 def perplexity_table(source: str | Path | pd.DataFrame) -> Table:
     """Read a table of costs from `source`, which is a file or a data frame.
 
-    The rows of a treebank's attested order are dropped, since no switches describe that order.
+    The rows of the order `attested`, which is a treebank's own word order, are dropped, since no
+    switches describe it.
     """
     if isinstance(source, pd.DataFrame):
         table = frame_table(source, "order")
@@ -90,7 +91,7 @@ def read_perplexities(table: Table, orders: Orders, cost: str = "perplexity") ->
         row = repeated[0]
         cause = f"the order {runs['order'][row]} is repeated for one model, fold and comp"
         raise table.error(row, cause)
-    _check_values(table, runs)
+    _check_values(table, runs, cost)
     _require_every_order(table.path, runs, orders)
 
     if cost != "perplexity" and "perplexity" in table.columns:  # it tells which runs diverged
@@ -107,8 +108,8 @@ def read_perplexities(table: Table, orders: Orders, cost: str = "perplexity") ->
 def _has_replicates(table: Table, runs: pd.DataFrame) -> bool:
     """Return whether the table's column `run` tells apart several studies that were pooled.
 
-    Such a column may just as well give each row a name. So it counts only if the rows need it in
-    order to differ, and if its values have more than two rows each on average.
+    Pooled tables name each row's study there, but another program may name each single run. So the
+    column counts only if rows repeat without it, and its values average more than two rows each.
     """
     if "run" not in table.columns or not runs.duplicated(RUN_COLUMNS).any():
         return False
@@ -121,8 +122,8 @@ def order_names(table: Table, orders: Orders) -> list[str]:
     for row, typed in enumerate(table.columns["order"]):
         if typed in names:
             continue
-        alike = []
-        if typed not in orders.values:
+        alike = []  # the orders that differ from it only in case, spacing or the like
+        if typed not in orders.names:
             alike = [name for name in orders.names if folded(name) == folded(typed)]
         try:
             names[typed] = orders.order(alike[0] if len(alike) == 1 else typed)
@@ -151,7 +152,10 @@ def _labels(table: Table, column: str, default: str) -> list[str]:
 
 
 def _merge_spellings(table: Table, runs: pd.DataFrame, column: str) -> None:
-    """Merge the names that differ only in spelling, unless both have a row for the same run."""
+    """Give the names in a `column` of `runs` their commonest spelling, in place.
+
+    Two spellings are kept apart if merging them would give one run two rows.
+    """
     counts = runs[column].value_counts(sort=False)
     alike = defaultdict(list)
     for name in counts.sort_values(ascending=False, kind="stable").index:
@@ -163,19 +167,18 @@ def _merge_spellings(table: Table, runs: pd.DataFrame, column: str) -> None:
         if not others:
             continue
         merged = runs[column].replace(others, usual)
-        repeats = runs.assign(**{column: merged}).duplicated(RUN_COLUMNS).sum()
+        repeats_if_merged = runs.assign(**{column: merged}).duplicated(RUN_COLUMNS).sum()
         rows = list(runs.index[runs[column].isin(others)])
         subject = f"the {column} {runs[column][rows[0]]!r}"
-        if repeats == runs.duplicated(RUN_COLUMNS).sum():
+        if repeats_if_merged == runs.duplicated(RUN_COLUMNS).sum():
             table.note(rows, f"{subject} was read as {usual!r}")
             runs[column] = merged
         else:
             table.note(rows, f"{subject} was kept apart from {usual!r}, as both have the same runs")
 
 
-def _check_values(table: Table, runs: pd.DataFrame) -> None:
+def _check_values(table: Table, runs: pd.DataFrame, cost: str) -> None:
     """Refuse a cost that is not positive, and warn of one that is doubtful or missing."""
-    cost = cost_column(runs)
     values = runs[cost]
     not_positive = runs.index[values <= 0]
     if len(not_positive):
@@ -208,7 +211,7 @@ def _require_every_order(source: object, runs: pd.DataFrame, orders: Orders) -> 
         if not by_order.all():
             missing = some(counts.columns[by_order == 0])
             raise error_at(source, None, f"orders are missing{place}: {missing}")
-        if np.ptp(by_order):
+        if by_order.min() < by_order.max():
             short = some(counts.columns[by_order < by_order.max()])
             raise error_at(source, None, f"a comp is missing{place}: {short} have fewer rows")
 

@@ -29,6 +29,10 @@ class GroupModel(EncodedModel):
         group: Their weights.
         encoding: What turns words and trees into their ids.
         block_size: The tokens in a training block, or None if they learnt from whole sentences.
+
+    Attributes:
+        is_parser: Whether they are RNNGs or Transformer Grammars, which search for a text's trees.
+        unary_chain: The most nested nodes over the same words in a search, or None for the default.
     """
 
     def __init__(
@@ -44,24 +48,27 @@ class GroupModel(EncodedModel):
         return GroupModel(self.name, self.group.alone(index), self.encoding, self.block_size)
 
     def stepper(self) -> Stepper:
-        # A stock group is one ordinary Hugging Face model, which holds its own weights.
+        # `stock` means that the group is one ordinary Hugging Face model, with its own weights.
         weights = None if self.group.stock else self.group.weights
         return self.group.architecture.stepper(self.group.model, weights)
 
     def given_scores(
         self, words: Sequence[Words], stories: Ints | None, method: Method
     ) -> list[Scores]:
-        sequences = [self.encoding.encode(member.forest) for member in words]
+        """Score each member's words, in training blocks if `method` asks. Stories are ignored."""
+        sequences = [self.encoding.encode(of_member.forest) for of_member in words]
         if method.in_blocks and self.block_size:
             nats = self.group.scored_nats(sequences, self.block_size)
         else:
             nats = self._sentence_nats(sequences)
-        return [self.scores_of(*member) for member in zip(words, sequences, nats, strict=True)]
+        return [self.scores_of(*parts) for parts in zip(words, sequences, nats, strict=True)]
 
     def sequence_scores(
         self, sequences: Sequences, stories: Ints | None, method: Method
     ) -> dict[str, Floats]:
-        return {"nats": self._sentence_nats([sequences])[0]}
+        """Score sequences of ids with a group of one, such as `member` returns."""
+        [nats] = self._sentence_nats([sequences])
+        return {"nats": nats}
 
     def _sentence_nats(self, sentences: Sequence[Sequences]) -> Floats:
         """Return [members, tokens and ends]: the costs with every sentence read alone."""
@@ -71,8 +78,8 @@ class GroupModel(EncodedModel):
             return group.scored_nats(sentences)
         # Like a saved model, this one reads a sentence that is too long in overlapping windows.
         costs = []
-        for index, member in enumerate(sentences):
-            framed = member.ended_by(END).started_by(END)
+        for index, of_member in enumerate(sentences):
+            framed = of_member.ended_by(END).started_by(END)  # END also opens a sentence
             nats = token_costs(group.member(index).to(group.device), framed).nats
-            costs.append(np.delete(nats, framed.offsets[:-1]))  # the opening `</s>` has no cost
+            costs.append(np.delete(nats, framed.offsets[:-1]))  # the opening END has no cost
         return np.stack(costs)

@@ -26,6 +26,7 @@ from hf_synlm.training.sizing import parameter_count
 from hf_synlm.trees.actions import mean_stack_depth
 from hf_synlm.trees.forest import Forest
 
+# This scores text as training read it: with its gold trees, and in blocks if training used those.
 _AS_TRAINED = Method(trees="given", in_blocks=True)
 # The beam and the gold tree are scored by different kernels, whose sums differ by less than this.
 _ROUNDING_NATS = 1e-3
@@ -40,7 +41,8 @@ class TrainedGroup:
     """The neural models of one workload, during or after their training.
 
     Attributes:
-        work: The workload.
+        work: The job. Its `corpora` are the languages, and its `learners` are the model names that
+            share this training and differ only in how they are scored.
         model: The group of models, as something that scores text.
         training: The training loop, which changes that group's weights in place.
     """
@@ -61,24 +63,28 @@ class TrainedGroup:
             for corpus in self.work.corpora
         ]
         parameters = parameter_count(self.model.group.model)
-        about = [
+        model_facts = [
             {"parameters": parameters, "validation_loss": float(scores.nats.mean())}
             for scores in self.model.score_members(validation, _AS_TRAINED)
         ]
-        lines = {}
+        lines = {}  # by name, since several learners may have the same joint line
         for learner in self.work.learners:
             if self.model.is_parser:
                 _, joint_name = learner.lines
                 joint = self._gold_line(joint_name)
-                lines[joint.name] = _with_extras(joint, lambda *_: about)
-            own = _with_extras(self._own_line(learner), lambda *_: about)
+                lines[joint.name] = _with_extras(joint, lambda tests, scores: model_facts)
+            own = _with_extras(self._own_line(learner), lambda tests, scores: model_facts)
             if stage == 1:
                 own = _with_extras(own, partial(self._learning, own.method))
             lines[own.name] = own
         return Fitted(stage, list(lines.values()), self._checkpoint)
 
     def _own_line(self, learner: Learner) -> Line:
-        """Return the line with the learner's own name. A marginal one sums over known parses."""
+        """Return the line with the learner's own name.
+
+        A `-marginal` model sums over the true grammar's parses of a sentence, of which the setting
+        `parses` gives the most. With the setting `guide`, a search never prunes those parses.
+        """
         name, settings = learner.name, learner.settings
         if learner.design.is_marginal:
             return Line(name, self.model, Method(trees="sum"), parses=settings["parses"])
@@ -100,13 +106,17 @@ class TrainedGroup:
         return Line(name, self.model, _AS_TRAINED, self._per_gold_unit, extras=extras)
 
     def _per_gold_unit(self, scores: Scores, test: Forest) -> float:
-        """Return the perplexity per token of the gold sequences, as the family counts tokens."""
+        """Return the perplexity per token of the gold sequences.
+
+        Most models count each token and each end. An RNNG counts every action and every subword.
+        """
         group = self.model.group
         units = group.architecture.joint_units(group.config, self.model.encoding.encode(test))
         return perplexity(scores.total_nats, units)
 
     def _stack_depths(self, tests: Sequence[CorpusTexts], scores: Sequence[Scores]) -> _Figures:
-        actions: Any = self.work.learners[0].design.actions
+        """Return each member's mean size of the parser's stack, on its gold test trees."""
+        actions: Any = self.work.learners[0].design.actions  # top-down or left-corner
         return [{"stack_depth": mean_stack_depth(test.trees, actions)} for test in tests]
 
     def _search_errors(self, tests: Sequence[CorpusTexts], scores: Sequence[Scores]) -> _Figures:
@@ -133,7 +143,10 @@ class TrainedGroup:
         return figures
 
     def _curve(self, member: int, train: Forest) -> dict[str, Any]:
-        """Return one member's validation loss at each check, and a trigram's and the grammar's."""
+        """Return one member's validation loss at each check, and a trigram's and the grammar's.
+
+        Training checks the loss at even intervals, always on the same sentences.
+        """
         corpus, training = self.work.corpora[member], self.training
         checked = corpus.trees("validation").take(training.checked_rows)
         bits = [bits_per_word(point.nats[member], checked) for point in training.curve]
@@ -148,7 +161,7 @@ class TrainedGroup:
 
     def _checkpoint(self, learner: Learner, member: int) -> Checkpoint:
         """Return a member for saving, with its recipe and the unit of each of its results."""
-        recipe = {"recipe": learner.settings["training"]}
+        recipe = {"recipe": learner.settings["training"]}  # its name, and then its values
         recipe |= self.training.recipe.model_dump(exclude_none=True)
         recipe |= {"seed": self.work.seeds[member], "precision": learner.settings["precision"]}
         units = gold_units(self.model.encoding, self.model.block_size)

@@ -1,4 +1,7 @@
-"""Fitting a study's n-gram models, of all orders at once, and scoring its test sets with them."""
+"""Fitting a study's n-gram models, of all orders at once, and scoring its test sets with them.
+
+An order is here the n of an n-gram, and never a word order.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -28,21 +31,23 @@ from hf_synlm.trees.forest import Forest
 
 
 class NgramLearner(Learner):
-    """Fits n-gram models. All the orders that read one kind of sequence share one count."""
+    """Fits n-gram models. The n-grams are counted once for all orders that read the same tokens."""
 
     saves_models = True
-    could_cheat = False
+    could_cheat = False  # comparing it with the true grammar, to find a leak, takes too long
 
     def check(self) -> None:
-        # A run folder knows an n-gram model only by its name, so other fields could mix results.
+        # A run folder knows an n-gram model only by its name, so two configs would mix results.
         self.require_no_fields("is an n-gram model, whose name sets its order, as in 4gram")
 
     def fitting(self) -> Hashable:
-        # The name is not in this key, so n-grams of every order can be fitted in one job.
+        # Learners with equal keys share a job. The name is not in the key, so all orders do.
+        # `pairs` is how many minimal pairs of each kind are scored.
         return "counts", self.settings["pairs"], tuple(self.stages)
 
     def fit(self, work: Workload) -> Stages:
         [corpus] = work.corpora
+        # A strategy says what a model reads: words alone, or words with one kind of parser actions.
         by_strategy = defaultdict(list)
         for learner in work.learners:
             by_strategy[learner.design.strategy].append(learner)
@@ -60,7 +65,7 @@ def _order(learner: Learner) -> int:
 
 
 def _line(learner: Learner, counts: "_Counts") -> Line:
-    """Return a learner's line of the table. A marginal one sums over each sentence's parses."""
+    """Return a learner's line of the table. A `-marginal` model sums over a sentence's parses."""
     model = _StudyNgram(learner.name, counts, _order(learner))
     if learner.design.is_marginal:
         return Line(learner.name, model, Method(trees="sum"), parses=learner.settings["parses"])
@@ -69,7 +74,8 @@ def _line(learner: Learner, counts: "_Counts") -> Line:
 
 def _per_token(scores: Scores, test: Forest) -> float:
     """Return the perplexity per token without the ends, as Kuribayashi et al. (2024) do."""
-    return perplexity(scores.total_without_ends, int(scores.offsets[-1]) - len(test))
+    tokens_and_ends = int(scores.offsets[-1])
+    return perplexity(scores.total_without_ends, tokens_and_ends - len(test))
 
 
 @dataclass
@@ -90,7 +96,7 @@ class _Counts:
         orders = [_order(learner) for learner in self.learners if not learner.design.is_marginal]
         vocabulary = len(self.encoding.tokens)
         self.direct_orders = [order for order in orders if fits_a_key(vocabulary, order)]
-        # The tokens' spans are the same for every order, so they are found once.
+        # This function finds the test tokens' spans. It is cached, since all orders have the same.
         self.test_tokens = cache(partial(encoded_tokens, self.encoding))
 
     @cached_property
@@ -108,12 +114,14 @@ class _Counts:
         return dict(zip(orders, fit_kneser_ney(self.train, orders), strict=True))
 
     def checkpoint(self, learner: Learner, member: int) -> Checkpoint:
+        """Return a learner's model for saving. A job has one language, so `member` is always 0."""
+        # These import torch, which counting does not need.
         from hf_synlm.models.ngram.modeling import NgramForCausalLM
         from hf_synlm.training.checkpoints import gold_units
 
         model = NgramForCausalLM._of(self.models[_order(learner)], self.encoding)
         recipe = {"smoothing": "modified Kneser-Ney", "order": model.config.order}
-        units = gold_units(self.encoding, None, scores_ends=False)
+        units = gold_units(self.encoding, block_size=None, scores_ends=False)
         return Checkpoint(model, self.encoding, recipe, units)
 
 
@@ -139,13 +147,14 @@ class _StudyNgram(EncodedModel):
     ) -> list[Scores]:
         """Score the test set straight from the counts if possible, and other words as usual."""
         counts = self._counts
-        [found] = words
-        if found.forest is not counts.test or self._order not in counts.direct_orders:
+        [only_member] = words
+        if only_member.forest is not counts.test or self._order not in counts.direct_orders:
             return super().given_scores(words, stories, method)
-        # A study usually needs only the totals, so each token's cost is left until it is asked for.
+        # A study usually needs only the totals. So `Scores` gets functions for each token's cost
+        # and span, and calls them only if those are asked for.
         sequences = counts.test_sequences
         nats = partial(counts.test_costs.token_nats, self._order)
-        tokens = partial(counts.test_tokens, found, sequences)
+        tokens = partial(counts.test_tokens, only_member, sequences)
         scores = Scores(nats, ended_offsets(sequences.offsets), tokens)
         scores.total_without_ends, scores.total_nats = counts.test_costs.totals(self._order)
         return [scores]

@@ -17,7 +17,7 @@ from hf_synlm.studies.reading.terms import NO_LEVEL, Factor, Term, TermMaker
 from hf_synlm.studies.reading.word_rows import WordRows, natural_order
 from hf_synlm.studies.reading.words import NO_WORD, Words
 
-# Among labels, `none` and `unknown` are levels like any other.
+# The cells that mean a missing label. `none` and `unknown` are labels like any other.
 _NO_LABEL = ("", "NA", "NaN", "nan", "#N/A", "<NA>")
 _NAMES_OF_PEOPLE = re.compile(r"(subj(ect)?|participant|reader|worker)(_?(id|no|nr|number))?")
 
@@ -25,10 +25,12 @@ _NAMES_OF_PEOPLE = re.compile(r"(subj(ect)?|participant|reader|worker)(_?(id|no|
 class TableVariables:
     """A table's columns as a formula sees them, with one value for each row.
 
+    A word is one place in one text, and may have a row for each reader.
+
     Args:
-        rows: The table.
-        words: Its words.
-        reader: The column of readers, which is always a factor.
+        rows: The table, with the word of each row.
+        words: Its words, with their lengths and frequencies.
+        reader: The name of the column of readers, which is always a factor.
         responses: By column number, the responses, with NaN for each that is left out.
     """
 
@@ -38,9 +40,10 @@ class TableVariables:
         self._rows = rows
         self._table = rows.table
         self._words = words
-        self._reader = rows.table.find(reader) if reader and rows.table.has(reader) else None
+        self._reader_column = rows.table.find(reader) if reader and rows.table.has(reader) else None
         self._responses = responses
-        # Every baseline has `place`, `length` and `log_frequency`, which are called built in.
+        # Every baseline has a word's `place` in its text, `length` and `log_frequency`. These
+        # columns are called built in. Their lags (the spillover) are not needed here.
         self._built_in = words.baseline_columns(spillover=0)
         # A column of the table hides the built-in one of the same name.
         self._hidden = {name for name in self._built_in if rows.table.has(name)}
@@ -63,41 +66,44 @@ class TableVariables:
         """Return the column `name` as numbers, or as a factor if none of its cells is a number."""
         if self.is_built_in(name):
             return self._built_in[name][self._rows.word_of_row]
-        place = self._table.find(name)
-        if place == self._reader:
-            return self._labels(place)
-        if place in self._responses:
-            return self._responses[place]
-        if self._table.stored_numbers(place) is None:
-            cells = [cell for cell in set(self._table.texts(place)) if cell not in _NO_LABEL]
+        column = self._table.find(name)
+        if column == self._reader_column:
+            return self._labels(column)
+        if column in self._responses:
+            return self._responses[column]
+        if self._table.stored_numbers(column) is None:  # the cells are text
+            cells = [cell for cell in set(self._table.texts(column)) if cell not in _NO_LABEL]
             if cells and not any(map(is_number, cells)):
-                return self._labels(place)
-            self._refuse_labels_among_numbers(name, place, cells)
+                return self._labels(column)
+            self._refuse_labels_among_numbers(name, column, cells)
         numbers = self._rows.numbers(name)
-        if _NAMES_OF_PEOPLE.fullmatch(self._table.names[place]):
+        if _NAMES_OF_PEOPLE.fullmatch(self._table.names[column]):
             cause = f"{name} numbers people, and would be fitted as a quantity"
             cure = f"give --reader {name}, or write C({name})"
             raise error_at(self._table.path, None, f"{cause}; {cure}")
         return self._same_within_words(numbers)
 
     def factor(self, name: str) -> Factor | None:
-        """Return the column `name` as labels, or None for a built-in column or a response."""
+        """Return the column `name` as labels, even if its cells are numbers.
+
+        The result is None for a built-in column or a response, which are always numbers.
+        """
         if self.is_built_in(name) or self._table.find(name) in self._responses:
             return None
         return self._labels(self._table.find(name))
 
     def lagged(self, values: Floats, lag: int) -> Floats:
-        """Return, for each row, which of the `values` the word `lag` places earlier has.
+        """Return, for each row, the value of the word `lag` places earlier in its text, or NaN.
 
-        Where the values differ between readers, each row gets its own reader's.
+        `values` has one for each row. If they differ between readers, a row gets its own reader's.
         """
         rows = self._rows
         if not rows.differs_within_word(values).any():
             return self._words.lagged(rows.of_words(values), lag)[rows.word_of_row]
-        if self._reader is None:
+        if self._reader_column is None:
             raise InputError("the lag of a value that differs between readers needs --reader")
-        # Each reader's words get their own range of keys.
-        readers = rows.numbered([self._table.names[self._reader]])
+        # The key `reader * len(words) + word` names one reader's row for one word.
+        readers = rows.numbered([self._table.names[self._reader_column]])
         first_keys = readers * len(self._words)
         by_reader_and_word = pd.Series(values, index=first_keys + rows.word_of_row)
         earlier = self._words.earlier(lag)[rows.word_of_row]
@@ -110,6 +116,7 @@ class TableVariables:
 
     def differs_within_words(self, term: Term) -> bool:
         """Say whether a term differs between the rows of any word."""
+        # A term has each row's number in `values`, and its level in `codes`. NaN marks a gap.
         codes = np.where(np.isnan(term.values), np.nan, term.codes)
         return any(self._rows.differs_within_word(part).any() for part in (term.values, codes))
 
@@ -120,21 +127,22 @@ class TableVariables:
             return values
         return rows.of_words(values)[rows.word_of_row]
 
-    def _labels(self, place: int) -> Factor:
-        """Return the table's column number `place` as a factor, with levels in natural order."""
-        codes, typed = pd.factorize(np.array(self._table.texts(place), object))
+    def _labels(self, column: int) -> Factor:
+        """Return the `column` with this number as a factor, with its levels in natural order."""
+        codes, typed = pd.factorize(np.array(self._table.texts(column), object))
         cells = [composed(cell) for cell in typed]
-        no_label = ("",) if place == self._reader else _NO_LABEL  # NA may be a reader's initials
+        is_reader = column == self._reader_column
+        no_label = ("",) if is_reader else _NO_LABEL  # NA may be a reader's initials
         levels = [cell for cell in set(cells) if cell not in no_label]
         levels.sort(key=lambda level: natural_order((level,)))
         note_look_alikes(self._table.path, [(level,) for level in levels])
         numbers = {level: float(number) for number, level in enumerate(levels)}
         of_rows = np.array([numbers.get(cell, np.nan) for cell in cells])[codes]
-        if place != self._reader:  # a word's other rows are other readers'
+        if not is_reader:  # a missing reader cannot be taken from other rows
             of_rows = self._same_within_words(of_rows)
         return Factor(np.nan_to_num(of_rows, nan=NO_LEVEL).astype(np.int64), levels)
 
-    def _refuse_labels_among_numbers(self, name: str, place: int, cells: list[str]) -> None:
+    def _refuse_labels_among_numbers(self, name: str, column: int, cells: list[str]) -> None:
         """Refuse a column of numbers in which some of the `cells` begin with a letter."""
         labels = {
             cell
@@ -142,9 +150,9 @@ class TableVariables:
             if cell[0].isalpha() and not (is_number(cell) or is_missing(cell))
         }
         if labels:
-            is_label = np.array([cell in labels for cell in self._table.texts(place)])
+            is_label = np.array([cell in labels for cell in self._table.texts(column)])
             cure = f"correct it, or write C({name}) for labels"
-            self._rows.refuse(is_label, place, f"is no number, though other cells are; {cure}")
+            self._rows.refuse(is_label, column, f"is no number, though other cells are; {cure}")
 
 
 class Baseline:
@@ -164,7 +172,7 @@ class Baseline:
 
     def __init__(self, text: str | None, rows: WordRows, variables: TableVariables) -> None:
         self._text = text or ""
-        self._maker = TermMaker()
+        self._maker = TermMaker()  # it centres and scales other tables as it did the fitted one
         self._fitted = variables
         try:
             parsed = _parsed(self._text, rows)
@@ -198,9 +206,12 @@ class Baseline:
         return terms
 
     def _is_built_in(self, parts: TermParts) -> bool:
-        """Say whether every baseline has this term already, as it has `length` of `length*pos`."""
+        """Say whether a term is just a built-in column, which the regression already has.
+
+        A term is the product of its `parts`. `length*pos` gives three terms, and one is `length`.
+        """
         is_one_column = len(parts) == 1 and parts[0].kind == "name"
-        return is_one_column and self._fitted.is_built_in(parts[0].head)
+        return is_one_column and self._fitted.is_built_in(parts[0].head)  # the column's name
 
 
 def _parsed(text: str, rows: WordRows) -> list[TermParts]:

@@ -1,4 +1,7 @@
-"""The parts of the report that show single orders: a table, curves, and cost against ambiguity."""
+"""The parts of the report that show single orders: a table, curves, and cost against ambiguity.
+
+`run` is a whole study's results. `runs` is a table with a row for each model, fold and language.
+"""
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -13,9 +16,8 @@ from hf_synlm.typology.assessment import mean_over_folds
 from hf_synlm.typology.divergence import has_diverged
 from hf_synlm.typology.perplexities import CORPUS_COLUMNS, by_replicate, cost_name
 
-# A report shows single orders only if there are few. One without scores may list more in a table.
-_MAX_IN_A_TABLE = 64
-_FEW_ORDERS = 14
+_FEW_ORDERS = 14  # the most orders that a report shows one by one
+_MAX_IN_A_TABLE = 64  # the most in the table of a run that has no scores against typology
 
 
 def lazy_figure(name: str, *arguments: Any) -> Callable[[], Any]:
@@ -36,7 +38,8 @@ def order_table(run: WordOrderRun) -> TextTable | None:
     most = _FEW_ORDERS if "scores" in run.frames else _MAX_IN_A_TABLE
     if not 2 <= count <= most:
         return None
-    means, caption = _order_means(run, run.perplexities.assign(stage=1))
+    final_costs = run.perplexities.assign(stage=1)  # this table has bits too
+    means, caption = _order_means(run, final_costs)
     values = means["mean"].map(lambda mean: number(mean, ".3f"))
     deviations = means["std"].map(lambda std: "" if pd.isna(std) else f" ± {std:.3f}")
     grid = model_grid(means.assign(cell=values + deviations), "order", "cell").fillna("–")
@@ -79,7 +82,8 @@ def stage_grid(frame: pd.DataFrame, column: str) -> pd.DataFrame:
 
 def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
     """Yield a section that plots each order's cost against its ambiguity, if the run has both."""
-    # `by_replicate` keeps the folds of pooled studies apart, as they are in `run.replicates`.
+    # Several studies may be pooled in one report. `by_replicate` then gives their folds different
+    # names, which the costs in `run.replicates` already have.
     ambiguity = by_replicate(run.measures[run.measures["measure"] == "ambiguity"])
     if ambiguity.empty or run.replicates.empty:
         return
@@ -99,7 +103,9 @@ def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
 
 
 def ambiguity_points(runs: pd.DataFrame, bits_column: str) -> pd.DataFrame:
-    """Average some runs over their folds.
+    """Return the point of each model and order: its mean ambiguity and cost over the folds.
+
+    If an order lacks some folds, `mean_over_folds` corrects for how hard those folds are.
 
     Args:
         runs: Runs of a word-order study, with their corpora's ambiguity in the column `value`.
@@ -115,7 +121,8 @@ def ambiguity_points(runs: pd.DataFrame, bits_column: str) -> pd.DataFrame:
             "ambiguity": mean_over_folds(by_fold["value"]),
             "bits": mean_over_folds(by_fold[bits_column]),
         }
-        points[model] = pd.DataFrame(means).loc[of_model["order"].unique()]
+        orders = of_model["order"].unique()  # as the runs list them, since `groupby` sorts them
+        points[model] = pd.DataFrame(means).loc[orders]
     return pd.concat(points, names=["model", "order"]).dropna().reset_index()
 
 
@@ -130,18 +137,19 @@ def _order_means(run: WordOrderRun, runs: pd.DataFrame) -> tuple[pd.DataFrame, s
     means = _fold_means(run, by_replicate(runs))
     of_model = means.groupby("model")
     orders_in_fold = means.groupby(["model", "fold", "stage"])["bits"].transform("count")
-    is_shared = orders_in_fold == of_model["order"].transform("nunique")
-    has_shared = is_shared.groupby([means["model"], means["stage"]]).transform("any")
-    is_unfair = ~has_shared & (of_model["fold"].transform("nunique") > 1)
-    is_marked = is_unfair.groupby(means["model"]).transform("any")
+    in_full_fold = orders_in_fold == of_model["order"].transform("nunique")
+    model_has_full_fold = in_full_fold.groupby([means["model"], means["stage"]]).transform("any")
+    mixes_folds = ~model_has_full_fold & (of_model["fold"].transform("nunique") > 1)
+    is_marked = mixes_folds.groupby(means["model"]).transform("any")
     means["model"] += is_marked.map({True: " †", False: ""})
-    kept = means[is_shared | ~has_shared].groupby(["model", "order", "stage"], sort=False)["bits"]
+    kept = means[in_full_fold | ~model_has_full_fold]
+    bits = kept.groupby(["model", "order", "stage"], sort=False)["bits"]
 
     unit = cost_name(run.bits_column).capitalize()
     caption = f"{unit}, on the folds that all of a model's orders have."
     if is_marked.any():
         caption += " † has no such fold, so its orders cannot be compared."
-    return kept.agg(["mean", "std"]).reset_index(), caption
+    return bits.agg(["mean", "std"]).reset_index(), caption
 
 
 def _fold_means(run: WordOrderRun, runs: pd.DataFrame) -> pd.DataFrame:
