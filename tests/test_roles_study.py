@@ -3,6 +3,7 @@
 import json
 import math
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from test_roles import CATS
 
 import hf_synlm
 from hf_synlm import InputWarning, Oracle, load_grammar
-from hf_synlm.studies.wordorder.by_order import ambiguity_points
+from hf_synlm.studies.wordorder.by_order import ambiguity_points, order_table
 from hf_synlm.typology.sources import votes_for
 
 ROLES = load_grammar("roles").orders
@@ -205,3 +206,18 @@ def test_an_order_that_lacks_a_hard_fold_keeps_its_height_against_ambiguity():
     runs = {"fold": [0, 0, 1], "order": ["SVO", "OSV", "SVO"], "cost": [10, 11, 20]}
     points = ambiguity_points(pd.DataFrame(runs).assign(model="srn", value=0.5), "cost")
     assert points.to_numpy().tolist() == [["srn", "SVO", 0.5, 15], ["srn", "OSV", 0.5, 16]]
+
+
+def test_the_table_of_orders_leaves_out_a_fold_in_which_an_order_lacks_a_variant():
+    """Both orders cost the same, but an interrupted run lacks one's harder variant in fold 1."""
+    rows = [
+        ("2gram", fold, order, comp, bits)
+        for fold in (0, 1)
+        for order in ("SOV", "SVO")
+        for comp, bits in (("L", 10.0), ("R", 12.0))
+    ]
+    runs = pd.DataFrame(rows[:-1], columns=["model", "fold", "order", "comp", "bits_per_sentence"])
+    run = SimpleNamespace(
+        perplexities=runs, frames={}, bits_column="bits_per_sentence", keep_diverged=False
+    )
+    assert order_table(run).rows == [["SOV", "11.000"], ["SVO", "11.000"]]

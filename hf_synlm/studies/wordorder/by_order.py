@@ -156,10 +156,12 @@ def _fold_means(run: WordOrderRun, runs: pd.DataFrame) -> pd.DataFrame:
     """Return the mean `bits` of each model, order, stage and fold, over the order's variants.
 
     Variants differ in a switch that the order's name leaves out. The mean is NaN if a variant's
-    run failed, or if it diverged and such runs are not kept.
+    run failed, if it diverged and such runs are not kept, or if the order has more variants in
+    another fold, as it may in an interrupted study.
     """
     is_diverged = pd.concat(has_diverged(stage) for _, stage in runs.groupby("stage"))
     bits = runs[run.bits_column].mask(is_diverged & (not run.keep_diverged))
     groups = bits.groupby([runs[key] for key in ("model", "order", "stage", "fold")], sort=False)
-    means = groups.mean().where(groups.count() == groups.size())
+    variants = groups.size().groupby(["model", "order", "stage"]).transform("max")
+    means = groups.mean().where(groups.count() == variants)
     return means.astype(float).rename("bits").reset_index()
