@@ -31,7 +31,8 @@ from hf_synlm.studies.reading.predictors import Predictor
 from hf_synlm.studies.reading.regression import Regression
 from hf_synlm.studies.reading.results import Analysis
 from hf_synlm.studies.reading.settings import ReadingSettings
-from hf_synlm.studies.reading.table import TrialReader
+from hf_synlm.studies.reading.table import TrialReader, open_stimuli
+from hf_synlm.studies.reading.word_rows import Columns
 
 SKIPPED = READERS.index % 7 == 3
 ONE = {"predictor": "signal", "reader": "reader"}
@@ -290,6 +291,19 @@ def test_every_fitted_model_predicts_a_table_of_sentences(run, tmp_path):
     pd.testing.assert_frame_equal(hf_synlm.load_run(out)["predicted"], predicted)
     assert "predicted" not in hf_synlm.reading(out=out, predict="none")
     assert not (out / "predicted.csv").exists()
+
+
+def test_a_column_that_only_flags_the_critical_word_is_refused():
+    words = pd.DataFrame({"text": 1, "zone": [1, 2, 3, 4], "word": list("abcd")})
+    columns = Columns("word", ["text"], "zone")
+
+    def distances(at, critical):
+        settings = ReadingSettings(predict=words.assign(at=at), critical=critical)
+        return open_stimuli(settings, columns)[0].texts("distance")
+
+    assert distances([2, 2, 4, 4], "at") == ["-1", "0", "-1", "0"]
+    with pytest.raises(InputError, match="give its position, not a flag"):
+        distances([0, 0, 1, 0], "at+1")
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,9 @@
 """Reading the table of times, and a table of stimuli whose times are to be predicted.
 
 A response is a column of times. The baseline is the regression without any model's scores, and its
-terms are its predictors, such as length and frequency. A text is a run of words that a model reads
-as one.
+terms are what the user's formula adds to it. A predictor is a column of the table that is tested as
+a model's scores are. A text is a run of words that a model reads as one. An item is the texts that
+are versions of each other, which cross-validation holds out together.
 """
 
 import re
@@ -72,6 +73,7 @@ class TrialReader:
         _require_different_readers(rows, settings.reader)
         rows.check_gaps(is_scored=is_scored)
 
+        # Each predictor's name, by the number of its column. A new one takes the table's spelling.
         predictor_names = {table.find(name): name for name in stored}
         for column in map(table.find, settings.predictor or ()):
             predictor_names.setdefault(column, table.title(column))
@@ -80,7 +82,7 @@ class TrialReader:
         variables = self._variables(rows, words, responses)
         self._baseline = Baseline(settings.baseline, rows, variables)
         terms = self._baseline.terms
-        # A word's rows can be averaged only if they agree in every term of the baseline.
+        # A word's rows are averaged if they agree in every term. If not, each is fitted singly.
         has_single_rows = any(map(variables.differs_within_words, terms))
         if rows.has_repeated_words and not (has_single_rows or settings.reader):
             averaged = f"{len(table):,} rows were averaged into {len(words):,} words"
@@ -121,6 +123,7 @@ class TrialReader:
         # Stimuli that nobody has read yet get the time of the average reader.
         reader_term = None
         if settings.reader and not table.has(settings.reader):
+            # A formula may name the column as it is, or as `C(column)` to make it a factor.
             spellings = (column_name(settings.reader), column_name(f"C({settings.reader})"))
             names = [term.name for term in self.trials.terms]
             reader_term = next((name for name in names if column_name(name) in spellings), None)
@@ -139,7 +142,7 @@ class TrialReader:
     def _variables(
         self, rows: WordRows, words: Words, responses: dict[str, Response]
     ) -> TableVariables:
-        """Return the columns for a formula. It sees the raw times, even under `--log`."""
+        """Return the columns for a formula. It sees times and not their logs, even with `--log`."""
         times = {}
         for name, response in responses.items():
             values = np.exp(response.values) if self._settings.log else response.values
@@ -163,8 +166,8 @@ class TrialReader:
 def _require_different_readers(rows: WordRows, reader: str | None) -> None:
     """Refuse several rows for one word, unless they are different readers'."""
     table = rows.table
-    readers = rows.numbered([reader] if reader else [])
-    reader_and_word = readers * len(rows.forms) + rows.word_of_row
+    readers = rows.numbered([reader] if reader else [])  # [rows], all 0 without a reader column
+    reader_and_word = readers * len(rows.forms) + rows.word_of_row  # one number for each pair
     is_repeat = pd.Series(reader_and_word).duplicated().to_numpy()
     if not is_repeat.any():
         return
@@ -173,6 +176,7 @@ def _require_different_readers(rows: WordRows, reader: str | None) -> None:
     if reader:
         whose = f"for the {reader} {table.texts(table.find(reader))[row]!r}"
         raise table.error(row, f"{repetition} {whose}; does --group lack a column?")
+    # Unnamed readers would repeat most words. A few repeats are more likely a mistake.
     if np.median(np.bincount(rows.word_of_row)) < 2:
         advice = "delete the row, or if these are different readers, name them with --reader"
         raise table.error(row, f"{repetition}, though most words have one row; {advice}")
@@ -225,7 +229,7 @@ def _open_words(source: Any, columns: Columns) -> Table:
 def _split_into_words(sentences: Table, name: str) -> tuple[Table, Columns]:
     """Repeat each row for each word of its sentence. Words are what white space separates."""
     column = sentences.find(name)
-    sentences.stimuli(column)  # refuses text that a program has changed
+    sentences.stimuli(column)  # refuses damaged text, such as a word that Excel has made a date
     words = [sentence.split() for sentence in sentences.filled(column)]
     lengths = [len(sentence) for sentence in words]
     sentence_of_word = np.repeat(np.arange(len(words)), lengths)
@@ -242,18 +246,26 @@ def _split_into_words(sentences: Table, name: str) -> tuple[Table, Columns]:
 def _distances(table: Table, columns: Columns, critical: str) -> np.ndarray:
     """Return a cell for each row: 0 at a text's critical word, 1 at the next word, and so on.
 
-    `critical` is the column of the critical words' positions, with `+1` if it counts from 0.
+    `critical` names the column of the critical words' positions. The user writes `NAME+1` if that
+    column counts from 0 and the words count from 1.
     """
     name = critical if table.has(critical) else re.sub(r"\s*\+\s*1$", "", critical)
     shift = 0 if name == critical else 1
     rows = WordRows(table, columns)
+    # Each array from here on has an entry for each row.
     positions = rows.positions.numbers[rows.word_of_row]
-    distances = positions - (rows.numbers(name) + shift)
+    critical_positions = rows.numbers(name) + shift
+    distances = positions - critical_positions
     texts = rows.texts[rows.word_of_row]
     # A filler has no critical word. Its cell is empty, and so its distances are NaN.
     lacks_word = ~np.isnan(distances) & ~np.isin(texts, texts[distances == 0])
     advice = f"write --critical {name}+1 if it counts from 0"
     rows.refuse(lacks_word, table.find(name), f"is the position of no word of this text; {advice}")
+    # A column of 0s with a 1 at the critical word can pass that test, by naming the first word.
+    named_words = pd.MultiIndex.from_arrays([texts, critical_positions])
+    is_stray = ~np.isnan(distances) & ~named_words.isin(named_words[distances == 0])
+    cause = "does not match the critical word's own row; give its position, not a flag"
+    rows.refuse(is_stray, table.find(name), cause)
     cells = ["" if np.isnan(distance) else f"{distance:.0f}" for distance in distances]
     return np.array(cells, object)
 
