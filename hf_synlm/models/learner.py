@@ -3,6 +3,9 @@
 A study gives a `Workload` to a `Learner`. For each stage of training, the learner yields a
 `Fitted`, whose `Line`s hold the language models that the study then scores. A stage is the share of
 the training that is done: a learning curve has several, and otherwise the only one is 1.
+
+A sentence's guide is its most probable parses under the true grammar. A beam search never prunes
+them, and a `-marginal` model sums over them. "The paper" is Kuribayashi et al. (2024).
 """
 
 from collections.abc import Callable, Generator, Hashable, Sequence
@@ -24,6 +27,7 @@ from hf_synlm.models.scores import Scores
 from hf_synlm.trees.forest import Forest
 
 if TYPE_CHECKING:
+    from hf_synlm.data.pairs import MinimalPairs
     from hf_synlm.studies.comparison.settings import ComparisonSettings
 
 
@@ -32,7 +36,7 @@ class Workload:
     """One job of a study: some models that are fitted together, on some languages of one fold.
 
     Attributes:
-        learners: The models. They all have the same `Learner.fitting`.
+        learners: The models. Their method `fitting` gives the same key, so they can share a job.
         corpora: The languages. A model is fitted to each, and is called a member of the group.
         config: The study's settings.
         device: The device to work on.
@@ -51,7 +55,7 @@ class Workload:
     kept: dict[Hashable, Any]
     keeps_words: bool
     _texts: dict[Hashable, CorpusTexts] = field(default_factory=dict)
-    _pairs: dict[int, tuple[Any, list[Forest]]] = field(default_factory=dict)
+    _pairs: dict[int, tuple["MinimalPairs", list[Forest]]] = field(default_factory=dict)
 
     def texts(self, member: int, sentences: Forest, parses: int | None = None) -> CorpusTexts:
         """Return sentences as texts to score. They are made once, and shared by all lines.
@@ -67,7 +71,7 @@ class Workload:
             self._texts[key] = CorpusTexts(sentences, guide)
         return self._texts[key]
 
-    def minimal_pairs(self, member: int, count: int) -> tuple[Any, list[Forest]]:
+    def minimal_pairs(self, member: int, count: int) -> tuple["MinimalPairs", list[Forest]]:
         """Return the minimal pairs of a corpus. They are made once, and shared by all lines.
 
         Args:
@@ -82,6 +86,7 @@ class Workload:
 
         if member not in self._pairs:
             pairs = minimal_pairs(self.corpora[member], count)
+            # All the good sentences come first, and then all the bad ones.
             halves = np.split(np.arange(len(pairs.sentences)), 2)
             self._pairs[member] = pairs, [pairs.sentences.take(rows) for rows in halves]
         return self._pairs[member]
@@ -92,13 +97,13 @@ class Workload:
         grammar = self.corpora[member].grammar
         if grammar:
             return grammar_parses(grammar, sentences, most)
-        # Without a grammar, a sentence's only parse is its gold tree.
+        # Without a grammar, a sentence's only parse is its gold tree, with the probability 1.
         count = len(sentences)
         return Parses(
             trees=sentences,
             offsets=np.arange(count + 1),
             log_probabilities=np.zeros(count),
-            kept=np.ones(count),
+            kept=np.ones(count),  # the share of each sentence's probability that its trees hold
         )
 
 
@@ -147,7 +152,7 @@ class Line:
         ]
         found = self.model.score_members(tests, self.method)
         if self.extras:
-            for scores, extras in zip(found, self.extras(tests, found), strict=False):
+            for scores, extras in zip(found, self.extras(tests, found), strict=True):
                 scores.summary |= extras
         return list(zip(tests, found, strict=True))
 
@@ -159,7 +164,7 @@ class Checkpoint(NamedTuple):
         model: The Hugging Face model.
         encoding: The encoding, from which its tokenizer is made.
         recipe: How it was trained, for its model card.
-        units: For each of its results, the unit that the perplexity is per.
+        units: By the name of a result, such as `perplexity`, what it is counted per.
     """
 
     model: Any
@@ -199,8 +204,8 @@ class Learner:
         placement: Where its jobs run: one on each of the `cores`, one on each of the
             `accelerators`, or one at a time on the `whole` machine.
         saves_models: Whether `fit` can give checkpoints.
-        could_cheat: Whether its results are compared with the true grammar's, to detect a leak.
-            N-grams are not, because the check would take far longer than they do.
+        could_cheat: Whether to check that it does not beat the true grammar by much, as it would if
+            it saw the words that it predicts. For n-grams the check would take most of the time.
     """
 
     design: Design
@@ -271,7 +276,8 @@ class Learner:
         """Refuse config fields that the user gave. The message has the model's name and `cause`."""
         stem = self.design.stem  # the model's name without its suffixes
         # The name alone implies some fields. Any others were given by the user.
-        if self.design.architecture.preset(stem) != (stem, self.design.fields):
+        implied = self.design.architecture.preset(stem)  # (usual spelling, fields), or None
+        if implied != (stem, self.design.fields):
             raise InputError(f"{stem} {cause}; take it out of the setting architectures")
 
     def fitting(self) -> Hashable:

@@ -10,7 +10,8 @@ import numpy as np
 from hf_synlm.arrays import Ints, Sequences, in_place
 from hf_synlm.trees.forest import ROOT, Forest
 
-# What a model reads: words alone, or words with the actions of one system in `transitions`.
+# What a model reads: words alone, or words with top-down, left-corner or bottom-up actions. The
+# `rnng-` systems of a recurrent neural network grammar keep the ROOT, and have one bare REDUCE.
 Strategy = Literal["words", "td", "lc", "bu", "rnng-td", "rnng-lc"]
 REDUCE = "REDUCE"
 
@@ -34,7 +35,7 @@ def bracket_actions(
     """Write each tree as its words, with actions that open and close its nodes.
 
     Args:
-        forest: The trees, as `Forest.simplified` gives them.
+        forest: The trees, without their part-of-speech tags.
         order: When `NT(X)` opens a node. In `td` (top-down) order it is before the node's children,
             and in `lc` (left-corner) order after its first child. In `bu` (bottom-up) order no
             action opens it, and `REDUCE(k_X)` makes it from the last k items.
@@ -46,10 +47,11 @@ def bracket_actions(
     """
     skipped_root = forest.labels.index(ROOT) if skips_root and ROOT in forest.labels else -1
     words, labels = len(forest.words), len(forest.labels)
-    largest = int(np.diff(forest.offsets).max(initial=1))
-    codes = np.empty(2 * len(forest.symbols), np.int32)
+    most_nodes = int(np.diff(forest.offsets).max(initial=1))  # in one tree
+    codes = np.empty(2 * len(forest.symbols), np.int32)  # a node gives at most an NT and a REDUCE
     offsets = np.zeros(len(forest.offsets), np.int64)
-    closes = np.zeros(labels * (largest if order == "bu" else 1), np.int8)
+    # A flag for each possible REDUCE: one for each label, and in `bu` for each number of children.
+    closes = np.zeros(labels * (most_nodes if order == "bu" else 1), np.int8)
     _linearise(
         forest.symbols,
         forest.sizes,
@@ -59,7 +61,7 @@ def bracket_actions(
         skipped_root=skipped_root,
         top_down=order == "td",
         corner=order == "lc",
-        stack=np.empty((2, largest), np.int64),
+        stack=np.empty((2, most_nodes), np.int64),
         codes=codes,
         new_offsets=offsets,
         closes=closes,
@@ -77,9 +79,9 @@ def bracket_actions(
             name_of[words + label] = f"NT({name})"
             name_of[words + labels + close] = f"REDUCE({name})" if labels_closings else REDUCE
     names = tuple(sorted(set(name_of.values())))
-    compact = np.arange(words + labels + len(closes), dtype=np.int32)
-    compact[list(name_of)] = [words + names.index(name) for name in name_of.values()]
-    _renumber(codes, compact)
+    number_of_code = np.arange(words + labels + len(closes), dtype=np.int32)
+    number_of_code[list(name_of)] = [words + names.index(name) for name in name_of.values()]
+    _renumber(codes, number_of_code)
     return Actions(Sequences(codes, offsets), names)
 
 
@@ -100,12 +102,14 @@ def _linearise(
 ) -> None:
     """Fill `codes` and `new_offsets` with the trees' actions, and mark in `closes` each REDUCE.
 
-    A word's code is its own number, and that of an NT is `words + label`. That of a REDUCE is
-    `words + labels + close`, where `close` is `children * labels + label`. Only bottom-up order
-    counts the children. `stack` is [2, nodes of the largest tree] room to work in.
+    `words` and `labels` say how many of each the forest has. A word's code is its own number, and
+    that of an NT is `words + label`. That of a REDUCE is `words + labels + close`, where `close` is
+    `children * labels + label`. Only bottom-up order counts the children. `stack` is [2, nodes of
+    the largest tree] room for the open nodes, and for how many children each has finished.
 
     As in any `Forest`, the nodes are in preorder, a phrase's symbol is its label, and a word's is
-    `~number`, which is negative. `skipped_root` is the label of ROOT, or -1 to keep every root.
+    `~number`, which is negative. A node's size counts the nodes of its subtree. `skipped_root` is
+    the label of ROOT, or -1 to keep every root.
     """
     open_node, children = stack[0], stack[1]
     used = 0
@@ -137,7 +141,7 @@ def _linearise(
                 if corner and children[depth - 1] == 1:
                     codes[used] = words + symbols[parent]
                     used += 1
-                if parent + sizes[parent] > node + 1:
+                if parent + sizes[parent] > node + 1:  # more of its subtree follows
                     break
                 depth -= 1
                 close = symbols[parent] + (0 if top_down or corner else labels * children[depth])

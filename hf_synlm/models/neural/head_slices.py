@@ -58,7 +58,7 @@ def logit_slices(model: Any, inputs: dict[str, Any], wanted: Ints) -> Iterator[L
 
     with head.register_forward_pre_hook(keep_states):
         model(**inputs)
-    [states] = entering
+    [states] = entering  # [rows, time, width], from the head's only call
     for first in range(0, len(places), at_once):
         part = states.flatten(0, 1)[places[first : first + at_once]]
         yield LogitSlice(wanted[first : first + at_once], _logits_of(model, head, part))
@@ -78,8 +78,9 @@ def _passes_trial(model: Any) -> bool:
         logits = _forward(model, tokens)
     if len(entering) != 1 or entering[0].shape[:-1] != tokens.shape:
         return False
+    [states] = entering  # [1, time, width]
     try:
-        again = _logits_of(model, head, entering[0][0])
+        again = _logits_of(model, head, states[0])
     except (RuntimeError, ValueError):  # the code after the head looks at the input's shape
         return False
     return torch.equal(again, logits[0])

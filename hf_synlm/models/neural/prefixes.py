@@ -75,9 +75,10 @@ def shared_costs(
         model: Any causal language model.
         sequences: Token ids. The first of each sequence is given, and not scored.
         batch_size: Roughly how many sequences are read at once.
-        boundary: As for `token_costs`.
-        measures: As for `token_costs`.
-        repeated_start: As for `token_costs`.
+        boundary: [vocabulary] The tokens whose total probability gives the costs' `boundary_nats`.
+        measures: The names of the other fields of `TokenCosts` that are wanted, such as `entropy`.
+        repeated_start: A sequence that exceeds the context is read in windows. This many of its
+            first tokens are repeated before each later window.
 
     Returns:
         The costs, aligned with `sequences.tokens`.
@@ -115,9 +116,9 @@ def packed_costs(
         model: A model whose `packable_length` is enough for every sequence.
         sequences: Token ids. The first of each sequence is given, and not scored.
         batch_size: Roughly how many sequences go into one trie.
-        boundary: As for `token_costs`.
+        boundary: As for `shared_costs`.
         cache: The keys and values of a prompt that every sequence follows, or None.
-        measures: As for `token_costs`.
+        measures: As for `shared_costs`.
 
     Returns:
         The costs, aligned with `sequences.tokens`.
@@ -126,9 +127,9 @@ def packed_costs(
     costs = TokenCosts.zeros(len(sequences.tokens))
     with progress("Tokens", len(sequences.tokens) - len(sequences)) as advance:
         for pack in _packs(sequences, min(batch_size * _NODES_PER_SENTENCE, _LONGEST_ROW)):
-            rows, targets = np.array(pack.predictors), sequences.tokens[pack.places]
+            nodes, targets = np.array(pack.predictors), sequences.tokens[pack.places]
             inputs = _inputs_of(model, pack, cache)
-            found = pass_costs(model, inputs, rows, targets, boundary, measures=measures)
+            found = pass_costs(model, inputs, nodes, targets, boundary, measures=measures)
             costs.put(pack.places, found)
             advance(len(pack.places))
     return costs
@@ -142,6 +143,7 @@ def _inputs_of(model: Any, pack: _Pack, cache: Any) -> dict[str, Any]:
     # Entry [i, j] is true if node i lies in the subtree of node j.
     is_ancestor = (nodes <= nodes[:, None]) & (nodes[:, None] < ends)
     sees = torch.nn.functional.pad(is_ancestor, (cached, 0), value=True)
+    # The mask is added to the attention's scores. Its shape is [1, 1, nodes, cached + nodes].
     inputs = {
         "input_ids": tokens[None],
         "attention_mask": torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
@@ -173,14 +175,16 @@ def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:
         if pack.tokens and added > 0 and len(pack.tokens) + added > size:
             yield pack
             pack, shared = _Pack(), 0
-        path[shared:] = range(len(pack.tokens), len(pack.tokens) + len(read) - shared)
-        pack.tokens += read[shared:]
+        new_tokens = read[shared:]
+        new_nodes = range(len(pack.tokens), len(pack.tokens) + len(new_tokens))
+        path[shared:] = new_nodes
+        pack.tokens += new_tokens
         pack.depths += range(shared, len(read))
-        pack.ends += [0] * (len(read) - shared)
-        for node in path:
+        pack.ends += [0] * len(new_tokens)
+        for node in path:  # each one's subtree now reaches to the last node
             pack.ends[node] = len(pack.tokens)
         pack.predictors += path
-        pack.places += range(first + 1, first + 1 + len(read))
+        pack.places += range(first + 1, first + 1 + len(read))  # a node predicts the next token
     if pack.tokens:
         yield pack
 

@@ -1,9 +1,14 @@
 """The report of the word-order study. Figures are drawn only when they are asked for.
 
-Each private function makes the sections on one topic, or none if the run lacks their results. A
-replicate is one fold of one pooled folder. A comp is the value of a switch, such as Comp, that an
-order's name leaves out. A corpus is one order with one comp, and a cost is a model's perplexity or
-bits on it. A score says how well the orders' costs match, say, how common the orders are.
+`run` is the whole study, which may pool several run folders. Its `frames` are its CSV files by
+name, and its `assessment` holds the scores. A table called `runs` has a row for each model, fold
+and corpus, as `run.perplexities` has. A replicate is one fold of one folder, and `by_replicate`
+puts it in the column `fold`.
+
+A comp is the value of a switch, such as Comp, that an order's name leaves out. A corpus is one
+order with one comp, and a cost is a model's perplexity or bits on it. A score says how well the
+orders' costs match, say, how common the orders are. A reference order is trained but not scored.
+One is `attested`, a treebank's own order.
 """
 
 from collections.abc import Iterable, Iterator
@@ -43,6 +48,7 @@ from hf_synlm.typology.tables import family_table, score_table, spread_table
 
 # A model whose escaped name is longer than this gets no figure file of its own.
 _LONGEST_IN_A_FILE_NAME = 200
+# Folds differ in difficulty, so a corpus that lacks a hard fold would otherwise seem easy.
 _LEVELLED = " Where a fold lacks a run, the folds are first shifted to one level."
 
 
@@ -52,7 +58,7 @@ def wordorder_page(run: WordOrderRun) -> Page:
     # These are the tables that the command prints, by their titles. The main one has no title.
     tables: dict[str, TextTable] = {}
     sections = []
-    # A run of only the attested order has no replicates of the grammar's orders.
+    # `replicates` leaves out the reference orders. They are shown here if there is nothing else.
     runs = run.replicates if len(run.replicates) else by_replicate(run.perplexities)
     means = mean_table(run.without_diverged(runs))
     if "scores" in frames:
@@ -85,6 +91,8 @@ def wordorder_page(run: WordOrderRun) -> Page:
         *against_ambiguity(run),
         *_measures(run, tables),
         *_generalisation(run),
+        *_curves(run),
+        *_minimal_pairs(run),
         *_source(run),
     ]
     page = Page("Word-order study", warnings(run), tables, sections, run.description, findings(run))
@@ -118,6 +126,7 @@ def _has_gaps(values: pd.Series | pd.DataFrame) -> bool:
 
 def mean_table(runs: pd.DataFrame) -> TextTable:
     """Return each model's number of `runs`, and the means of their numeric columns."""
+    # `learnt` is no number: it says whether a neural model did as well as a trigram.
     numbers = runs.drop(columns="learnt", errors="ignore").set_index(CORPUS_COLUMNS)
     by_model = numbers.groupby("model", sort=False)
     means = by_model.agg(_mean_of_corpora)
@@ -170,7 +179,7 @@ def _robustness(run: WordOrderRun) -> Iterator[Section]:
 
 
 def _figure_sections(run: WordOrderRun) -> Iterator[Section]:
-    tally = run.assessment.tally
+    tally = run.assessment.tally  # how many languages have each order, if that is known
     if tally is not None:
         switches = ", ".join(switch.name for switch in run.orders.named)
         text = f"An order's name gives the switches {switches}. The source is {run.votes.credit}."
@@ -192,7 +201,7 @@ def _against_frequency(run: WordOrderRun, frequency: Floats) -> Section:
         "Other orders can have a frequency too, since a language with an unknown switch shares its "
         "vote among the orders that it fits."
     )
-    models = list(run.assessment.profiles)
+    models = list(run.assessment.profiles)  # those that have scores
     draw = partial(lazy_figure, "against_frequency", run.assessment, frequency)
     single = {
         f"against_frequency_{model}": draw([model])
@@ -217,8 +226,9 @@ def _effects(run: WordOrderRun) -> Section:
 
 
 def _other_scales(run: WordOrderRun) -> Iterator[Section]:
+    """Show the scores of the costs after a link (a log or a power), and less the oracle's cost."""
     frames, cost = run.frames, cost_name(run.assessment.column)
-    metric = frames["links"]["metric"].iloc[0]
+    metric = frames["links"]["metric"].iloc[0]  # the first kind of score, usually global
     links = model_grid(frames["links"][frames["links"]["metric"] == metric], "link", "mean")
     text = (
         f"The table gives the {metric} score of the log of {cost}, and of its powers. links.csv "
@@ -230,8 +240,9 @@ def _other_scales(run: WordOrderRun) -> Iterator[Section]:
         grid = model_grid(frames["distance_scores"], "metric", "mean")
         table = TextTable.of(grid, ".1f", f"Under each is the score of the raw {cost}.")
         for row, model in enumerate(grid.index):
-            for column, name in enumerate(grid.columns, 1):
-                table.asides[row, column] = number(raw.get((model, name), float("nan")), ".1f")
+            for column, name in enumerate(grid.columns, 1):  # column 0 names the model
+                small_print = number(raw.get((model, name), float("nan")), ".1f")
+                table.asides[row, column] = small_print
         text = (
             f"These are the scores of each model's {cost_name(run.bits_column)} minus the true "
             "grammar's. The subtraction takes out what ambiguity alone explains."
@@ -272,6 +283,7 @@ def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
 
 
 def _differ_in_test_sentences(runs: pd.DataFrame) -> bool:
+    """Return whether the models scored different numbers of test sentences. NaN means all."""
     if "test_sentences" not in runs:
         return False
     return bool(runs.groupby("model")["test_sentences"].min().nunique(dropna=False) > 1)
@@ -280,16 +292,16 @@ def _differ_in_test_sentences(runs: pd.DataFrame) -> bool:
 def _references(run: WordOrderRun) -> Iterator[Section]:
     """Set each reference order, such as `attested`, beside the easiest and the hardest corpus.
 
-    A real order has one Comp, so it is compared with single corpora, and not with means over Comp.
+    A real order has one comp, so it is compared with single corpora, and not with means over comps.
     """
     runs = run.without_diverged(by_replicate(run.perplexities))
     is_order = runs["order"].isin(run.orders.names)
     for name, reference in runs[~is_order].groupby("order"):
         rows = []
-        for model, attested in reference.groupby("model", sort=False):
-            own_bits = number(_mean(attested[run.bits_column]), ".3f")
+        for model, own_runs in reference.groupby("model", sort=False):
+            own_bits = number(_mean(own_runs[run.bits_column]), ".3f")
             others = runs[is_order & (runs["model"] == model)]
-            extremes = _extremes(others, attested["fold"], run.bits_column)
+            extremes = _extremes(others, own_runs["fold"], run.bits_column)
             rows.append([str(model), own_bits, *extremes])
         text = (
             f"The order {name} is only a reference, and is not scored, since no fixed order is "
@@ -314,8 +326,8 @@ def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section
     """Show the measures of the corpora, with their scores if the `main` tables have them."""
     if "measures" not in run.frames:
         return
-    faults = run.measure_assessment.faults
-    sentences = [f"{name} has no scores: {fault}." for name, fault in faults.items()]
+    why_unscored = run.measure_assessment.faults
+    sentences = [f"{name} has no scores: {reason}." for name, reason in why_unscored.items()]
     if "Measures" in main:
         table = main["Measures"]
         meaning = (
@@ -355,10 +367,17 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
             "report is measured on longer ones."
         )
         yield Section("Length generalisation", text)
+
+
+def _curves(run: WordOrderRun) -> Iterator[Section]:
     if "curves" in run.frames:
         yield _during_training(run)
         yield from order_curves(run)
+
+
+def _minimal_pairs(run: WordOrderRun) -> Iterator[Section]:
     if "pairs" in run.frames:
+        # The merge keeps only the pairs of the runs that are not left out as diverged.
         scored = run.without_diverged(by_replicate(run.perplexities))[RUN_COLUMNS]
         yield pairs_section(run, by_replicate(run.frames["pairs"]).merge(scored))
 

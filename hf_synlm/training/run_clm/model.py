@@ -2,7 +2,13 @@
 
 A new neural model is only built here, and the Trainer trains it later. An n-gram model, or one of
 the memory study's windowed models, is fitted here in one go. A windowed model sees only the last
-few symbols, among which memory tokens name the finished subtrees. `mem` is how often those come.
+few symbols. A memory token names the subtrees that are finished so far. If `mem` is set, one comes
+after word `mem` and after every further `mem` - 1 words.
+
+A block is a run of tokens of fixed length, which may cross sentence boundaries. The converging
+recipe is the default way to train, which plans its values from the corpus. `corpus.tokens` holds
+the parser actions or the `mem` that the flags ask for. `corpus.splits` has the trees as they were
+read, and `corpus.trees` has them without their part-of-speech tags.
 """
 
 from collections.abc import Mapping
@@ -105,7 +111,7 @@ class ModelSetup:
         return scores.summary["bracket_f1"]
 
     def trained_words(self, corpus: TrainingCorpus, most_examples: int | None) -> Sequences:
-        """Return the words of the training sentences that the first examples reach into.
+        """Return the words of each sentence that is trained on, wholly or in part.
 
         Args:
             corpus: The data.
@@ -113,7 +119,8 @@ class ModelSetup:
         """
         count = most_examples
         if most_examples and self.block_size:
-            starts = offsets_of(self.ids(corpus, "train").lengths + 1)[:-1]  # each has an end
+            lengths_with_end_token = self.ids(corpus, "train").lengths + 1
+            starts = offsets_of(lengths_with_end_token)[:-1]
             count = int((starts < most_examples * self.block_size).sum())
         return corpus.trees["train"].first(count).sentences
 
@@ -122,6 +129,7 @@ class ModelSetup:
         if self.encoding:
             return _encoded(self.encoding, corpus, split)
         texts = corpus.trees[split].texts()
+        # Text that spells a special token, such as `</s>`, is read as ordinary text.
         encoded = self.tokenizer(
             texts, add_special_tokens=False, split_special_tokens=True, verbose=False
         )
@@ -129,8 +137,10 @@ class ModelSetup:
 
 
 def _encoded(encoding: Encoding, corpus: TrainingCorpus, split: str) -> Sequences:
+    """Return the ids of each sentence of a `split`, with any actions or memory tokens."""
     if encoding.mem:
-        return encoding.with_memories(*corpus.with_memories(split, encoding.mem))
+        sentences, memories = corpus.with_memories(split, encoding.mem)
+        return encoding.with_memories(sentences, memories)
     return encoding.encode(corpus.trees[split])
 
 
@@ -143,7 +153,7 @@ def set_up_model(
         options: The options of the model and the data.
         corpus: The data.
         training: The Trainer's arguments.
-        converges: Whether a new model is built for the recipe of `models/converging.py`.
+        converges: Whether a new model is built for the converging recipe.
     """
     if options.model_name_or_path:
         setup = _from_checkpoint(options, corpus, to_train=training.do_train)
@@ -181,7 +191,7 @@ def _made_ready(
         label_model(setup.model, setup.encoding, setup.block_size)
     reads_only_words = setup.encoding is None or setup.encoding.strategy == "words"
     if reads_only_words and not setup.is_windowed:
-        corpus.note_unread_tokens()
+        corpus.note_unread_tokens()  # the data may have actions or memory tokens
     return setup
 
 
@@ -222,6 +232,7 @@ def _from_checkpoint(
     if len(tokenizer) > size:
         cause = f"the tokenizer has {len(tokenizer):,} tokens"
         raise InputError(f"{cause}, but {name} has only {size:,}")
+    # Parser actions need trees, whereas the data may store its memory tokens as text.
     if encoding and setup.strategy != "words" and not encoding.mem:
         corpus.require_trees()
     return setup
@@ -250,10 +261,13 @@ def model_named(name: str) -> Design:
     Raises:
         InputError: If that is no causal language model that can be trained and saved.
     """
+    # Besides a study's names, take each type of transformers, and `ngram` for a trigram.
     model_types = CONFIG_MAPPING.keys()
     stock = {model_type: {"model_type": model_type} for model_type in model_types}
     ngrams = dict.fromkeys(["ngram", "n-gram"], Registry().design("3gram").fields)
     registry = Registry(configured=stock | ngrams)
+    # `stem` takes a name without suffixes, even if the model needs actions, since another flag may
+    # give those. `find` also reads suffixes such as -td.
     design = registry.stem(name.strip()) or registry.find(name.strip())
     if design is None:
         neural = [family for family in built_in() if isinstance(family, Neural)]
@@ -261,6 +275,7 @@ def model_named(name: str) -> Design:
         choices = f"3gram (any order), {', '.join(stems)}, windowed, neural_windowed"
         cause = f"--model_type {name!r} is not a causal language model"
         raise InputError(f"{cause}: choose from {choices}, or a type of transformers such as gpt2")
+    # A -marginal name is a way of scoring, and the likes of `oracle` have no Hugging Face config.
     if design.is_marginal or not design.fields.get("model_type"):
         raise InputError(f"{name} is a row of a study, not a model that can be trained and saved")
     return design
@@ -294,7 +309,8 @@ def new_design(
     if named and named.actions and actions not in (None, named.actions):
         raise InputError(f"--model_type {options.model_type} disagrees with the actions {actions}")
     actions = actions or (named.actions if named else None)
-    if actions is None and None not in architecture.actions:
+    needs_actions = None not in architecture.actions  # None stands for plain words
+    if actions is None and needs_actions:
         actions = _configured_actions(architecture, fields)
     if actions not in architecture.actions:
         raise InputError(architecture.actions_refusal(stem))
@@ -319,8 +335,9 @@ def _new_model(
 ) -> ModelSetup:
     """Build or fit a model.
 
-    `rare` is the share of words that occur only once, from which the converging recipe chooses the
-    dropout. It is None for any other recipe.
+    `steps` is the number of updates for a windowed model, or None for its usual number. `rare` is
+    the share of words that occur only once, from which the converging recipe chooses the dropout.
+    It is None for any other recipe.
     """
     converges = rare is not None
     design = new_design(options, corpus.tokens.actions, papers_dropout=not converges)
@@ -344,7 +361,7 @@ def _new_model(
 
 
 def _require_overrides_used(options: TrainOptions, asked: Any, built: Any) -> None:
-    """Refuse an override that the config of the model, as it was built, does not have."""
+    """Refuse an override whose value in the `asked` config did not reach the `built` model's."""
     for name, value in _overrides(options).items():
         actual = getattr(built, name)
         if actual != getattr(asked, name):
@@ -366,6 +383,7 @@ def _new_windowed_model(
         corpus.require_trees()
     train = corpus.splits["train"].trees.first(options.max_train_samples)
     model, tokenizer, recipe = cast(Any, design.architecture).fitted(design.fields, train, steps)
+    # A tokenizer does not say how its text was prepared, such as in lower case, so add that.
     subwords = Subwords(tokenizer.backend_tokenizer.model, word_counts(train), corpus.preparation)
     encoding = replace(Encoding.of_tokenizer(tokenizer, "words"), subwords=subwords)
     return ModelSetup(model, tokenizer, encoding, recipe)
@@ -379,6 +397,8 @@ def _new_token_model(design: Design, options: TrainOptions, corpus: TrainingCorp
     given = None
     if options.tokenizer_name:
         given = load_tokenizer(str(options.tokenizer_name), **options.hub)
+    # Our own tokenizers mark the end of each word. Another can be used unchanged only by a neural
+    # model that reads nothing between the words.
     needs_word_ends = design.actions or corpus.tokens.mem or not isinstance(architecture, Neural)
     if given and not is_own_tokenizer(given) and not needs_word_ends:
         return _with_stock_tokenizer(design, given)
@@ -425,7 +445,7 @@ def _new_encoding(
             trees, of_split = corpus.with_memories(split, mem)
             memories.append(of_split)
             if split == "train":
-                train = trees
+                train = trees  # without any memory tokens that the data stores among the words
 
     if tokenizer is None:
         subwords = train_subwords(options.tokenizer_type, train, options.vocab_size)
