@@ -237,3 +237,17 @@ def test_the_way_from_a_treebank_to_a_suites_score(synlm, shared, datasets_cache
 def test_a_folder_in_place_of_a_file_is_refused_with_the_cure(tmp_path):
     with pytest.raises(InputError, match="this is a folder; name one of the files in it"):
         read_text(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("cells", "string"),
+    [
+        ("Dijo|“¿Qué?”", "Dijo “¿Qué?”"),
+        ('It|cost|"$5"', 'It cost "$5"'),
+        ("Se fue.|«¿Qué?», dijo.", "Se fue. «¿Qué?», dijo."),
+        ("He|says|'|no|'|.", "He says 'no'."),
+        ("the|dogs|'|and|cats|'|bowls", "the dogs' and cats' bowls"),
+    ],
+)
+def test_an_opening_quote_keeps_the_space_before_it(cells, string):
+    assert Text.of_cells(cells.split("|")).string == string

@@ -1,6 +1,7 @@
 """Join the cells of a text, such as its words, into the string that somebody would have written."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import regex
 
@@ -37,6 +38,8 @@ _CLOSERS = {
     "‹": "›",
     "›": "‹",
 }
+# The start of a word, which may have signs before its first letter or digit, as ¿Qué and $5 do.
+_WORD_START = regex.compile(r"[¿¡#@\p{Ps}\p{Sc}]*[\p{L}\p{N}]")
 _QUOTE = regex.compile(f"[{''.join(_CLOSERS)}’]")  # ’ is not among the keys
 
 
@@ -85,7 +88,8 @@ def _gaps(cells: Sequence[str]) -> list[str]:
         # in the cells `here , " she said`. There it stands before the words that name the speaker.
         before_speaker = previous.endswith(tuple(",.!?")) and next_letters[place].islower()
         ends_speech = place == last_with_quote and (before_speaker or place == len(cells) - 1)
-        opens = _quotes_that_open(cell, previous, open_quotes, may_open=not ends_speech)
+        is_possessive = _is_possessive(cells, place)
+        opens = _quotes_that_open(cell, open_quotes, may_open=not (ends_speech or is_possessive))
         letters = letters_before[place] + next_letters[place]
         is_spaceless = bool(letters) and all(map(SPACELESS.match, letters))
         starts_with_closing_quote = opens.get(0) is False  # None means that no quote is there
@@ -112,14 +116,22 @@ def _nearest_letters(cells: Sequence[str], pattern: regex.Pattern) -> list[str]:
     return letters
 
 
-def _quotes_that_open(
-    cell: str, previous: str, open_quotes: list[str], *, may_open: bool
-) -> dict[int, bool]:
+def _is_possessive(cells: Sequence[str], place: int) -> bool:
+    """Say whether the cell at `place` is the apostrophe of `boys '`, and opens no quotation."""
+    if not (place and cells[place].startswith("'") and cells[place - 1].endswith("s")):
+        return False
+    # In `says ' no '`, the next such mark can only be a quotation's end.
+    for previous, cell in pairwise(cells[place:]):
+        if cell == "'":
+            return previous.endswith("s")
+    return True
+
+
+def _quotes_that_open(cell: str, open_quotes: list[str], *, may_open: bool) -> dict[int, bool]:
     """Say whether each quotation mark in a cell opens or closes.
 
     Args:
         cell: The cell.
-        previous: The cell before it.
         open_quotes: The marks that are not yet closed, outermost first. This is kept up to date.
         may_open: Whether a mark opens if nothing else shows which way it faces.
 
@@ -140,11 +152,10 @@ def _quotes_that_open(
             depth for depth, opener in enumerate(open_quotes) if quote in _CLOSERS.get(opener, "")
         ]
         follows_text = bool(before.strip()) and before not in ":([{¿¡" and not opens.get(place - 1)
-        is_possessive = quote == "'" and previous.endswith("s") and not place  # boys '
-        if quote in "„‚" or (after.isalnum() and not before.isalnum()):
+        if quote in "„‚" or (_WORD_START.match(cell, place + 1) and not before.isalnum()):
             opens[place] = True
         else:
-            seems_to_close = partners or follows_text or quote in "”’" or is_possessive
+            seems_to_close = partners or follows_text or quote in "”’"
             opens[place] = may_open and not seems_to_close
         if opens[place]:
             open_quotes.append(quote)
