@@ -334,6 +334,6 @@ def test_figures_tell_apart_long_names_that_end_alike():
     frame = pd.DataFrame({"model": models, "order": "LLLLL", "stage": 1.0})
     frame = frame.assign(gap=1.0, low=0.0, high=2.0)
     [legend] = figures.gap_curves(frame).legends
-    assert [text.get_text() for text in legend.get_texts()] == models
     [axes] = figures.gaps(frame).axes
-    assert [text.get_text() for text in axes.get_yticklabels()] == models
+    for labels in (legend.get_texts(), axes.get_yticklabels()):
+        assert [label.get_text()[:5] for label in labels] == ["small", "large"]

@@ -124,8 +124,7 @@ def load_dataset(
         raise InputError(f"unknown dataset {dataset!r}: choose wordorder, memory or impossible")
     if streaming and num_proc is not None:
         raise InputError("num_proc does not apply to a streamed dataset")
-    builder_class: type[RowsBuilder] = import_module(module).BUILDER
-    builder = builder_class(config_name=name, **options)
+    builder: RowsBuilder = import_module(module).BUILDER(config_name=name, **options)
     if streaming:
         return builder.as_streaming_dataset(split)
     builder.download_and_prepare(num_proc=num_proc)
