@@ -274,3 +274,11 @@ def test_a_level_with_two_spellings_is_pointed_out(write, level, retyped):
     table = THREE_ITEMS.replace(",a,", f",{level},") + f"1,{retyped},99\n"
     with pytest.warns(InputWarning, match=f"{level!r} and {retyped!r} were kept apart"):
         contrast(write("t.csv", table), f"cond: {level} vs b", **BY_ITEM)
+
+
+def test_an_interval_that_just_crosses_zero_shows_it(synlm, write):
+    # With two items, the interval is the mean plus or minus 12.706 times half their distance.
+    rows = ["item,side,value", "1,a,0.1511", "1,b,0", "2,a,0.1289", "2,b,0"]
+    table = write("t.csv", "\n".join(rows))
+    printed = synlm("contrast", table, "side: a vs b", "--value", "value", "--over", "item")
+    assert "-0.001 to 0.281" in printed

@@ -258,6 +258,8 @@ def votes_and_notes(path, weighting="family"):
         ("7 No dominant order", "1/2", "not understood"),
         ("7 No dominant order", "1 or 2", "not understood"),
         ("7 No dominant order", "1 to 2", "not understood"),
+        ("7 No dominant order", "1 2 3", "not understood"),
+        ("7 No dominant order", "1 or 2.0", "not understood"),
         ("7 No dominant order", "1 or 2?", "not understood"),
         ("7 No dominant order", "(1) SOV or (2) SVO", "not understood"),
         ("Ainu,1 SOV\nBasque,Basque", "NA,1 SOV\nBasque,NA", None),
@@ -331,3 +333,12 @@ def test_a_language_in_two_rows_has_the_family_that_either_gives(write):
     rows = "Irish,Indo-European,3\nHindi,Indo-European,1\nZulu,Bantu,2\n"
     votes, _ = votes_and_notes(write("l.csv", header + "Irish,,3\n" + rows))
     assert votes == pytest.approx([1 / 2, 1, 1 / 2])
+
+
+@pytest.mark.parametrize(
+    ("second", "fate"), [("NA,Bari,X,G", "share one"), (",Bari,X,H", "each row")]
+)
+def test_namesakes_differ_by_their_genera_and_not_by_missing_ids(write, second, fate):
+    rows = ["ID,Name,family,genus,81A", "NA,Bari,X,G,1", f"{second},1", "iri,Irish,Z,C,2"]
+    _, notes = votes_and_notes(write("l.csv", "\n".join(rows)), "language")
+    assert fate in notes[0]

@@ -88,6 +88,7 @@ def test_the_context_is_given_in_words(write, tmp_path):
     assert list(rows["context_words"]) == pytest.approx([2 / 5] * len(rows))
     said = " ".join(findings(LanguagesRun(RunFolder(run))))
     assert "The context of 3gram is 0.4 words on average. In long it often does not reach" in said
+    assert "sees less than half a word back in long" in (run / "report.html").read_text()
 
 
 def test_the_findings_give_the_attested_order_and_the_mirror_image(tmp_path):

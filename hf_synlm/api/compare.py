@@ -34,19 +34,21 @@ def compare(
         runs: A run folder, a table or a data frame, or a list of them, as for `score`.
         a: The name of a model.
         b: The name of another model.
-        grammar: The grammar whose orders these are.
+        grammar: The grammar that defines the orders which the runs name.
         frequencies: A CLDF folder or a table that says how common each order is, in place of the
             built-in counts.
         weighting: What counts once in those frequencies: each `language`, `genus` or `family`, or
             each value of another column.
-        unit: What an order's cost is. `bits` means bits per sentence, and `paper` means the column
-            `perplexity`, as in Kuribayashi et al. (2024).
+        unit: What an order's cost is. `bits` means bits per sentence, and `paper` means
+            perplexity, as in Kuribayashi et al. (2024).
         link: `log`, or a power to which the costs are raised before they are scored.
         keep_diverged: Whether runs whose training diverged are scored too.
 
     Returns:
-        A data frame with one row for each score. It gives `a`'s score minus `b`'s, and the
-        p-value of that difference.
+        A data frame with one row for each score. It gives `a`'s score minus `b`'s. The p-value
+        comes from relabelling the switches, and asks whether arbitrary preferences could differ as
+        much. The interval comes from resampling language families, and shows only how far the
+        difference depends on the sample of languages. So the two may disagree.
     """
     from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
     from hf_synlm.typology.tables import comparison_table

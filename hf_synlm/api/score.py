@@ -41,7 +41,7 @@ def score(
             (or `bits_per_sentence`), and perhaps `model`, `fold` and `comp`. A list of them is
             pooled, with each fold of each as one replicate. For a run folder, the arguments that
             you leave out are the folder's own settings.
-        grammar: The grammar whose orders these are.
+        grammar: The grammar that defines the orders which the runs name.
         frequencies: A CLDF folder or a table that says how common each order is, in place of the
             built-in counts.
         weighting: What counts once in those frequencies: each `language`, `genus` or `family`, or

@@ -30,13 +30,13 @@ def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
     size = 0  # in characters, each of which took at least one byte
     try:
         with _opened(path) as file:
-            for line in iter(lambda: file.readline(_LONGEST_LINE), ""):
+            for line in iter(lambda: file.readline(_LONGEST_LINE + 1), ""):
                 number += 1
                 size += len(line)
                 if "\0" in line:
                     cause = "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8"
                     raise error_at(path, None, cause)
-                if len(line) == _LONGEST_LINE:
+                if len(line) > _LONGEST_LINE and not line.endswith("\n"):
                     cause = f"the line is past the limit of {_LONGEST_LINE:,} characters"
                     raise error_at(path, number, cause)
                 if size > limits.FILE_BYTES and not streamed:
@@ -49,8 +49,10 @@ def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
         raise error_at(path, None, f"cannot be read ({error.strerror})") from error
     except UnicodeDecodeError as error:
         # Text is decoded a block at a time, so the fault may lie some lines past the last one read.
-        line_at_fault = number + error.object.count(b"\n", 0, error.start) + 1
-        cure = "save the file as UTF-8, or end its name in .gz if it is gzipped"
+        line_at_fault = number + len(error.object[: error.start + 1].splitlines())
+        cure = "save the file as UTF-8"
+        if not str(path).lower().endswith(".gz"):
+            cure += ", or end its name in .gz if it is gzipped"
         raise error_at(path, line_at_fault, f"this is not UTF-8 text; {cure}") from error
 
 

@@ -12,7 +12,8 @@ from hf_synlm.registration import MODELS
 from hf_synlm.trees.actions import Strategy
 
 # A name may end in one of these. They ask for the cost of a sentence together with its gold tree,
-# and for that of the sum over its parses.
+# and for that of the sum over its parses. A model that searches always reports its joint cost too,
+# so its name means the same model with or without -joint. Messages call each such result a row.
 JOINT, MARGINAL = "-joint", "-marginal"
 # A run folder stores the measures of its corpora as if they were the results of this model.
 CORPUS_MEASURES = "measures"
@@ -35,7 +36,7 @@ def built_in() -> tuple[Architecture, ...]:
 
 
 def architecture_of(model_type: str) -> Architecture:
-    """Return the built-in architecture of a `model_type`, or the general `Neural` if none is."""
+    """Return the built-in architecture of a `model_type`, or else one for any causal model."""
     for architecture in built_in():
         # A family without a config has the empty `model_type`, which must not match.
         if model_type and architecture.model_type == model_type:

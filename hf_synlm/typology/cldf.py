@@ -26,15 +26,15 @@ class CldfTable:
 
     Attributes:
         path: Its file.
-        names: From the usual name of a CLDF column, such as `language_id`, to its header here.
+        headers: From the usual name of a CLDF column, such as `language_id`, to its header here.
     """
 
     path: Path
-    names: dict[str, str]
+    headers: dict[str, str]
 
     def column(self, usual_name: str) -> str:
         """Return what this table calls the column that is usually called `usual_name`."""
-        return self.names.get(usual_name, usual_name)
+        return self.headers.get(usual_name, usual_name)
 
 
 def is_cldf(path: Path) -> bool:

@@ -1,7 +1,9 @@
 """Read a typological database: its languages, their families, and their codes in each feature.
 
-The database is either a table with a row for each language, or a CLDF dataset. A feature is a
-question, such as WALS's 82A on the order of subject and verb, and a code is an answer, such as 1.
+The database is either a table with a row for each language, or a dataset in CLDF (Cross-Linguistic
+Data Formats), which is a folder of linked CSV tables. A feature is a question, such as WALS's 82A
+on the order of subject and verb, and a code is an answer, such as 1.
+
 typology/sources.py turns each language's codes into its vote for a word order. Names are compared
 once they are `folded`, which removes differences such as letter case and spacing.
 """
@@ -39,7 +41,9 @@ _NUMBERED = re.compile(
     r"\(?0*(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:$|[\s:)]|[.=_–-](?!\d))(?P<label>.*)", re.DOTALL
 )
 # A label that holds another code, as in `1 or 2`.
-_SECOND_CODE = re.compile(r"^\W*(to )?\d+$|([;/|&+,]|\bor|\band)\s*\(?\d+($|[:\s)?])")
+_SECOND_CODE = re.compile(
+    r"^[\W\d]*\d$|^\W*(to|vs)\W+\d|([;/|&+,]|\bor|\band)\s*\(?\d+($|[:\s)?]|\.0)"
+)
 
 
 class Groups(NamedTuple):
@@ -62,7 +66,7 @@ class Language(NamedTuple):
     Attributes:
         groups: Its family and other groups.
         codes: Its codes, by feature. Several codes in one feature split its vote.
-        languages: How many languages this entry stands for.
+        languages: How many languages this entry stands for. Only the built-in counts have several.
     """
 
     groups: Groups
@@ -125,11 +129,14 @@ def read_language_table(table: Table, features: Features, weighting: str) -> Dat
     return Database(languages, features.keys())
 
 
+def _is_identifier(cell: str) -> bool:
+    return cell == "nan" or not is_missing(cell)  # nan is a language's ID in WALS
+
+
 def _require_distinct_identifiers(table: Table, column: str) -> None:
     seen = set()
     for row, typed in enumerate(table.texts(column)):
-        is_given = typed == "nan" or not is_missing(typed)  # nan is a language's ID in WALS
-        if folded(typed) in seen and is_given:
+        if folded(typed) in seen and _is_identifier(typed):
             raise table.error(row, f"the language {typed} appears twice")
         seen.add(folded(typed))
 
@@ -275,7 +282,7 @@ def _first_rows_of_languages(
 ) -> list[int]:
     """Return, for each row, the first row that describes the same language.
 
-    Two rows with one name are the same language, unless they have different IDs or families.
+    Two rows with one name are the same language, unless they have different IDs or groups.
     `identifier` is the column of the IDs, or the empty string if there is none.
     """
     coded = {name for feature in features for name in feature_columns(table.columns, feature)}
@@ -288,9 +295,11 @@ def _first_rows_of_languages(
     merged, namesakes = [], []
 
     def are_one_language(rows: list[int]) -> bool:
-        families = {groups[row].family for row in rows} - {""}
-        rows_with_ids = sum(bool(identifiers[row]) for row in rows)  # no two rows share an ID
-        return len(families) <= 1 and rows_with_ids <= 1
+        # These are the rows' families, then their genera, and then their other groups.
+        by_kind = zip(*(groups[row] for row in rows), strict=True)
+        groups_agree = all(len(set(named) - {""}) <= 1 for named in by_kind)
+        rows_with_ids = sum(_is_identifier(identifiers[row]) for row in rows)  # no two share one
+        return groups_agree and rows_with_ids <= 1
 
     # For each name, the rows of each language so far that has it.
     languages: dict[str, list[list[int]]] = defaultdict(list)
@@ -309,7 +318,7 @@ def _first_rows_of_languages(
             of_name.append([row])
     for rows, fate in (
         (merged, "its rows share one vote"),
-        (namesakes, "each row votes, as their IDs or families differ"),
+        (namesakes, "each row votes, as their IDs, families or other groups differ"),
     ):
         if rows:
             table.note(rows, f"the language {names[rows[0]]} appears twice; {fate}")
@@ -355,7 +364,7 @@ def _group_name(cell: str) -> str:
 
 def _listed_groups(languages: CldfTable, weighting: str) -> dict[str, Groups]:
     """Return the groups of each language in a CLDF dataset's table of languages, if it has one."""
-    is_in_metadata = bool(languages.names)
+    is_in_metadata = bool(languages.headers)
     if not languages.path.exists() and not is_in_metadata:
         return {}
     table = read_columns(languages.path, languages.column("id"))

@@ -32,7 +32,8 @@ class Test(NamedTuple):
         p_values: [models] The share of relabellings that score at least as high.
         p_corrected: [models] The p-values, corrected for the number of models.
         thresholds: [models] A model is significant if and only if its score is above this.
-        is_testable: False if no relabelling of these models could make any of them significant.
+        is_testable: False if so few relabellings differ that even the best score would not be
+            significant.
     """
 
     p_values: Floats

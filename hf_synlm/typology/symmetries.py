@@ -7,7 +7,8 @@ Most switches allow any permutation of their values. But the values may be order
 as SOV, SVO and VSO are orders of S, O and V. Such values are not interchangeable, since orders that
 share neighbours cost any learner about the same. A test that shuffled them freely would pass far
 too many learners. So a map of such a switch renames the roles and may reverse every order, which
-keeps those likenesses. A value may also be a mixture, which picks one of several orders at random.
+keeps those likenesses. A value may leave out some roles, so orders can differ in length. A value
+may also be a mixture, which picks one of several orders at random.
 """
 
 import math
@@ -74,7 +75,8 @@ def symmetry_of(switch: Switch) -> Symmetry:
         for mixture in map(switch.mixture, switch.values)  # a plain value has one part, itself
     ]
     index_of = {key: index for index, key in enumerate(_numbered(meanings))}
-    # Where one order goes decides how its roles are renamed. A step of -1 also reverses it.
+    # Where one order goes decides how its roles are renamed, so the longest decides the most. Any
+    # role that even it lacks keeps its name. A step of -1 also reverses the order.
     longest = max(orders, key=len)
     maps = set()
     for image in (order for order in orders if set(order) == set(longest)):

@@ -90,7 +90,8 @@ def _caption(design: Design, groups: int, *, is_all_tested: bool) -> str:
 def _decimals(frame: pd.DataFrame) -> int:
     """Return how many decimals show two significant digits of the median interval's width.
 
-    There is one more if the narrowest interval's width would otherwise show no digit.
+    There is one more if the narrowest interval's width would otherwise show no digit, or if an end
+    of an interval would look like 0, which hides on which side of 0 it is.
     """
     widths = frame["high"] - frame["low"]
     widths = widths[widths > 0]
@@ -98,5 +99,7 @@ def _decimals(frame: pd.DataFrame) -> int:
         return 3
     typical = 1 - np.floor(np.log10(widths.median()))
     narrowest = -np.floor(np.log10(widths.min()))
-    decimals = np.clip(narrowest, typical, typical + 1)
+    ends = pd.concat([frame["low"], frame["high"]])
+    hides_sign = ((ends != 0) & (ends.round(int(typical)) == 0)).any()
+    decimals = typical + 1 if narrowest > typical or hides_sign else typical
     return int(np.clip(decimals, 1, _MOST_DECIMALS))

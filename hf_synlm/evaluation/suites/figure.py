@@ -39,7 +39,8 @@ _PAIRS_CAPTION = (
     "Each dot is a pair, and is right if it is above 0. Black: the mean, with its 95% interval."
 )
 _REGIONS_CAPTION = (
-    "Mean over items, with its standard error. The prediction compares the shaded regions."
+    "Mean over items, with its standard error. A line has a gap where its region is empty. "
+    "The suite's prediction compares the shaded regions."
 )
 
 
@@ -130,6 +131,7 @@ def _draw_regions(axes: Any, outcome: Outcome) -> None:
         colour, marker = next(styles)
         shift = (number - (len(conditions) - 1) / 2) * _SIDE_BY_SIDE / len(conditions)
         bits = frame[frame.condition == condition].groupby("region").bits.agg(["mean", "sem"])
+        bits = bits.reindex(list(places))  # the line has a gap where its region is empty
         x = bits.index.map(places).to_numpy() + shift
         errors = bits["sem"].fillna(0)
         lines.append(

@@ -28,7 +28,8 @@ def count_ngrams(sentences: Sequences, longest: int) -> tuple[Trie, Ints]:
         longest: The most tokens in an n-gram.
 
     Returns:
-        The trie of the n-grams, and the count of each of its nodes.
+        The trie of the n-grams, and the count of each of its nodes. Node 0 is the root, whose count
+        is 0. Node 1 is the start, which each sentence has once.
     """
     bits = (int(sentences.tokens.max()) + _FIRST_CODE).bit_length()
     per_integer = min(longest, 63 // bits)  # the 64th bit is the sign

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+# The embeddings are added to fixed sinusoids of size 1, and start small so as not to drown them.
 _EMBEDDING_DEVIATION = 0.2
 
 

@@ -4,11 +4,15 @@ A model has not learnt when its mean loss over a fold's languages is above a tri
 sentences. Its differences between languages then show how fast it starts, and not what it can
 learn. So every table marks it.
 
-A stored result's key is its model, fold, order and `comp`, the value of a switch that the order's
-name omits. The result is a list of dicts, called lines, one for each way of scoring the model and
-each stage of its training. A line's `stage` is 1 at the end of training, and its name is under
-`row`. A model's own line has the model's name. A parser that searches also has a joint line, which
-scores the words together with their true tree.
+A run is one training. It has diverged if its perplexity is not finite, or is over twice the median
+of comparable runs.
+
+A stored result's key has four parts: model, fold, order and `comp`. The last is the value of a
+switch that the order's name omits, or, in the study of many languages, the treebank. The result is
+a list of dicts, called lines, one for each way of scoring the model and each stage of its training.
+A line's `stage` is 1 at the end of training, and its name is under `row`. A model's own line has
+the model's name. A parser that searches also has a joint line, which scores the words together with
+their true tree.
 """
 
 from dataclasses import replace
@@ -38,8 +42,7 @@ class Learning:
 
     Args:
         folder: A folder of a `ComparisonStudy`.
-        by_comp: Whether each value of the results' last key is judged by itself. In the study of
-            many languages, that key names the treebank.
+        by_comp: Whether each value of `comp` is judged by itself, as treebanks must be.
         by_replicates: Whether the study finds diverged runs by comparing each with the same
             language in other folds, and not with the other languages of its fold.
 
@@ -67,7 +70,7 @@ class Learning:
         line = self._final_line(model, fold, order, comp)
         trigram = line.get("trigram_bits_per_word")
         if trigram is None and "test_sentences" not in line:
-            # An older result lacks its trigram's loss. The run's own trigram can stand in, unless
+            # An older result lacks its trigram's loss. The folder's 3gram can stand in, unless
             # the model scored only some of the test sentences, which `test_sentences` then counts.
             of_trigram = self._final_line(self._trigram_of(model), fold, order, comp)
             trigram = of_trigram.get("bits_per_word")
@@ -103,11 +106,8 @@ class Learning:
         runs = self.runs.dropna(subset="trigram")
         is_sound = np.isfinite(runs["bits_per_word"]) & ~self._has_diverged().loc[runs.index]
         costs = runs[["bits_per_word", "trigram"]].where(is_sound)
-        means = (
-            costs.groupby([runs[key] for key in self._verdict_keys], sort=False)
-            .mean()
-            .reset_index()
-        )
+        keys = [runs[key] for key in self._verdict_keys]
+        means = costs.groupby(keys, sort=False).mean().reset_index()
         return means.assign(learnt=means["bits_per_word"] <= means["trigram"])
 
     def _has_diverged(self) -> pd.Series:
@@ -122,7 +122,8 @@ class Learning:
             # Without bits per sentence it goes by perplexity, as that study's own tables do.
             posing = runs.assign(model=runs.groupby(["model", "comp"]).ngroup())
             return has_diverged(posing.drop(columns=BITS_PER_SENTENCE))
-        # If any result lacks its bits per sentence, all are judged by their perplexities.
+        # `has_diverged` goes by bits per sentence if it is given them, and else by perplexity. So
+        # if any result lacks those bits, the column is dropped for all.
         is_lacking = runs[BITS_PER_SENTENCE].isna() & runs["bits_per_word"].notna()
         return has_diverged(runs.drop(columns=BITS_PER_SENTENCE) if is_lacking.any() else runs)
 
@@ -135,7 +136,7 @@ class Learning:
         Args:
             runs: A table of this folder's results, with the column `model`.
             fold: The name of its column of folds.
-            comp: The name of its column of the results' last key, if that is judged by itself.
+            comp: The name of its column that holds `comp`, if that is judged by itself.
         """
         runs = runs.drop(columns=_STORED_FOR_LEARNING, errors="ignore")
         if self.verdicts.empty:

@@ -29,6 +29,7 @@ from hf_synlm.studies.study import counted
 
 _LANGUAGES_A_FIGURE = 12
 _MOST_PAIRS = 8
+_LEAST_CONTEXT = 0.5  # in words; an n-gram that sees less gets a warning
 
 
 class _PanelsSection(Section):
@@ -266,6 +267,14 @@ def _warnings(run: LanguagesRun) -> list[str]:
             warnings.append(
                 f"{model} has no test for {some(untested)}, which it has not learned under enough "
                 "grammars."
+            )
+    for model, words in run.contexts.items():
+        short = words[words < _LEAST_CONTEXT]
+        if len(short):
+            warnings.append(
+                f"{model} counts pieces of words, and sees less than half a word back in "
+                f"{some(short.index)}. So it can hardly notice the order of words. Use a longer "
+                "n-gram, or give --forms lemma with a new --out."
             )
     if len(run.ranks):
         fewest = run.ranks["rivals"].min()
