@@ -23,6 +23,7 @@ from hf_synlm.data.texts import CorpusTexts, Spans, Text, Texts
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import Method
+from hf_synlm.models.measures import OF_NEXT_TOKEN
 from hf_synlm.models.scores import Scores, Tokens, ended_offsets
 from hf_synlm.models.words import WordModel, Words
 from hf_synlm.search.measures import OF_BEAMS, tree_measures
@@ -66,7 +67,7 @@ class EncodedModel(WordModel):
         # A parser gives the measures `OF_BEAMS`, and `fragments` is reading any run of words.
         self.abilities = {"search", *OF_BEAMS} if encoding.strategy in SYSTEMS else set()
         if encoding.strategy == "words":
-            self.abilities = {"fragments", "entropy", "renyi_entropy"}
+            self.abilities = {"fragments", *OF_NEXT_TOKEN}
         try:
             self._trained_on = None if recorded is None else Preparation(**recorded)
         except TypeError as error:

@@ -1,17 +1,39 @@
-"""The names of the values besides surprisal that a model may give for each token.
+"""The values besides surprisal that a model may give for each token.
 
-The commands' help imports this module, so it must stay quick to import.
+A measure of the next token is a function of `probabilities`, which are [predictions, vocabulary],
+and returns one value for each prediction. Some probabilities may be 0. A grammar's vocabulary is
+only what can come next, so it may have a single word.
+
+The same function serves grammars, which use NumPy, and all other models, which use torch. So it
+gets that `library` as an argument, and calls only what both have. That also keeps this module
+quick to import, which the commands' help needs.
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from hf_synlm.io.errors import InputError
 
+
+def _entropy(probabilities: Any, library: Any) -> Any:
+    """Return Shannon's entropy, in bits."""
+    # An impossible token gives 0 times minus infinity. That is NaN, which `nansum` skips.
+    bits = library.nansum(probabilities * library.log2(probabilities), -1)
+    return abs(bits)  # negating would give -0 for a token that is certain
+
+
+def _renyi_entropy(probabilities: Any, library: Any) -> Any:
+    """Return Rényi's entropy of order 1/2, in bits."""
+    bits = 2 * library.log2(library.sqrt(probabilities).sum(-1))
+    return bits.clip(min=0)  # rounding can give just under 0
+
+
+# The measures of the next token. Grammars, pretrained models and trained models of words give them.
+OF_NEXT_TOKEN = {"entropy": _entropy, "renyi_entropy": _renyi_entropy}
 # How a word or a region gets its value: from its first token, from its last, or as their sum.
 MEASURES: dict[str, Literal["first", "last", "sum"]] = {
-    "entropy": "first",
-    "renyi_entropy": "first",
+    **dict.fromkeys(OF_NEXT_TOKEN, "first"),
+    # These come from a parser's beam search.
     "beam_entropy": "last",
     "actions": "sum",
     "stack_depth": "last",

@@ -55,10 +55,15 @@ class TiledLayer(torch.autograd.Function):
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
         memories = torch.zeros_like(hiddens) if is_lstm else None
         # Numba takes only arrays. Those of `arrays_of` share the tensors' memory; None is empty.
-        arguments = map(packed, (inputs, weight_ih.mT, bias, weight_hh.mT))
-        results = arrays_of(gates, output, hiddens, memories)
-        work = scratch(1, max(levels.sizes), gate_count), spare_rows(hiddens)
-        _forward(*arguments, *results, *link_arrays(levels.links), _sizes(levels), *work)
+        carried = scratch(1, max(levels.sizes), gate_count)
+        _forward(
+            *map(packed, (inputs, weight_ih.mT, bias, weight_hh.mT)),
+            *arrays_of(gates, output, hiddens, memories),
+            *link_arrays(levels.links),  # first_row, next_row and slots
+            _sizes(levels),
+            carried,
+            spare_rows(hiddens),
+        )
         ctx.levels = levels
         ctx.save_for_backward(inputs, weight_ih, weight_hh, gates, hiddens, memories)
         return output
@@ -67,13 +72,11 @@ class TiledLayer(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
         """Return the gradient of each argument of `forward`, from `ctx` and `grad_output`."""
-        *saved, memories = ctx.saved_tensors
-        inputs, weight_ih, weight_hh, gates, hiddens = saved
-        results = [
-            inputs.new_empty(shape)
-            for shape in (inputs.shape, weight_ih.shape, weight_ih.shape[:2], weight_hh.shape)
-        ]
-        arrays = *map(packed, (*saved, grad_output)), *arrays_of(memories, *results)
+        inputs, weight_ih, weight_hh, gates, hiddens, memories = ctx.saved_tensors
+        grad_inputs = inputs.new_empty(inputs.shape)
+        grad_weight_ih = inputs.new_empty(weight_ih.shape)
+        grad_bias = inputs.new_empty(weight_ih.shape[:2])
+        grad_weight_hh = inputs.new_empty(weight_hh.shape)
         levels = ctx.levels
         grad_gates = scratch(1, *gates.shape[1:])
         grad_carried = grad_gates  # without links, a slot has one row and there is nothing to sum
@@ -81,9 +84,18 @@ class TiledLayer(torch.autograd.Function):
             grad_carried = scratch(1, hiddens.shape[1], gates.shape[2])
         grad_states = scratch(3, 1, max(levels.sizes), hiddens.shape[2])
         bias_sums = np.zeros((len(inputs), gates.shape[2]))
-        work = grad_gates, grad_carried, grad_states, bias_sums, spare_rows(hiddens)
-        _backward(*arrays, *link_arrays(levels.links), _sizes(levels), *work)
-        return *results, None
+        _backward(
+            *map(packed, (inputs, weight_ih, weight_hh, gates, hiddens, grad_output)),
+            *arrays_of(memories, grad_inputs, grad_weight_ih, grad_bias, grad_weight_hh),
+            *link_arrays(levels.links),  # first_row, next_row and slots
+            _sizes(levels),
+            grad_gates,
+            grad_carried,
+            grad_states,
+            bias_sums,
+            spare_rows(hiddens),
+        )
+        return grad_inputs, grad_weight_ih, grad_bias, grad_weight_hh, None
 
 
 def _sizes(levels: Levels) -> Array:
@@ -119,13 +131,15 @@ def _forward(
         multiply(gates[member], inputs[member], weight_ih[member], False)
         for level in range(len(sizes) - 1):
             size = sizes[level]
-            if level:
+            # The first level's states are 0 and carry nothing, which an empty array tells the cell.
+            carrying = 1 if level else 0
+            if carrying:
                 previous = hiddens[member, start : start + size]
                 multiply(carried[0, :size], previous, weight_hh[member], False)
             forward_level(
                 gates[one],
                 bias[one],
-                carried[: 1 if level else 0],  # the first level's states are 0, and carry nothing
+                carried[:carrying],
                 output[one],
                 hiddens[one],
                 memories[one],

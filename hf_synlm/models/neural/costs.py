@@ -1,7 +1,7 @@
 """The cost of each token, which is its surprisal in nats, under any causal language model.
 
 `token_costs` reads the sequences in padded batches. `prefixes.py` has a faster way for some
-models. Both end in `costs_at`, which turns logits into costs and entropies.
+models. Both end in `costs_at`, which turns logits into costs and measures such as entropy.
 """
 
 from collections.abc import Collection, Iterator
@@ -15,6 +15,7 @@ from hf_synlm.arrays import Bools, Floats, Ints, Sequences
 from hf_synlm.devices import whole_float32
 from hf_synlm.io.progress import progress
 from hf_synlm.models.configs import context_size
+from hf_synlm.models.measures import OF_NEXT_TOKEN
 from hf_synlm.models.neural.head_slices import LOGITS_AT_ONCE, logit_slices
 
 # About this many logits fit in a processor's cache.
@@ -24,26 +25,28 @@ _LOGITS_IN_CACHE = 500_000
 class TokenCosts(NamedTuple):
     """The scores of some sequences, with an entry in each array for each token.
 
-    A sequence's first token is given, and costs 0. The entropies are NaN unless they were asked
-    for.
+    A sequence's first token is given, and costs 0.
 
     Attributes:
         nats: The token's cost.
         boundary_nats: Minus the log of the total probability, in the token's place, of a given set
             of tokens. With the tokens that start a word, it is the cost of a word boundary.
-        entropy: Shannon's entropy, in bits, of the distribution that predicts the token.
-        renyi_entropy: Rényi's entropy of order 1/2, in bits, of the same distribution.
+        measures: [tokens, measures] The measures of the distribution that predicts the token, in
+            the order of `OF_NEXT_TOKEN`. They are NaN unless they were asked for.
     """
 
     nats: Floats
     boundary_nats: Floats
-    entropy: Floats
-    renyi_entropy: Floats
+    measures: Floats
 
     @classmethod
     def zeros(cls, count: int) -> "TokenCosts":
         """Return arrays of zeros for `count` tokens, to be filled by `put`."""
-        return cls(*np.zeros((len(cls._fields), count)))
+        return cls(np.zeros(count), np.zeros(count), np.zeros((count, len(OF_NEXT_TOKEN))))
+
+    def measure(self, name: str) -> Floats:
+        """Return each token's value of the measure with this `name`."""
+        return self.measures[:, list(OF_NEXT_TOKEN).index(name)]
 
     def put(self, places: Ints | list[int], found: "TokenCosts") -> None:
         """Copy the scores in `found` to these `places` of each array."""
@@ -81,7 +84,7 @@ def token_costs(
         sequences: Token ids. The first of each sequence is given, and not scored.
         batch_size: The most windows to read at once.
         boundary: For each token of the vocabulary, whether it counts for `boundary_nats`.
-        measures: The names of the other fields of `TokenCosts` that are wanted.
+        measures: The measures of the next token that are wanted, such as `entropy`.
         repeated_start: How many of a sequence's first tokens are repeated before each later window.
             Some models predict badly without their start token.
 
@@ -168,8 +171,8 @@ def costs_at(
     """Compute the scores of some tokens from the logits that predict them.
 
     A token's weight is exp(logit - largest logit), and its probability is its share of the total
-    weight. All the scores follow from sums over the weights. Those are taken a few rows at a time,
-    so that the rows stay in the processor's cache.
+    weight. The weights are computed a few rows at a time, so that they stay in the processor's
+    cache.
 
     Args:
         logits: [positions, vocabulary].
@@ -187,34 +190,37 @@ def costs_at(
     if boundary is not None:
         # A model's vocabulary may be larger or smaller than its tokenizer's.
         is_boundary[: len(boundary)] = torch.from_numpy(boundary[:vocabulary])
-    wants_entropies = "entropy" in measures or "renyi_entropy" in measures
-    sums = []
+    sums, measured = [], []
     rows_at_once = max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)
     for block in logits.split(rows_at_once):
         largest = block.amax(1).to(wide)
-        log_weights = block - largest[:, None]
-        weights = log_weights.exp() if wants_entropies else log_weights.exp_()
+        weights = (block - largest[:, None]).exp_()
         total = weights.sum(1)
         boundary_total = total if boundary is None else (weights * is_boundary).sum(1)
-        weighted_logs = square_roots = torch.full_like(total, torch.nan)
-        if wants_entropies:
-            # These lines overwrite `log_weights` and `weights`, so take other sums before them.
-            # An impossible token gives 0 times minus infinity, which is NaN and is skipped.
-            weighted_logs = log_weights.mul_(weights).nansum(1)
-            square_roots = weights.sqrt_().sum(1)
-        sums.append(torch.stack([largest, total, boundary_total, weighted_logs, square_roots]))
-    by_target = torch.cat(sums, 1).cpu().double().numpy()[:, rows]
-    largest, total, boundary_total, weighted_logs, square_roots = by_target
+        sums.append(torch.stack([largest, total, boundary_total]))
+        measured.append(_measures_of(weights, total, measures))
+    largest, total, boundary_total = torch.cat(sums, 1).cpu().double().numpy()[:, rows]
     places = torch.from_numpy(np.stack([rows, targets])).long().to(logits.device)
     chosen = logits[places[0], places[1]].cpu().double().numpy()
-    # With p = weight / total, Shannon's entropy is -sum(p log p), and Rényi's is 2 log sum(sqrt p).
     # The floor under `boundary_total` keeps its cost finite if all its weights have underflowed.
     return TokenCosts(
         nats=largest - chosen + np.log(total),
         boundary_nats=np.log(total / np.maximum(boundary_total, torch.finfo(wide).tiny)),
-        entropy=(np.log(total) - weighted_logs / total) / np.log(2),
-        renyi_entropy=2 * np.log2(square_roots) - np.log2(total),
+        measures=torch.cat(measured).cpu().double().numpy()[rows],
     )
+
+
+def _measures_of(
+    weights: torch.Tensor, total: torch.Tensor, names: Collection[str]
+) -> torch.Tensor:
+    """Return [rows, measures] for [rows, vocabulary] `weights`, with NaN for those not named."""
+    values = weights.new_full((len(weights), len(OF_NEXT_TOKEN)), torch.nan)
+    if names:
+        probabilities = weights / total[:, None]
+        for column, (name, measure) in enumerate(OF_NEXT_TOKEN.items()):
+            if name in names:
+                values[:, column] = measure(probabilities, torch)
+    return values
 
 
 def _windows(sequences: Sequences, size: int | None, repeated_start: int) -> Iterator[_Window]:

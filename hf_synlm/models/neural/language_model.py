@@ -87,6 +87,6 @@ def forward_scores(
     framed = texts.started_by(END)
     # Texts that begin alike share the work on their common prefix.
     costs = shared_costs(model, framed, method.batch_size, measures=method.measures)
-    wanted = ("nats", *method.measures)
+    wanted = {"nats": costs.nats} | {name: costs.measure(name) for name in method.measures}
     # The `</s>` that opens each text is only read, so its entry is dropped.
-    return {name: np.delete(getattr(costs, name), framed.offsets[:-1]) for name in wanted}
+    return {name: np.delete(values, framed.offsets[:-1]) for name, values in wanted.items()}

@@ -76,7 +76,7 @@ def shared_costs(
         sequences: Token ids. The first of each sequence is given, and not scored.
         batch_size: Roughly how many sequences are read at once.
         boundary: [vocabulary] The tokens whose total probability gives the costs' `boundary_nats`.
-        measures: The names of the other fields of `TokenCosts` that are wanted, such as `entropy`.
+        measures: The measures of the next token that are wanted, such as `entropy`.
         repeated_start: A sequence that exceeds the context is read in windows. This many of its
             first tokens are repeated before each later window.
 

@@ -1,6 +1,5 @@
 """The true grammar as a language model, and as a model of a study."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import cast
@@ -13,22 +12,9 @@ from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.learner import Fitted, Learner, Line, Stages, Workload
+from hf_synlm.models.measures import OF_NEXT_TOKEN
 from hf_synlm.models.scores import Scores
 from hf_synlm.models.words import WordModel
-
-
-def _shannon_entropy(probabilities: Floats) -> float:
-    bits = float(-probabilities @ np.log2(probabilities))
-    return max(0.0, bits)  # rounding can give just under 0
-
-
-def _renyi_entropy(probabilities: Floats) -> float:
-    """Return Rényi's entropy of order 1/2, in bits."""
-    return max(0.0, 2 * math.log2(np.sqrt(probabilities).sum()))
-
-
-# Each measure is a function of the nonzero probabilities of what can come next: a word, or the end.
-_MEASURES = {"entropy": _shannon_entropy, "renyi_entropy": _renyi_entropy}
 
 
 class GrammarModel(WordModel):
@@ -37,7 +23,7 @@ class GrammarModel(WordModel):
     A word's probability is a ratio of prefix probabilities, which `grammar.oracle` computes.
     """
 
-    abilities = tuple(_MEASURES)  # what it can give beside surprisal
+    abilities = tuple(OF_NEXT_TOKEN)  # what it can give beside surprisal
 
     def __init__(self, name: str, grammar: Grammar) -> None:
         self.name = name
@@ -70,8 +56,8 @@ class GrammarModel(WordModel):
         values = np.full((len(nats), len(names)), np.nan)
         for place, cost in enumerate(nats):
             distribution = self._oracle.next_word_probabilities(words[:place])
-            following = np.array(list(distribution.values()))
-            values[place] = [_MEASURES[name](following) for name in names]
+            following = np.array([list(distribution.values())])  # one prediction
+            values[place] = [OF_NEXT_TOKEN[name](following, np)[0] for name in names]
             if cost == np.inf:
                 break
         return values

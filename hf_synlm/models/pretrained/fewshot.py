@@ -149,7 +149,7 @@ def _token_costs(
         started = tests.started_by(prompt[-1])
         costs = packed_costs(model, started, 2 * batch_size, boundary, cache=cache)
         prompt_places = started.offsets[:-1]
-        return tests, TokenCosts(*(np.delete(values, prompt_places) for values in costs))
+        return tests, TokenCosts(*(np.delete(values, prompt_places, 0) for values in costs))
     costs = TokenCosts.zeros(len(tests.tokens))
     for rows in map(np.array, _batches(tests.lengths, batch_size)):
         places, _ = select_rows(tests.offsets, rows)

@@ -19,6 +19,7 @@ from hf_synlm.data.texts import Spans, Texts
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import LanguageModel, Method
+from hf_synlm.models.measures import OF_NEXT_TOKEN
 from hf_synlm.models.neural.costs import TokenCosts
 from hf_synlm.models.neural.prefixes import shared_costs
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
@@ -94,8 +95,7 @@ class PretrainedModel(LanguageModel):
         "no_start_token",  # its start token can be changed or left out
         "fragments",  # it can read any run of words
         "prefixes",  # cutting off a text's end does not change the earlier costs
-        "entropy",
-        "renyi_entropy",
+        *OF_NEXT_TOKEN,  # it gives measures such as the entropy
     )
 
     def __init__(self, name: str, model: Any, tokenizer: Any) -> None:
@@ -169,7 +169,7 @@ class PretrainedModel(LanguageModel):
             placed[is_scored] = np.delete(values, start_places)
             return placed
 
-        measures = {name: by_sentence(getattr(costs, name)) for name in method.measures}
+        measures = {name: by_sentence(costs.measure(name)) for name in method.measures}
         # Without a start token, nothing predicts a story's first token.
         unpredicted_places = None if start else story_offsets[:-1]
         return Scores(
