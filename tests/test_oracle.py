@@ -172,3 +172,11 @@ def test_a_sentence_outside_the_grammar_is_infinite_from_the_first_impossible_wo
     assert "sentence 1 is outside the grammar: word 2, 'c'" in result.err
     assert "cannot end after 'b'" in result.err
     assert "'z', is not one of its words" in result.err
+
+
+def test_a_sentence_of_another_order_is_told_how_to_choose_one(write, synlm):
+    sentences = write("s.txt", "a b\n")
+    assert "No word order" in synlm.run("surprisal", sentences, "--grammar", "sixorders").err
+    assert (
+        "No word order" not in synlm.run("surprisal", sentences, "--grammar", "sixorders:SOV").err
+    )

@@ -155,10 +155,10 @@ def test_a_config_file_may_name_the_home_folder_and_none_in_any_case(tmp_path, m
     monkeypatch.setenv("HOME", str(tmp_path))
     file, folder = tmp_path / "a", tmp_path / "configs"
     file.touch()
-    assert ReadingSettings.beside(folder, "table", "~/a") == [str(file)]
-    assert ReadingSettings.beside(folder, "model", "~/a,gpt2") == [str(file), "gpt2"]
-    assert ReadingSettings.beside(folder, "predict", "~/a") == str(file)
-    assert ReadingSettings.beside(folder, "predict", "None") == "None"
+    assert ReadingSettings.with_paths_from(folder, "table", "~/a") == [str(file)]
+    assert ReadingSettings.with_paths_from(folder, "model", "~/a,gpt2") == [str(file), "gpt2"]
+    assert ReadingSettings.with_paths_from(folder, "predict", "~/a") == str(file)
+    assert ReadingSettings.with_paths_from(folder, "predict", "None") == "None"
 
 
 def test_frequency_is_never_transformed_and_counts_always_are(run):

@@ -8,7 +8,9 @@ Short sentences recur in a grammar's samples, so a held-out tree is not enough: 
 if its good string is not in the training set. The bad one is in no sample of the language.
 
 A study may withhold a construction from training. It then trains on the fold twice: without the
-construction, and as a control that loses as many sentences at random.
+construction, and as a control that loses as many sentences at random. Both get the same pairs,
+whose good strings neither was trained on. Each kind of pair is then split in two, by whether its
+good tree has the construction.
 """
 
 from collections import defaultdict
@@ -219,15 +221,10 @@ def _split_by_pattern(kinds: Iterator[_Kind], fold: Fold) -> Iterator[_Kind]:
 def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
     """Yield agreement at each distance, and then each switch that has another order."""
     rows, subjects, verbs, wrong_verbs = _agreement_sites(_whole(corpus.fold))
-    # A tree writes word i as the negative symbol ~i, and a label as a symbol of 0 or more.
-    # With each node's number as its symbol, reordering shows where every node goes.
-    numbered = replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))
-    nodes_in_order = corpus.reorder(numbered).symbols
-    word_place = np.full(len(trees.symbols), np.nan)  # a dropped word has no place
-    word_place[nodes_in_order] = np.cumsum(trees.symbols[nodes_in_order] < 0)
+    word_place = _word_places(corpus, trees)
     between = np.abs(word_place[subjects] - word_place[verbs]) - 1
     symbols = trees.symbols.copy()
-    symbols[verbs] = ~wrong_verbs
+    symbols[verbs] = ~wrong_verbs  # a tree writes word i as the symbol ~i
 
     def with_wrong_verb(chosen: Ints) -> Forest:
         return corpus.reorder(replace(trees, symbols=symbols).take(chosen))
@@ -246,6 +243,21 @@ def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
         if other:
             spoil = partial(in_setting, corpus.setting | {switch.name: other})
             yield _Kind(f"switch {switch.name}", trees.rows_with_switch(index), spoil)
+
+
+def _word_places(corpus: Corpus, trees: Forest) -> Floats:
+    """Return, for each node of `trees`, how many words stand up to it in the corpus's order.
+
+    The words are counted through all the trees. A node that the order drops gets NaN.
+    """
+    # Reordering moves the nodes and ignores their symbols. So a copy whose symbols are the nodes'
+    # own numbers comes back as a list of those numbers in the new order.
+    numbered = replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))
+    nodes_in_order = corpus.reorder(numbered).symbols
+    is_word = trees.symbols[nodes_in_order] < 0  # labels have symbols of 0 or more
+    places = np.full(len(trees.symbols), np.nan)
+    places[nodes_in_order] = np.cumsum(is_word)
+    return places
 
 
 def _other_order(switch: Switch, value: str) -> str | None:
@@ -297,15 +309,16 @@ class _SiteFinder:
             for phrase in self._phrases_under(self._main_clause(row))
             if self._number(phrase) in self._agreement.numbers
         ]
-        nouns = [list(filter(self._can_be_subject, self._heads(phrase))) for phrase in phrases]
+        nouns = {phrase: self._nouns(phrase) for phrase in phrases}
         # There must be two such phrases: a subject with one noun, and a predicate with none.
-        if sorted(map(len, nouns)) != [0, 1]:
+        if sorted(map(len, nouns.values())) != [0, 1]:
             return None
-        subject, predicate = phrases if nouns[0] else reversed(phrases)
+        [subject] = [phrase for phrase in phrases if nouns[phrase]]
+        [predicate] = [phrase for phrase in phrases if not nouns[phrase]]
         verbs = self._heads(predicate)
         if self._is_coordinated(subject) or len(verbs) != 1:
             return None
-        [noun] = nouns[0] or nouns[1]
+        [noun] = nouns[subject]
         [verb] = verbs
         # A word's node comes straight after that of its tag.
         wrong_verb = self._other_forms.get((trees.symbols[verb], ~trees.symbols[verb + 1]))
@@ -321,6 +334,10 @@ class _SiteFinder:
     def _heads(self, phrase: int) -> list[int]:
         """Return the tags that a phrase's number reaches."""
         return [node for node in self._reached_by_number(phrase) if self._trees.sizes[node] == 2]
+
+    def _nouns(self, phrase: int) -> list[int]:
+        """Return those heads of a phrase that can be a subject."""
+        return [tag for tag in self._heads(phrase) if self._can_be_subject(tag)]
 
     def _is_coordinated(self, phrase: int) -> bool:
         """Return whether the number, on its way down, meets two children of their parent's kind."""

@@ -130,7 +130,7 @@ class StudySettings(Schema):
         return shlex.join(words)
 
     @classmethod
-    def beside(cls, folder: Path, name: str, value: Any) -> Any:
+    def with_paths_from(cls, folder: Path, name: str, value: Any) -> Any:
         """Make the paths in a config file's setting independent of where that file is.
 
         Args:
@@ -234,7 +234,7 @@ def _config_values(
     validated(schema, written, path)  # checked now, so that an error names the file
     _require_no_code(path, written, flags)
     return {
-        field_name(key): schema.beside(path.parent, field_name(key), value)
+        field_name(key): schema.with_paths_from(path.parent, field_name(key), value)
         for key, value in written.items()
     }
 

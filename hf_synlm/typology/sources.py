@@ -221,17 +221,17 @@ def _ballots(
     families: dict[object, int] = {}
     groups: dict[object, int] = {}
     ballots: dict[tuple[int, int, tuple[int, ...]], float] = defaultdict(int)
-    for number, language in enumerate(languages):
+    for place, language in enumerate(languages):
         readings = [
             values_of(tuple(zip(language.codes, codes, strict=True)))
             for codes in product(*language.codes.values())
         ]
         if all(set(values) == {UNKNOWN} for values in readings):
             continue
-        # A language with no family or genus is an isolate, and so a group by itself.
-        family = families.setdefault(language.groups.family or number, len(families))
-        # Using the family's number would split a genus whose languages have no family.
-        keys: list[object] = [(language.groups.family, language.groups.genus or number)]
+        # A language with no family or genus is an isolate, so its own place stands in for the name.
+        family = families.setdefault(language.groups.family or place, len(families))
+        # A genus is known by two names, so that it stays whole even if its family has none.
+        keys: list[object] = [(language.groups.family, language.groups.genus or place)]
         if weighting not in WEIGHTINGS:  # some other column, whose cell may list several groups
             keys = [name.strip() for name in language.groups.other.split(";") if name.strip()]
         indices = [groups.setdefault(key, len(groups)) for key in keys] or [UNKNOWN]

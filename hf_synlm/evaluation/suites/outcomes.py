@@ -201,7 +201,7 @@ def _score(model: LanguageModel, tallies: list[_Tally], may_cut: bool) -> None:
     unknown: list[str] = []
     word_count = 0
     sentence_count = sum(1 for tally in tallies for _ in tally.sentences(may_cut))
-    with progress("Sentences", sentence_count) as advance:
+    with progress("Sentences finished", sentence_count) as advance:
         for batch in _batches(tallies, may_cut):
             distinct = list(dict.fromkeys(sentence.cells for sentence in batch))
             texts = Texts(

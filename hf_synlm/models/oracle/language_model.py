@@ -70,7 +70,10 @@ class GrammarModel(WordModel):
             cause = f"word {first + 1}, {words[first]!r}, cannot come there"
         else:
             cause = f"word {first + 1}, {words[first]!r}, is not one of its words"
-        return f"is outside the grammar: {cause}; surprisal is infinite from there"
+        cause += "; surprisal is infinite from there"
+        if self._grammar.switches:  # a grammar that is set to one order has none left
+            cause += ". No word order was chosen; add one to the grammar's name, as in NAME:ORDER"
+        return f"is outside the grammar: {cause}"
 
 
 class OracleLearner(Learner):

@@ -1,7 +1,7 @@
 """The settings that say which models are compared, and how each is trained and scored."""
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator
 
@@ -206,13 +206,13 @@ class ComparisonSettings(StudySettings):
         return lowered
 
     @classmethod
-    def beside(cls, folder: Path, name: str, value: Any) -> Any:
+    def with_paths_from(cls, folder: Path, name: str, value: Any) -> Any:
         """Return a config file's `value` of the setting `name`, with `folder` before its paths.
 
         `folder` holds that file. A `config_name` counts as a path only if it exists there.
         """
         if name != "architectures":
-            return super().beside(folder, name, value)
+            return super().with_paths_from(folder, name, value)
         architectures = {}
         for key, fields in value.items():
             architectures[key] = dict(fields)
@@ -222,7 +222,7 @@ class ComparisonSettings(StudySettings):
                     architectures[key]["config_name"] = str(file)
         return architectures
 
-    def with_named_configs_read(self) -> Any:
+    def with_named_configs_read(self) -> Self:
         """Replace each `config_name` by its fields, so that no worker or folder needs its file."""
         architectures = {}
         for name, given in self.architectures.items():

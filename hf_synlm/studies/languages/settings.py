@@ -79,13 +79,13 @@ class LanguagesSettings(ComparisonSettings):
     parses: ParseCount = 100
 
     @classmethod
-    def beside(cls, folder: Path, name: str, value: Any) -> Any:
+    def with_paths_from(cls, folder: Path, name: str, value: Any) -> Any:
         """Return a config file's setting, with its paths taken from that file's `folder`."""
         if name == "treebanks" and value:
             return [_treebank_beside(folder, item) for item in listed(value)]
         if name == "ordering" and value:
             return [_ordering_beside(folder, item) for item in listed(value)]
-        return super().beside(folder, name, value)
+        return super().with_paths_from(folder, name, value)
 
 
 def _treebank_beside(folder: Path, argument: str) -> str:

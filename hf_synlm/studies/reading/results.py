@@ -268,6 +268,11 @@ class ReadingRun:
                 if lost > _MUCH_MISSING * used and name not in found:
                     share = f"{lost / (lost + used):.0%} of those that could be fitted"
                     found[name] = f"{lost:,} rows, {share}, are left out for lack of {name}."
+                    if selection.spillover:
+                        found[name] += (
+                            " Each empty cell also costs the words just after it, so check that "
+                            "those cells should be empty. A lower --spillover loses fewer rows."
+                        )
         return list(found.values())
 
 

@@ -37,7 +37,7 @@ class Selection:
         keep_punctuation: bool,
     ) -> None:
         self._trials = trials
-        self._spillover = spillover
+        self.spillover = spillover
         self.is_used: Bools = np.ones(len(trials.rows), bool)
         self.left_out: dict[str, int] = {}
         self.lost_to: dict[str, int] = {}
@@ -71,7 +71,7 @@ class Selection:
         """Mark the rows whose word lacks a finite value, or has a spillover word that does."""
         words = self._trials.words
         lacks = np.zeros(len(words), bool)
-        for lag in range(self._spillover + 1):
+        for lag in range(self.spillover + 1):
             lacks |= ~np.isfinite(words.lagged(values, lag))
         return lacks[self._trials.word_of_row]
 

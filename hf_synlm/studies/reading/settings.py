@@ -291,7 +291,7 @@ class ReadingSettings(StudySettings):
         return self.REMEMBERED
 
     @classmethod
-    def beside(cls, folder: Path, name: str, value: Any) -> Any:
+    def with_paths_from(cls, folder: Path, name: str, value: Any) -> Any:
         """Return a setting of a config file in `folder`, with its files found from there.
 
         A model's name is a path only if there is such a file, and else a name on the Hub.

@@ -188,7 +188,10 @@ def _default_comp_pairs(
     pairs = _stored_pairs(kept, model, languages)
     if pairs:
         unnamed = some(switch.name for switch in orders.unnamed)
-        note(f"{model}: the two sides of {title} also differ in {unnamed}")
+        note(
+            f"{model}: the two sides of {title} also differ in {unnamed}, so the difference "
+            "includes that effect. To leave it out, run the study with --comp both"
+        )
     return pairs
 
 
