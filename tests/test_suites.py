@@ -507,3 +507,13 @@ def test_a_suite_is_not_named_like_a_total(name, write):
     grammar = write("small.cfg", "S -> A B\nA -> 'a' | 'b'\nB -> 'c' | 'd'\n")
     rows = hf_synlm.suite([own, other], grammar=grammar)
     assert list(rows.suite) == [f"{name} ({own})", "other", "overall", "mean of suites"]
+
+
+def test_rows_of_different_pairs_are_not_paired(synlm, write):
+    grammar = ["--grammar", write("g.gr", "8 ROOT w\n4 ROOT x\n2 ROOT y\n1 ROOT z\n")]
+    mixed = write("p.csv", "id,sentence,label\n1,w,1\n2,z,0\n2,y,1\n1,x,0\n")
+    assert "line 3: this row and the one before" in synlm.refuses("suite", mixed, *grammar)
+    numbered = write("q.csv", "id,sentence,label\n1,w,1\n2,x,0\n3,y,1\n4,z,0\n")
+    assert "1.000" in synlm("suite", numbered, *grammar)
+    columns = write("r.csv", "good,bad\nw,x\n")
+    assert "leave out --rows" in synlm.refuses("suite", columns, *grammar, "--rows", "bad,good")

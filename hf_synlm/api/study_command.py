@@ -33,7 +33,8 @@ written, and the only table is `missing`, which lists the work that is left to d
 def _keyword(name: str, python_type: str, option: Option | None, default: Any = None) -> Parameter:
     """Return a keyword parameter, which is also a flag if it has an `option`.
 
-    Its type is a string of source code, from which studies.pyi is written.
+    The `python_type` is text, such as `"str | Path"`, because it is only copied into the stub file
+    studies.pyi for editors. The flag gets its type from the option's `shell`.
     """
     annotation = Annotated[python_type, option] if option else python_type
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

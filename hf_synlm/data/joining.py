@@ -120,7 +120,8 @@ def _is_possessive(cells: Sequence[str], place: int) -> bool:
     """Say whether the cell at `place` is the apostrophe of `boys '`, and opens no quotation."""
     if not (place and cells[place].startswith("'") and cells[place - 1].endswith("s")):
         return False
-    # In `says ' no '`, the next such mark can only be a quotation's end.
+    # Look at the next lone mark. If it cannot be a possessive too, as in `says ' no '`, it closes a
+    # quotation, which this mark must then have opened.
     for previous, cell in pairwise(cells[place:]):
         if cell == "'":
             return previous.endswith("s")

@@ -128,7 +128,7 @@ class Orders:
         return tuple(switch for switch in self.switches if switch.in_name)
 
     @cached_property
-    def unnamed(self) -> tuple[Switch, ...]:
+    def of_variant(self) -> tuple[Switch, ...]:
         """The switches whose values make up a variant's name."""
         return tuple(switch for switch in self.switches if not switch.in_name)
 
@@ -138,19 +138,19 @@ class Orders:
         return any(switch.drops_words for switch in self.switches)
 
     @cached_property
-    def values(self) -> dict[str, tuple[str, ...]]:
+    def values_by_name(self) -> dict[str, tuple[str, ...]]:
         """The values of the named switches, by the name of each order."""
         return _combinations(self.named, "default")
 
     @cached_property
     def variants(self) -> dict[str, tuple[str, ...]]:
         """The values of the unnamed switches, by the name of each variant."""
-        return _combinations(self.unnamed, NO_VARIANT)
+        return _combinations(self.of_variant, NO_VARIANT)
 
     @cached_property
     def names(self) -> list[str]:
         """The names of all orders. The value of the last switch varies fastest."""
-        return list(self.values)
+        return list(self.values_by_name)
 
     @cached_property
     def indices(self) -> list[tuple[int, ...]]:
@@ -179,15 +179,15 @@ class Orders:
         for name in self.variants:
             if name.casefold() == typed.strip().casefold():
                 return name
-        if not self.unnamed:
+        if not self.of_variant:
             raise InputError(f"unknown comp {typed!r}: this grammar has no such switch")
         raise InputError(f"unknown comp {typed!r}: choose from {', '.join(self.variants)}")
 
     def setting(self, order: str, variant: str | None = None) -> dict[str, str]:
         """Return the value of every switch, by name, in the language of `order` and `variant`."""
         order = self.order(order)
-        values = self.values[order] + self.variants[self.variant(variant, order)]
-        names = [switch.name for switch in self.named + self.unnamed]
+        values = self.values_by_name[order] + self.variants[self.variant(variant, order)]
+        names = [switch.name for switch in self.named + self.of_variant]
         return dict(zip(names, values, strict=True))
 
     def same_length_groups(
@@ -206,16 +206,16 @@ class Orders:
 
     def _default_variant(self, order: str) -> str:
         names = [switch.name for switch in self.named]
-        chosen = dict(zip(names, self.values[order], strict=True))
+        chosen = dict(zip(names, self.values_by_name[order], strict=True))
         wanted = []
-        for switch in self.unnamed:
+        for switch in self.of_variant:
             followed = chosen.get(switch.follows or "")
             wanted.append(followed if followed in switch.values else switch.values[0])
         return next(name for name, values in self.variants.items() if values == tuple(wanted))
 
     @cached_property
     def _by_casefolded_name(self) -> dict[str, str]:
-        return {name.casefold(): name for name in self.values}
+        return {name.casefold(): name for name in self.values_by_name}
 
 
 def _combinations(switches: Sequence[Switch], default_name: str) -> dict[str, tuple[str, ...]]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from hf_synlm.io.notes import note_at
 
-# This is matched after `folded`, so the first alternative is the empty cell and also a lone dot.
-# MySQL writes \N, and a German Excel #NV.
+# This is matched after `folded`, so the first alternative is an empty cell, or one of dots or
+# commas. MySQL writes \N, and a German Excel #NV.
 _MISSING = re.compile(
     r"|n[/.]?a|<na>|nan|null|none|nil|missing|unknown|failed|\\n|-{1,3}|[–—]|\?\??|#n/?a|#nv"
 )

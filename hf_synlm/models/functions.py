@@ -28,9 +28,9 @@ from hf_synlm.trees.forest import Forest
 class FunctionLearner(Learner):
     """Fits a user's model by calling their function on the training sentences."""
 
-    def reads(self) -> set[str]:
+    def settings_read(self) -> set[str]:
         """Return the names of the study's settings that matter to this model."""
-        return super().reads() | {"training_seed"}
+        return super().settings_read() | {"training_seed"}
 
     def check(self) -> None:
         self.require_no_fields()  # a function has no config whose fields a user could set

@@ -36,7 +36,7 @@ class Workload:
     """One job of a study: some models that are fitted together, on some languages of one fold.
 
     Attributes:
-        learners: The models. Their method `fitting` gives the same key, so they can share a job.
+        learners: The models. They have the same `workload_key`, so they can share a job.
         corpora: The languages. A model is fitted to each, and is called a member of the group.
         config: The study's settings.
         device: The device to work on.
@@ -221,7 +221,7 @@ class Learner:
         return self.design.name
 
     @property
-    def lines(self) -> list[str]:
+    def line_names(self) -> list[str]:
         """The names of the lines of the table that it writes."""
         return [self.name]
 
@@ -247,7 +247,7 @@ class Learner:
         """
         raise NotImplementedError
 
-    def reads(self) -> set[str]:
+    def settings_read(self) -> set[str]:
         """Return the names of the study's settings that matter to this model, beyond its corpus."""
         saving = ["save_models"] if self.saves_models else []
         return {"pairs", "curve", *saving, *self._marginal_settings}
@@ -257,11 +257,11 @@ class Learner:
         """The settings of a `-marginal` model, which sums over the true grammar's parses."""
         return ["parses"] if self.design.is_marginal else []
 
-    def defaults(self, config: "ComparisonSettings") -> Fields:
+    def default_settings(self, config: "ComparisonSettings") -> Fields:
         """Return its default `settings`, in a study whose settings are `config`."""
         return {"pairs": 0, "curve": [1.0]} | config.defaults(*self._marginal_settings)
 
-    def given(self, config: "ComparisonSettings") -> Fields:
+    def given_settings(self, config: "ComparisonSettings") -> Fields:
         """Return those of its `settings` that the user gave in the study's `config`."""
         given = config.given("pairs", "curve", *self._marginal_settings)
         if "curve" in given:
@@ -280,7 +280,7 @@ class Learner:
         if implied != (stem, self.design.fields):
             raise InputError(f"{stem} {cause}; take it out of the setting architectures")
 
-    def fitting(self) -> Hashable:
+    def workload_key(self) -> Hashable:
         """Return a key such that learners with equal keys can be fitted in one workload."""
         return self.name
 

@@ -1,12 +1,15 @@
 """The values besides surprisal that a model may give for each token.
 
 A measure of the next token is a function of `probabilities`, which are [predictions, vocabulary],
-and returns one value for each prediction. Some probabilities may be 0. A grammar's vocabulary is
-only what can come next, so it may have a single word.
+and returns one value for each prediction. The end of the sentence counts as a token. Probabilities
+may be 0, and all have rounding errors, so compare them only with a tolerance. A grammar's
+vocabulary is only what can come next, so it may have a single word.
 
 The same function serves grammars, which use NumPy, and all other models, which use torch. So it
-gets that `library` as an argument, and calls only what both have. That also keeps this module
-quick to import, which the commands' help needs.
+gets that `library` as an argument, and calls only what both have in the same form, such as
+`library.amax(values, -1)`. The methods `max` and `sort` differ between the two.
+
+The commands' help imports this module, so it must import neither library itself.
 """
 
 from collections.abc import Sequence

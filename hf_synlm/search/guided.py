@@ -139,11 +139,11 @@ def stepped_nats(
         while len(places):
             tokens = ended.tokens[places].astype(np.int64)
             reads = tokens < first_action
-            # The stepper may skip a subword whose log probability cannot be above its floor. Where
-            # the next token is an action, an infinite floor spares it that work.
-            floors = np.where(reads, -np.inf, np.inf)
+            # The stepper may skip a subword whose log probability cannot be above its threshold.
+            # Where the next token is an action, an infinite threshold spares it that work.
+            thresholds = np.where(reads, -np.inf, np.inf)
             subwords = np.where(reads, tokens, 0)
-            scores = stepper.scores(states, subwords, first_action, floors)
+            scores = stepper.scores(states, subwords, first_action, thresholds)
             # The column READ scores the given subword, and the actions' columns are in id order.
             columns = np.where(reads, READ, tokens - first_action + FIRST_ACTION)
             nats[places] = -scores[np.arange(len(tokens)), columns]

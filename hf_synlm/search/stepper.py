@@ -50,7 +50,7 @@ class Stepper(ABC):
         """
 
     def scores(
-        self, states: Ints, subwords: Ints, first_action: int, floors: Floats
+        self, states: Ints, subwords: Ints, first_action: int, thresholds: Floats
     ) -> LogProbabilities:
         """Return just those log probabilities that a search needs.
 
@@ -58,8 +58,8 @@ class Stepper(ABC):
             states: [states] The prefixes.
             subwords: [states] The subword, or `</s>`, that each has to read next.
             first_action: The id of the first parser action. Lower ids are subwords and `</s>`.
-            floors: [states] A subword whose log probability is at most this will be pruned. So a
-                stepper may give it -inf, if that saves work. This version has no use for that.
+            thresholds: [states] A subword whose log probability is at most this will be pruned. So
+                a stepper may give it -inf, if that saves work. This version has no use for that.
 
         Returns:
             [states, 2 + actions] The log probability of the given subword (`READ`), of any subword

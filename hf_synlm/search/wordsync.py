@@ -212,9 +212,9 @@ class BeamSearch:
         # A subword that is less likely than this cannot enter the word beam, so the stepper may
         # skip it. Renormalising raises the scores afterwards, so then no legal one may be skipped.
         needed = -np.inf if beam.renormalise else self.cutoff[sentences] - scores
-        floors = np.where(legal[:, READ], needed, np.inf)
+        thresholds = np.where(legal[:, READ], needed, np.inf)
         states = live[:, _STATE].copy()  # kernels take contiguous arrays
-        steps = self.stepper.scores(states, subwords, self.rules.first_action, floors)
+        steps = self.stepper.scores(states, subwords, self.rules.first_action, thresholds)
         if beam.renormalise:  # the legal moves share out the probability of the forbidden ones
             # Where reading is legal, so is every subword, and not just the one that comes next.
             shared = np.where(legal, steps, -np.inf)

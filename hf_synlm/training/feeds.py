@@ -30,7 +30,8 @@ class Feed(ABC):
     """All the batches of one training, and the loss of each.
 
     Attributes:
-        batches: For each update, the rows of the corpus that it learns from.
+        batches: For each update, the rows of the corpus that it learns from. A row is a block or a
+            sentence, and each subclass says how its rows are laid out.
     """
 
     batches: list[Ints]
@@ -70,7 +71,8 @@ class BlockFeed(Feed):
             targets.append(np.concatenate(stream_targets))
         # Both are [members, blocks, block size].
         self._inputs, self._targets = np.stack(inputs), np.stack(targets)
-        count = self._inputs.shape[1] // len(streams)  # the blocks of one epoch
+        copies = 2 if ordered_epochs else 1
+        count = self._inputs.shape[1] // copies  # the blocks of one epoch
 
         generators = [np.random.RandomState(seed) for seed in seeds]
         starts = range(recipe.batch_size, count, recipe.batch_size)
@@ -95,6 +97,8 @@ class BlockFeed(Feed):
 
 class SentenceFeed(Feed):
     """Whole sentences. All members get the same sentences, each in its own word order.
+
+    So a batch is just [batch size] numbers of sentences.
 
     Args:
         group: The models.

@@ -142,10 +142,10 @@ class Votes(Schema):
             ballot._replace(values=tuple(compress(ballot.values, is_known)))
             for ballot in self.ballots
         )
-        name_of = {values: name for name, values in known.values.items()}
+        name_of = {values: name for name, values in known.values_by_name.items()}
         names = {
             name: name_of[tuple(compress(values, is_known))]
-            for name, values in orders.values.items()
+            for name, values in orders.values_by_name.items()
         }
         return known, self.model_copy(update={"ballots": ballots}), names
 

@@ -1,5 +1,6 @@
 """Minimal pairs: a good and a bad sentence in two columns of a table, or on two of its rows."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -145,6 +146,9 @@ def pair_suites(table: Table, layout: PairLayout, default_name: str) -> list[Sui
         cause = f"minimal pairs need {layout.description}; there are {some(table.header, 12)}"
         raise error_at(table.path, None, cause)
     columns = layout.two_columns(table.names)
+    if columns and layout.rows:
+        cause = f"each row is a pair, in the columns {columns[0]} and {columns[1]}"
+        raise error_at(table.path, None, f"{cause}; leave out --rows, or give --column with it")
     if columns:
         pairs = [_Pair(row, row) for row in range(len(table))]
     else:
@@ -157,6 +161,7 @@ def pair_suites(table: Table, layout: PairLayout, default_name: str) -> list[Sui
     suite_names = _suite_names(table, layout.group, default_name)
     # A column that the table lacks gives empty cells.
     ids = table.texts(_first_among(table.names, None, _ID_COLUMNS) or "")
+    _require_same_ids(table, pairs, ids)
     groups: dict[str, list[Item]] = {}
     for number, (good_row, bad_row) in enumerate(pairs):
         if suite_names[good_row] != suite_names[bad_row]:
@@ -168,6 +173,18 @@ def pair_suites(table: Table, layout: PairLayout, default_name: str) -> list[Sui
         Suite(name, items, [_GOOD_IS_LIKELIER], region_names={1: "sentence"}, is_pairs=True)
         for name, items in groups.items()
     ]
+
+
+def _require_same_ids(table: Table, pairs: list[_Pair], ids: list[str]) -> None:
+    """Refuse neighbouring rows that belong to different pairs, as they do in a resorted table."""
+    # A column of IDs may also name single sentences, and then says nothing of the pairs.
+    if any(count % 2 for count in Counter(ids).values()):
+        return
+    for good_row, bad_row in pairs:
+        if ids[good_row] != ids[bad_row]:
+            cause = f"this row and the one before have the IDs {ids[good_row]} and {ids[bad_row]}"
+            advice = "sort the table so that the two rows of each pair follow each other"
+            raise table.error(max(good_row, bad_row), f"{cause}; {advice}")
 
 
 def _first_among(names: Collection[str], given: str | None, usual: Sequence[str]) -> str | None:

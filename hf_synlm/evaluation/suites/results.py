@@ -99,7 +99,7 @@ def accuracy_table(frame: pd.DataFrame) -> TextTable:
         methods.append(_method(rows[rows.suite == OVERALL].iloc[-1]))
     suites = frame[frame.model == frame.model.iloc[0]]
     cells = zip(suites.suite, map(str, suites["items"]), *columns.values(), strict=True)
-    caption = ["Accuracy, with its 95% interval.", *methods]
+    caption = ["Accuracy, with its 95% interval. The end of a sentence is not scored.", *methods]
     if "normalise" in frame:
         caption.insert(1, "Minimal pairs are compared by bits per token.")
     return TextTable(["suite", "items", *columns], [list(row) for row in cells], "\n".join(caption))

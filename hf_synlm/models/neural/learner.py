@@ -54,7 +54,7 @@ class NeuralLearner(Learner):
         return cast(Neural, self.design.architecture)
 
     @property
-    def lines(self) -> list[str]:
+    def line_names(self) -> list[str]:
         """The names of its lines in the study's table."""
         if self.architecture.searches:
             # The first line is from the beam search. The second scores words with their true tree.
@@ -77,7 +77,7 @@ class NeuralLearner(Learner):
             names += ["beam", "search_sentences", "guide", "parses"]
         return names
 
-    def reads(self) -> set[str]:
+    def settings_read(self) -> set[str]:
         """Return the names of the study's settings that matter to this model."""
         names = {"training", "epochs", "precision", "device", "group_size", "training_seed"}
         names |= {self.architecture.recipe_setting, *self._plain_settings}
@@ -86,9 +86,9 @@ class NeuralLearner(Learner):
             names.add("whole_sentences")
         if len(self.stages) == 1:
             names.remove("curve_over")
-        return super().reads() | names
+        return super().settings_read() | names
 
-    def defaults(self, config: "ComparisonSettings") -> Fields:
+    def default_settings(self, config: "ComparisonSettings") -> Fields:
         """Return the `settings` that the model has where the user gives none."""
         settings: Fields = {"architecture": self.design.fields, "training": config.training}
         # A part of the recipe that is None is chosen later, from the corpus.
@@ -104,9 +104,9 @@ class NeuralLearner(Learner):
             settings["whole_sentences"] = config.training == CONVERGING
         if "guide" in settings and config.beam.renormalise:
             settings["guide"] = False  # the two cannot go together; see `check`
-        return settings | super().defaults(config)
+        return settings | super().default_settings(config)
 
-    def given(self, config: "ComparisonSettings") -> Fields:
+    def given_settings(self, config: "ComparisonSettings") -> Fields:
         """Return those of the model's `settings` that the user gave."""
         recipe = getattr(config, self.architecture.recipe_setting).model_dump(exclude_unset=True)
         if config.epochs and recipe.get("epochs", config.epochs) != config.epochs:
@@ -128,7 +128,7 @@ class NeuralLearner(Learner):
             given["device"] = _hardware(config)["device"]
         if config.precision != "auto":
             given["precision"] = config.precision
-        return given | super().given(config)
+        return given | super().given_settings(config)
 
     def check(self) -> None:
         """Refuse settings that cannot go together."""
@@ -145,7 +145,7 @@ class NeuralLearner(Learner):
                 "beam.renormalise; turn one of the two off"
             )
 
-    def fitting(self) -> Hashable:
+    def workload_key(self) -> Hashable:
         """Return a key that is equal for models which can share one training run."""
         return self.design.trained_as
 

@@ -70,7 +70,7 @@ class TrainedGroup:
         lines = {}  # by name, since several learners may have the same joint line
         for learner in self.work.learners:
             if self.model.is_parser:
-                _, joint_name = learner.lines
+                _, joint_name = learner.line_names
                 joint = self._gold_line(joint_name)
                 lines[joint.name] = _with_extras(joint, lambda tests, scores: model_facts)
             own = _with_extras(self._own_line(learner), lambda tests, scores: model_facts)

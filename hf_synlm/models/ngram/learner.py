@@ -40,7 +40,7 @@ class NgramLearner(Learner):
         # A run folder knows an n-gram model only by its name, so two configs would mix results.
         self.require_no_fields("is an n-gram model, whose name sets its order, as in 4gram")
 
-    def fitting(self) -> Hashable:
+    def workload_key(self) -> Hashable:
         # Learners with equal keys share a job. The name is not in the key, so all orders do.
         # `pairs` is how many minimal pairs of each kind are scored.
         return "counts", self.settings["pairs"], tuple(self.stages)

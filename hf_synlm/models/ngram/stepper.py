@@ -72,14 +72,14 @@ class NgramStepper(Stepper):
         with np.errstate(divide="ignore"):
             return np.log(self.probabilities(states))
 
-    def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> Floats:
+    def scores(self, states: Ints, subwords: Ints, first_action: int, thresholds: Floats) -> Floats:
         """Look up only the tokens that search needs, so that a large vocabulary costs nothing.
 
         Args:
             states: [states] The prefixes.
             subwords: [states] The subword, or END, that each has to read next.
             first_action: The id of the first parser action. Lower ids are subwords and END.
-            floors: Unused. They let a slower stepper skip subwords that search will prune.
+            thresholds: Unused. They let a slower stepper skip subwords that search will prune.
 
         Returns:
             [states, 2 + actions] The log probability of the given subword, of any subword but END,

@@ -86,7 +86,7 @@ class OracleLearner(Learner):
     def needs_grammar(self) -> bool:
         return True
 
-    def reads(self) -> set[str]:
+    def settings_read(self) -> set[str]:
         """Return the only setting of a study that matters here: the number of minimal pairs."""
         return {"pairs"}
 

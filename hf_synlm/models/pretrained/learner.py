@@ -27,11 +27,11 @@ class FewShotLearner(Learner):
 
     placement = "whole"  # one job at a time has the whole machine
 
-    def reads(self) -> set[str]:
+    def settings_read(self) -> set[str]:
         """Return the study's settings that matter here. `pairs` is the number of minimal pairs."""
         return {"pairs", "fewshot", "device"}
 
-    def defaults(self, config: "ComparisonSettings") -> Fields:
+    def default_settings(self, config: "ComparisonSettings") -> Fields:
         """Return the defaults of the settings that decide its results.
 
         The batch size is not one of them. The model's commit is, so that a moving branch cannot mix
@@ -40,12 +40,12 @@ class FewShotLearner(Learner):
         default_fewshot = type(config.fewshot)()
         prompting = default_fewshot.model_dump(exclude={"batch_size"})
         commit = locate(self.design.fields["pretrained"]).commit
-        return prompting | {"commit": commit} | super().defaults(config)
+        return prompting | {"commit": commit} | super().default_settings(config)
 
-    def given(self, config: "ComparisonSettings") -> Fields:
+    def given_settings(self, config: "ComparisonSettings") -> Fields:
         """Return those of the same settings that the user gave."""
         prompting = config.fewshot.model_dump(exclude={"batch_size"}, exclude_unset=True)
-        return prompting | super().given(config)
+        return prompting | super().given_settings(config)
 
     def device(self, config: "ComparisonSettings") -> str:
         # A Dask cluster's devices are not known here, so its GPUs are used only if the user asks.

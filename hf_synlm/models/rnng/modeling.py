@@ -1,4 +1,8 @@
-"""The RNNG as a Hugging Face model. The simple RNNG is the same, with tanh cells for LSTMs."""
+"""The RNNG as a Hugging Face model. The simple RNNG has tanh cells in place of the LSTMs.
+
+A stream is one row of tokens, which may hold several trees end to end. Its `Plan` lists, before
+anything is computed, which nodes are composed when and which stack state each token continues.
+"""
 
 import torch
 from torch import Tensor, nn

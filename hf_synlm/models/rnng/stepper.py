@@ -108,7 +108,7 @@ class RNNGStepper(TensorStepper):
         return network.ended_where(torch.from_numpy(self._must_end(states)).to(self.device), rows)
 
     def scores(
-        self, states: Ints, subwords: Ints, first_action: int, floors: Floats
+        self, states: Ints, subwords: Ints, first_action: int, thresholds: Floats
     ) -> LogProbabilities:
         """Return what a search needs, running the costly word head only where SHIFT is not pruned.
 
@@ -116,8 +116,7 @@ class RNNGStepper(TensorStepper):
             states: [states] The stacks.
             subwords: [states] The subword, or `END`, that each has to read next.
             first_action: The id of the first NT, and so the number of subwords.
-            floors: [states] The log probability at or below which a subword will be pruned. It has
-                nothing to do with a state's floor.
+            thresholds: [states] The log probability at or below which a subword will be pruned.
 
         Returns:
             [states, 2 + actions] The log probability of the given subword (`READ`), of any subword
@@ -133,10 +132,9 @@ class RNNGStepper(TensorStepper):
         shift, finish = scores[:, SHIFT].copy(), scores[:, FINISH].copy()
         scores[:, READ] = np.where(subwords == END, finish, -np.inf)
         scores[:, ANY_SUBWORD] = shift
-        readers = np.flatnonzero((subwords != END) & (shift > floors))
-        for part in self.parts_of(
-            len(readers), vocabulary=first_action
-        ):  # parts that fit in memory
+        readers = np.flatnonzero((subwords != END) & (shift > thresholds))
+        # The word head runs on as many of them at a time as fit in memory.
+        for part in self.parts_of(len(readers), vocabulary=first_action):
             reading = readers[part]
             rows, row_of = distinct(which[reading])
             word_tops = tops.index_select(0, self.indices(which[reading[rows]]))
@@ -166,7 +164,7 @@ class RNNGStepper(TensorStepper):
 
     def _tops(self, states: Ints) -> Tensor:
         """Return the input of the action head and the word head, as [states, hidden]."""
-        top_layer = self.vectors[:, _PHRASE - self.parts]  # its parts come just before the phrase
+        top_layer = self.vectors[:, (self.config.num_hidden_layers - 1) * self.parts]
         hidden = top_layer.index_select(0, self.indices(states))
         weight, bias = self.weights["top.weight"], self.weights["top.bias"]
         return self.linear(weight, hidden, self.pool.member[states], bias).relu_()
@@ -193,21 +191,24 @@ class RNNGStepper(TensorStepper):
         # holds it.
         are_phrases = items >= self.gates.tokens
         first, phrase_of = distinct(items[are_phrases])
-        items[are_phrases] = self.gates.tokens + phrase_of
+        table_rows = items.copy()  # a token's item number is its row already
+        table_rows[are_phrases] = self.gates.tokens + phrase_of
         holders = children[are_phrases][first]
         phrase_vectors = self.vectors[:, _PHRASE].index_select(0, self.indices(holders))
         phrases = phrase_vectors, self.pool.member[holders]
         labels = self.links[openers, _TOKEN]
-        hidden, which = self.composers[0].read(members, labels, items[0], *phrases)
-        # The first direction has found which nodes are equal, so the second reads only one of each.
-        nodes = np.empty(len(hidden), np.int64)
-        nodes[which] = np.arange(len(which))
+        hidden, node_of_stack = self.composers[0].read(members, labels, table_rows[0], *phrases)
+        # The first direction has found which nodes are equal, so the second reads only one stack
+        # for each distinct node.
+        examples = np.empty(len(hidden), np.int64)
+        examples[node_of_stack] = np.arange(len(stacks))
+        members, labels = members[examples], labels[examples]
         for composer in self.composers[1:]:
-            backward, rows = composer.read(members[nodes], labels[nodes], items[1, nodes], *phrases)
-            hidden = torch.cat([hidden, backward[self.indices(rows)]], 1)
+            backward, places = composer.read(members, labels, table_rows[1, examples], *phrases)
+            hidden = torch.cat([hidden, backward[self.indices(places)]], 1)
         weight, bias = self.weights["composed.weight"], self.weights["composed.bias"]
-        composed = self.linear(weight, hidden, members[nodes], bias)
-        return composed.relu_(), members[nodes], which
+        composed = self.linear(weight, hidden, members, bias)
+        return composed.relu_(), members, node_of_stack
 
 
 @in_place

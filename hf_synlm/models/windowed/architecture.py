@@ -26,7 +26,7 @@ class Windowed(Architecture):
     actions = (None,)  # its name takes no suffix of parser actions, such as -td
 
     def __init__(self, name: str, *settings: str, steps: int | None = None) -> None:
-        # Both spellings name the model, and neither sets any field of its config.
+        # The name may be typed with - in place of _. It sets no field of the config.
         self.presets = {name: {}, name.replace("_", "-"): {}}
         self.model_type = f"synlm_{name}"
         self.settings = ("window", "mem", *settings)

@@ -91,7 +91,7 @@ def fit_and_score(
                 place = files.place_of(corpus)  # its fold, order and variant
                 for learner in learners:
                     stored = outcome.results.setdefault((learner.name, *place), [])
-                    stored += [results[member][name] for name in learner.lines]
+                    stored += [results[member][name] for name in learner.line_names]
                 if fitted.stage == 1 and saves_models:
                     outcome.files |= _checkpoints(fitted, learners, member, corpus, results[member])
     return outcome
@@ -204,7 +204,7 @@ def _checkpoints(
     written: dict[str, bytes] = {}
     for name, sharing in trainings.items():
         # Learners may share a line too, and the checkpoint lists it once.
-        lines = {line: results[line] for learner in sharing for line in learner.lines}
+        lines = {line: results[line] for learner in sharing for line in learner.line_names}
         checkpoint = fitted.checkpoint(sharing[0], member)
         written |= files.checkpoint_files(checkpoint, name, corpus, list(lines.values()))
     return written

@@ -157,8 +157,8 @@ def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> M
     recipe_name = getattr(design.architecture, "recipe_setting", "")
     has_changed = _has_changed(design, folder, design.trained_as.lower())
     return ModelRequest(
-        defaults=learner.defaults(config),
-        given=learner.given(config),
+        defaults=learner.default_settings(config),
+        given=learner.given_settings(config),
         trained_with=(design.trained_as, design.trained_as + MARGINAL),
         renewed=("architecture",) if has_changed else (),  # it may differ from the stored one
         scopes=dict.fromkeys(Recipe.model_fields.keys() - {"epochs"}, recipe_name),

@@ -35,7 +35,7 @@ ComparisonSettingsT = TypeVar("ComparisonSettingsT", bound=ComparisonSettings)
 # Of those, only the training seed may have no effect, since not every model draws random numbers.
 _OF_EVERY_RUN = {*ComparisonSettings.FIXED, "jobs", "scheduler", "models", "folds"}
 _OF_EVERY_RUN -= {"training_seed"}
-# The study itself reads these, so no model need list them in its `reads`.
+# The study itself reads these, so no model lists them in `settings_read`.
 _READ_BY_THE_STUDY = {"plugins", "architectures", "device", "keep_diverged"}
 # The user is told if they give one of these, and no model of the run reads it.
 _OF_SOME_MODELS = ComparisonSettings.model_fields.keys() - _OF_EVERY_RUN - _READ_BY_THE_STUDY
@@ -106,7 +106,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         # run.json lists each model's plugins, also for the models of earlier commands.
         plugins = folder.description.get("plugins", {})
         self.description["plugins"] = plugins | self.model_set.of_plugins()
-        read = {name for model in self.models.values() for name in model.reads()}
+        read = {name for model in self.models.values() for name in model.settings_read()}
         unread = _OF_SOME_MODELS - read
         if folder.has_results:  # these two describe the folder, whichever models run now
             unread -= {"training_seed", "training"}
@@ -169,10 +169,10 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         """Yield the jobs that compute the missing results, one fold after another."""
-        # `fitting` gives equal keys to models that can share a job, such as n-grams of any order.
+        # Models that can share a job have equal keys, such as n-grams of any order.
         together: dict[Hashable, list[Learner]] = defaultdict(list)
         for model in self.models.values():
-            together[model.fitting()].append(model)
+            together[model.workload_key()].append(model)
         sizes = {fitting: models[0].group_size(self.config) for fitting, models in together.items()}
         for fold, fitting, cohort in product(self.folds, together, self.cohorts):
             # Groups are cut before finished work is taken out, so that a restart forms the groups

@@ -76,7 +76,7 @@ class UserSuites:
 def _obstacle(scored: Scored) -> str | None:
     """Return why a model cannot be tested on suites, or None if it can."""
     design = next(
-        learner.design for learner in scored.work.learners if scored.line.name in learner.lines
+        learner.design for learner in scored.work.learners if scored.line.name in learner.line_names
     )
     is_parser = design.strategy != "words"  # it predicts parser actions as well as words
     is_neural = scored.work.learners[0].placement == "accelerators"  # no others train on GPUs

@@ -52,6 +52,8 @@ def kl_panels(kl: pd.DataFrame) -> Figure:
     column = main_column(kl)  # `kl`, or `cross_entropy` for a treebank
     m_values = intervals(kl)  # ascending, with T last
     windows = sorted(kl["k"].unique())
+    if len(m_values) == 1 and len(windows) > 1:
+        return _bars_by_window(kl, column)
     width = 2.2 if len(windows) > 1 else 4
     figure, all_axes = panels(len(windows), columns=4, width=width, height=1.9, sharey=True)
     for axes, window in zip(all_axes, windows, strict=True):
@@ -69,12 +71,30 @@ def kl_panels(kl: pd.DataFrame) -> Figure:
         shared.set_yticks([1e-3, 1e-2, 1e-1, 1, 10, 100])
         shared.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         shared.minorticks_off()
-    keys = {kind: Patch(color=colour) for kind, colour in _KINDS.items()}
-    add_legend(figure, keys, "outside upper right")
-    figure.supxlabel("m", size=10)
-    y_label = "KL, nats per sentence" if column == "kl" else "cross-entropy, nats per sentence"
-    figure.supylabel(y_label, size=10)
+    _add_labels(figure, kl, "m")
     return figure
+
+
+def _bars_by_window(kl: pd.DataFrame, column: str) -> Figure:
+    """Draw results that have only one m in a single panel, with a bar for each k."""
+    figure, [axes] = panels(1, columns=1, width=4, height=2.4)
+    rows = kl.sort_values("k")
+    errors = None if rows["exact"].all() else rows["standard_error"]
+    colours = list(map(_colour, rows["m"], rows["k"]))
+    axes.bar(rows["k"].astype(str), rows[column], color=colours, yerr=errors)
+    axes.set_title(f"m = {rows['m'].iloc[0]}")
+    _add_labels(figure, kl, "k")
+    return figure
+
+
+def _add_labels(figure: Figure, kl: pd.DataFrame, x_label: str) -> None:
+    """Label the axes, and explain the colours that the results `kl` have."""
+    used = set(map(_colour, kl["m"], kl["k"]))
+    keys = {kind: Patch(color=colour) for kind, colour in _KINDS.items() if colour in used}
+    add_legend(figure, keys, "outside upper right")
+    figure.supxlabel(x_label, size=10)
+    quantity = "KL" if main_column(kl) == "kl" else "cross-entropy"
+    figure.supylabel(f"{quantity}, nats per sentence", size=10)
 
 
 def _colour(m: str, window: int) -> str:

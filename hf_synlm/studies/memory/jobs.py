@@ -77,14 +77,15 @@ class Language:
     ) -> None:
         self.order = order
         self.config = config
-        order, comp = source.language(order)  # `comp` sets the switches that the name leaves out
+        # A variant gives values to any switches that the order's name leaves out.
+        exact_order, variant = source.language(order)
         self.grammar = None
         if source.grammar:
-            switch_values = source.orders.setting(order, comp)
+            switch_values = source.orders.setting(exact_order, variant)
             self.grammar = source.grammar.with_setting(switch_values)
         # A grammar samples this many trees, but a treebank gives all that it has.
         derivations = source.derivations(fold=0, sentences=config.sentences, seed=config.seed)
-        trees = source.arranged(derivations, order, comp)
+        trees = source.arranged(derivations, exact_order, variant)
         if not isinstance(source, GrammarSource):
             assert treebank_rows is not None
             train_rows, test_rows = treebank_rows
@@ -93,7 +94,7 @@ class Language:
             self.train, self.test = trees, all_perfect_trees(self.grammar)
         else:
             held_out = source.sample(config.held_out, config.seed, skip=config.sentences)
-            self.train, self.test = trees, source.arranged(held_out, order, comp)
+            self.train, self.test = trees, source.arranged(held_out, exact_order, variant)
         # The vocabulary is closed if a grammar lists every word, so that none can be unknown.
         self.symbols = Symbols.of(self.train, closed=self.grammar is not None)
         self.ids = cache(self.symbols.tokens)  # all models share the ids of a set of trees

@@ -1,8 +1,9 @@
 """Splitting a difference between orders over groups of words, for `synlm explain`.
 
 Each group's bits are divided by the number of test sentences, so the groups' figures add up to a
-difference in bits per sentence. A `Place` names one corpus by its fold, its order and its comp,
-which is the value of a switch that the order's name leaves out. The oracle is the true grammar.
+difference in bits per sentence. A `Place` names one corpus by its fold, its order and its comp.
+The comp is L or R for the place of the complementiser, which a name such as `LRRRRL` leaves out.
+For any grammar, `Orders` calls that part of a language its variant. The oracle is the true grammar.
 """
 
 from collections.abc import Iterable, Sequence, Set
@@ -187,7 +188,7 @@ def _default_comp_pairs(
     ]
     pairs = _stored_pairs(kept, model, languages)
     if pairs:
-        unnamed = some(switch.name for switch in orders.unnamed)
+        unnamed = some(switch.name for switch in orders.of_variant)
         note(
             f"{model}: the two sides of {title} also differ in {unnamed}, so the difference "
             "includes that effect. To leave it out, run the study with --comp both"

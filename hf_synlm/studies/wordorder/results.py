@@ -332,7 +332,7 @@ class WordOrderRun:
             return pd.DataFrame()
         means = self._means_over_comps()
         names = self.switch_columns
-        orders = pd.DataFrame(list(self.orders.values.values()), self.orders.names, names)
+        orders = pd.DataFrame(list(self.orders.values_by_name.values()), self.orders.names, names)
         tally = self.votes.tally(self.orders)
         orders["frequency"] = np.nan if tally is None else tally.frequency
         frame = means.reset_index().join(orders, on="order")

@@ -221,7 +221,7 @@ def _orders_of(tables: list[Table]) -> Orders:
     treebank_orders = read_relations().orders  # from the built-in table of dependency relations
     # `folded` evens out case and spacing, and `values` has the names of the orders as its keys.
     names = [folded(order).upper() for order in tables[0].columns["order"]]
-    fitting = sum(name in treebank_orders.values for name in names)
+    fitting = sum(name in treebank_orders.values_by_name for name in names)
     return treebank_orders if 2 * fitting > len(names) else load_grammar().orders
 
 

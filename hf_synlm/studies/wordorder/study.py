@@ -144,11 +144,12 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
     def plan(self) -> str:
         """Say what the run will train, and how many languages stand behind each order."""
         orders = self._source.orders
-        scored = [order for order, _ in self._languages if order in orders.values]  # no references
+        # This leaves out a reference, such as a treebank's attested order.
+        scored = [order for order, _ in self._languages if order in orders.values_by_name]
         count = len(set(scored))
         if len(scored) == count:
             return f"{super().plan()} Each order is one language."
-        unnamed = some(switch.name for switch in orders.unnamed)
+        unnamed = some(switch.name for switch in orders.of_variant)
         return (
             f"{super().plan()} Each of its {counted(count, 'order')} is the mean of "
             f"{len(scored) // count} languages, which differ in {unnamed}. "

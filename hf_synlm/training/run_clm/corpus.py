@@ -275,7 +275,8 @@ def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
     if copies / len(held_out) > expected + _OVERLAP_MARGIN + three_deviations:
         cause = f"{found} are in the training data, far more than by chance"
         raise error_at(name, None, f"{cause}; take them out of it")
-    note_at(name, None, f"{found} are in the training data too")
+    advice = "That is normal for samples of a small grammar. In real text, take the copies out"
+    note_at(name, None, f"{found} are in the training data too. {advice}")
     return {"evaluated on sentences that are also trained on": found}
 
 
