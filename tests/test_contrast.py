@@ -43,7 +43,7 @@ def test_differences_of_2_4_and_9(synlm, write):
     assert found == pytest.approx([5, -3.957, 13.957, 0.138, 0.138], abs=5e-4)
     printed = synlm("contrast", path, "COND:A VS. B", *FLAGS).splitlines()
     assert printed[1].split() == ["item", "3", "25.0", "20.0", "5.0", "-4.0", "to", "14.0", "0.138"]
-    assert printed[2] == "The difference in rt: a minus b."
+    assert printed[2] == "The difference in rt: a minus b (cond)."
 
 
 def test_the_caption_counts_no_group_that_has_no_test(synlm, write):
@@ -194,7 +194,7 @@ def test_the_figure_has_paired_intervals(synlm, tmp_path):
     design = ["verb: a vs b", "comma: x vs y", "--value", "rt", "--over", "reader,item"]
     synlm("contrast", tmp_path / "t.csv", *design, "--plot", tmp_path / "c.svg")
     picture = (tmp_path / "c.svg").read_text()
-    assert all(label in picture for label in ("comma: x", "min F'", "(a minus b) in x"))
+    assert all(label in picture for label in ("comma: x", "min F'", "where comma is x"))
 
 
 @pytest.fixture(scope="module")
@@ -282,3 +282,13 @@ def test_an_interval_that_just_crosses_zero_shows_it(synlm, write):
     table = write("t.csv", "\n".join(rows))
     printed = synlm("contrast", table, "side: a vs b", "--value", "value", "--over", "item")
     assert "-0.001 to 0.281" in printed
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_run_warns_that_it_is_small_and_that_comp_differs_too(synlm, tmp_path):
+    flags = "--models 2gram --sentences 30 --folds 0,1 --comp follows --orders LLLLLL,LRLLLL,RLLLLL"
+    synlm("wordorder", *flags.split(), "--out", tmp_path)
+    of_verb, of_subject = (synlm.run("contrast", tmp_path, f"{s}: R vs L").err for s in ("VP", "S"))
+    assert "too small to conclude from" in of_verb
+    assert "can also differ in Comp" in of_verb
+    assert "Comp" not in of_subject

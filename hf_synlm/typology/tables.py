@@ -53,6 +53,8 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
 
     scored = f"Scores of {cost_name(assessment.column)}: mean" if kind == "model" else "Mean"
     caption = f"{scored} ± standard deviation over folds."
+    if assessment.votes.weighting != "language":
+        caption += f" In the frequencies, each {assessment.votes.weighting} counts once."
     if "p" in header:
         corrected = f", corrected for the number of {kind}s" if len(names) > 1 else ""
         caption += (

@@ -54,12 +54,13 @@ def contrast_table(contrast: Contrast) -> TextTable:
 
 
 def described(design: Design) -> str:
-    """Say what a design subtracts from what, such as `OVS minus SOV`."""
-    difference = " minus ".join(design.comparisons[0].sides)
-    if len(design.comparisons) == 1:
+    """Say what a design subtracts from what, such as `OVS minus SOV (Clause)`."""
+    inner, *outer = design.comparisons
+    difference = f"{' minus '.join(inner.sides)} ({inner.factor})"
+    if not outer:
         return difference
-    first, second = design.comparisons[1].sides
-    return f"({difference}) in {first}, minus the same in {second}"
+    first, second = outer[0].sides
+    return f"{difference} where {outer[0].factor} is {first}, minus the same where it is {second}"
 
 
 def _is_against_zero(design: Design) -> bool:

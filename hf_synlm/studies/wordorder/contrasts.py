@@ -14,6 +14,7 @@ from hf_synlm.studies.comparison.learning import unlearnt_models, unlearnt_warni
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.scoring import outdated
+from hf_synlm.studies.wordorder.summary import doubts
 
 # The column that counts the values of the Comp switch that a row's cost is averaged over.
 _COMPS = "number of comps"
@@ -53,8 +54,12 @@ def run_table(path: Path, factors: Sequence[str]) -> RunTable:
     if study != "wordorder":
         raise error_at(path, None, f"this is a run of the {study} study; name one of its CSV files")
     run = WordOrderRun(folder)
-    # Warn of results that older code computed, and of models that failed to learn.
-    for text in [*outdated(run), *unlearnt_warning(unlearnt_models(run.perplexities))]:
+    # Warn of doubtful costs, of results that older code computed, and of models that did not learn.
+    for text in [
+        *doubts(run),
+        *outdated(run),
+        *unlearnt_warning(unlearnt_models(run.perplexities)),
+    ]:
         note(text)
     frame = run.by_order
     if frame.empty:
@@ -72,4 +77,10 @@ def run_table(path: Path, factors: Sequence[str]) -> RunTable:
         matched.append(_COMPS)
     else:
         frame = frame.drop(columns=_COMPS)
+    # Under `--comp follows`, a switch drags Comp along with it.
+    if frame.groupby(["model", *matched])["comps"].nunique().max() > 1:
+        note(
+            "the compared orders can also differ in Comp, and the difference then includes that "
+            "effect. To leave it out, run the study with --comp both"
+        )
     return RunTable(frame, run.stored_bits, tuple(matched))

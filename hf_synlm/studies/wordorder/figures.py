@@ -211,9 +211,9 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
         axes.yaxis.set_major_locator(MaxNLocator(7 if is_single else 4, steps=[1, 2, 5]))
         labels = {order: names[order] for order in labelled if known[order]}
         label_points(axes, np.c_[frequency, values], labels, 7.5 if is_single else 6, on_line)
-    keys = {"attested": _marker(BLUE)}
+    keys = {"some language has it exactly": _marker(BLUE)}
     if not attested.all():
-        keys["not attested"] = _marker(_UNATTESTED)
+        keys["none has"] = _marker(_UNATTESTED)
     keys["least squares"] = Line2D([], [], color=VERMILION)
     add_legend(figure, keys, "upper center")
     return figure
