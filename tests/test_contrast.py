@@ -292,3 +292,9 @@ def test_a_run_warns_that_it_is_small_and_that_comp_differs_too(synlm, tmp_path)
     assert "too small to conclude from" in of_verb
     assert "can also differ in Comp" in of_verb
     assert "Comp" not in of_subject
+
+
+def test_a_punctuation_mark_is_not_the_level_of_empty_cells(write):
+    path = write("t.csv", "item,token,rt\n1,a,1\n1,,2\n2,a,1\n2,,4\n")
+    with pytest.raises(InputError, match=r"token has no level '\.'"):
+        contrast(path, "token: . vs a", **BY_ITEM)

@@ -7,7 +7,7 @@ import pytest
 from genlm_peer import genlm_model, genlm_surprisals
 from references import string_probabilities
 
-from hf_synlm import Oracle, load_grammar
+from hf_synlm import Oracle, load_grammar, surprisal
 from hf_synlm.grammar import earley
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
@@ -180,3 +180,16 @@ def test_a_sentence_of_another_order_is_told_how_to_choose_one(write, synlm):
     assert (
         "No word order" not in synlm.run("surprisal", sentences, "--grammar", "sixorders:SOV").err
     )
+
+
+def test_a_certain_word_costs_exactly_nothing(write):
+    rules = """S -> NP VP [1]
+        NP -> 'the' N [0.95] | 'the' N 'raced' 'past' NP [0.05]
+        VP -> 'raced' 'past' NP [0.5] | 'fell' [0.5]
+        N -> 'horse' [0.5] | 'barn' [0.5]"""
+    sentences = [
+        "the horse raced past the barn raced past the horse" + end for end in ("", " fell")
+    ]
+    found = surprisal(sentences, grammar=write("g.pcfg", rules), measures="entropy")
+    certain = found[found.token.isin(["the", "past"])]
+    assert set(certain.surprisal) == set(certain.entropy) == {0}

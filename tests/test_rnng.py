@@ -29,7 +29,8 @@ from hf_synlm.models.rnng.architecture import RNNG
 from hf_synlm.models.syntactic import bracket_f1
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import bracketed_derivation as bracket
-from hf_synlm.search.stepper import Pool, Stepper
+from hf_synlm.search.states import Pool
+from hf_synlm.search.stepper import Stepper
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import Training
 from hf_synlm.training.run_clm.main import main as run_clm

@@ -129,7 +129,7 @@ def test_a_correction_flags_and_then_renews_only_its_models_results(tmp_path, mo
     with pytest.warns(InputWarning, match=warning) as heard:
         assert len(perplexities(tmp_path)) == 4
     assert len(heard) == 1
-    with pytest.warns(InputWarning, match="1 results of 2gram are from another version"):
+    with pytest.warns(InputWarning, match=r"results of 2gram are from another version.* \(1\)"):
         run_study("wordorder", tmp_path, **(both | {"orders": "SOV"}))
     assert set(perplexities(tmp_path)) == {("2gram", "SOV"), ("oracle", "SOV"), ("oracle", "OSV")}
     assert "another version" in (tmp_path / "report.html").read_text()

@@ -93,7 +93,7 @@ def test_an_older_folder_keeps_its_unit_and_can_be_scored_in_bits(tmp_path, quic
     ]
     assert tables["scores"]["mean"][0] == pytest.approx(np.mean(by_fold))
     assert "unit" not in json.loads((run / "run.json").read_text())["config"]
-    assert "synlm report results --unit bits" in (run / "report.html").read_text()
+    assert "synlm report repeated --unit bits" in (run / "report.html").read_text()
 
 
 @pytest.mark.reproduction

@@ -2,6 +2,7 @@
 
 Each is a type to annotate a command's keyword with. Its `Option` gives the flag's help, the name of
 its value in that help, and in `shell` the type to parse if the shell cannot give the Python one.
+An `Option` that a study's settings share too is defined in `flags`, which the studies may import.
 """
 
 from collections.abc import Sequence

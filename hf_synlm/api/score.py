@@ -47,9 +47,10 @@ def score(
         weighting: What counts once in those frequencies: each `language`, `genus` or `family`, or
             each value of another column.
         unit: `bits` scores bits per sentence, and `paper` scores the column `perplexity`.
-        link: `log`, or a power to which the costs are raised before they are scored.
+        link: The linking function: `log`, or a power to which the costs are raised before they are
+            scored.
         keep_diverged: Whether runs whose training diverged are scored too.
-        effects: Return the effect of each switch, in place of the scores.
+        effects: Return the effect of each switch, or choice of word order, in place of the scores.
         spread: Return how much the scores vary with folds and seeds, in place of the scores.
 
     Returns:
@@ -89,9 +90,8 @@ def scored_result(
 ) -> "Result[pd.DataFrame]":
     """Return the result of `score` or `compare`.
 
-    Its notes are printed under a plain table. For any other format, and for Python, `give_notes`
-    shows them apart from the result. `repeat_warnings` is for a plain table that goes to a file,
-    where the user might miss the warnings among them.
+    Its notes are printed under a plain table. For any other format, and for Python, they are
+    shown apart from the result. If a plain table goes to a file, its warnings are shown again.
 
     Args:
         scoring: The scored input. It has the notes, and names the `unlearnt` models, which are

@@ -54,7 +54,7 @@ class RuleStates(NamedTuple):
 
 
 class EarleyTables(NamedTuple):
-    """A grammar in the form that the Earley parser needs.
+    """A grammar in the form that the Earley parser needs. `oracle.py` builds it.
 
     The fields from `starts` on are as in `RuleStates`. They leave out the rules that rewrite one
     nonterminal as another, which `unary_parents` covers.

@@ -12,7 +12,7 @@ from torch import Tensor
 from hf_synlm.arrays import Ints
 from hf_synlm.data.subwords import END
 from hf_synlm.models.configs import context_size
-from hf_synlm.search.stepper import NO_STATE, padded_to
+from hf_synlm.search.states import NO_STATE, padded_to
 from hf_synlm.search.tensor_stepper import TensorStepper
 
 _TOKENS_AT_ONCE = 8_192

@@ -77,8 +77,8 @@ class Page:
     def _commands(self) -> list[str]:
         """Return the commands that repeat the run, or all the runs that the report pools."""
         # Only a report of several runs has `runs`, which holds each one's commands by its folder's
-        # name. The commands of a lone run write to a folder called `results`.
-        runs = self.description.get("runs") or {"results": self.description["commands"]}
+        # name. The commands of a lone run write to a new folder, which is called `repeated`.
+        runs = self.description.get("runs") or {"repeated": self.description["commands"]}
         commands = []
         for name, of_run in runs.items():
             commands += [f"{command} --out {shlex.quote(name)}" for command in of_run]

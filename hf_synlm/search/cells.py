@@ -14,7 +14,7 @@ from torch import Tensor
 from hf_synlm.arrays import Array, Ints, in_place
 from hf_synlm.kernels.recurrence.numba_cells import apply_tanh, lstm
 from hf_synlm.kernels.recurrence.plain_cells import lstm_step
-from hf_synlm.search.stepper import distinct
+from hf_synlm.search.states import distinct
 from hf_synlm.search.tensor_stepper import TensorStepper
 
 

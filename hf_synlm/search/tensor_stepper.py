@@ -17,7 +17,8 @@ from hf_synlm.arrays import Ints, offsets_of
 from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights, widened_type
 from hf_synlm.kernels.products import product
-from hf_synlm.search.stepper import LogProbabilities, Pool, Stepper
+from hf_synlm.search.states import Pool
+from hf_synlm.search.stepper import LogProbabilities, Stepper
 
 # The most hypotheses, and the most logits, that a GPU is given at once.
 _GPU_HYPOTHESES = 400_000

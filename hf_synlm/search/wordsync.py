@@ -29,7 +29,8 @@ from hf_synlm.search.beam import Beam, WideningBeam
 from hf_synlm.search.derivations import NO_NODE, PrefixTrie
 from hf_synlm.search.measures import OF_BEAMS, beam_measures
 from hf_synlm.search.rules import Rules
-from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper, distinct
+from hf_synlm.search.states import distinct
+from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper
 from hf_synlm.trees.transitions import FINISH, WORD, Outlook, TopDown
 
 # A hypothesis is a row of integers. It has its sentence, the number by which the stepper knows its

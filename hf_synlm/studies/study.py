@@ -180,33 +180,44 @@ class Study(ABC, Generic[SettingsT]):
         # `upgrade` writes these two lists of warnings about what older releases got wrong. Running
         # the study again mends what `corrections` warns of, but not what `faults` warns of.
         notes = [*folder.description.get("faults", ()), *folder.description.get("corrections", ())]
-        # `entries` has all stored results. `results` has only those of the newest version of the
-        # corpora and, for each model, of the one version of its code that `versions` gives.
-        newest = folder.corpus_version
-        uncorrected = [key for key, entry in folder.entries.items() if entry.corpus < newest]
-        if uncorrected:
-            models = some(dict.fromkeys(key[0] for key in uncorrected))
-            notes.append(
-                f"{len(uncorrected):,} results of {models} are from before a correction of the "
-                "corpora, and are left out. Run their models, folds and languages to renew them."
-            )
-        of_other_code = folder.entries.keys() - folder.results.keys() - set(uncorrected)
-        left_out = Counter(key[0] for key in of_other_code)
-        # Where the installed version is not known, the one that was run last stands in for it.
+        return [*notes, *_of_older_corpora(folder), *cls._of_other_code(folder)]
+
+    @classmethod
+    def _of_other_code(cls, folder: RunFolder) -> Iterator[str]:
+        """Warn of the models whose code has changed since some of their results were computed."""
+        # `entries` has all stored results, and `results` only those that are shown.
+        hidden = folder.entries.keys() - folder.results.keys() - set(_uncorrected(folder))
+        left_out = Counter(key[0] for key in hidden)
         last_run = folder.description.get("code_versions", {})
-        for model, version in folder.versions().items():
+        for model, shown_version in folder.versions().items():
+            # A plugin may not be installed now. Then the version that ran last is the newest known.
             current = cls.installed_version(folder, model) or last_run.get(model)
-            if current not in (None, version):
-                notes.append(
-                    f"{model} was computed by version {version} of its code, which is now "
+            if current not in (None, shown_version):
+                yield (
+                    f"{model} was computed by version {shown_version} of its code, which is now "
                     f"{current}. Run the study again to renew it."
                 )
             if left_out[model]:
-                notes.append(
-                    f"{left_out[model]} results of {model} are from another version of its code, "
-                    "and are left out. Run their folds and languages again to renew them."
+                yield (
+                    f"Some results of {model} are from another version of its code, and are left "
+                    f"out ({left_out[model]:,}). Run their folds and languages again to renew them."
                 )
-        return notes
+
+
+def _uncorrected(folder: RunFolder) -> list[Key]:
+    """Return the keys of the results whose corpus is older than the folder's newest."""
+    newest = folder.corpus_version
+    return [key for key, entry in folder.entries.items() if entry.corpus < newest]
+
+
+def _of_older_corpora(folder: RunFolder) -> Iterator[str]:
+    keys = _uncorrected(folder)
+    if keys:
+        models = some(dict.fromkeys(key[0] for key in keys))
+        yield (
+            f"Some results of {models} are from before a correction of the corpora, and are left "
+            f"out ({len(keys):,}). Run their models, folds and languages to renew them."
+        )
 
 
 def counted(count: int, noun: str) -> str:

@@ -104,11 +104,13 @@ def require_agreement(
     """
     for found in check_model(design, corpora, device, [precision], is_timed=False):
         if not found.agrees:
+            cure = f"Set {PLAIN_PATH}=1 to leave out compiled kernels"
+            if found.precision != "float32":
+                cure += ", or try --precision float32"
             raise InputError(
                 f"on {device}, {design.name}'s {found.path} in {found.precision} and those of the "
                 f"plain path differ by {found.difference:.2g} of their size, so nothing was "
-                f"trained. Try --precision float32, or set {PLAIN_PATH}=1 to leave out compiled "
-                "kernels; synlm check shows what agrees"
+                f"trained. {cure}; synlm check shows what agrees"
             )
 
 
@@ -157,19 +159,20 @@ def check_model(
             stock: bool = False,
             dtype: torch.dtype = torch.float32,
         ) -> Group:
-            """Return a group of `size` copies. A `stock` one runs the model's own `forward`."""
+            """Return a group of `size` copies. If `stock`, they run their own `forward`."""
             copied = copy.deepcopy(model).to(dtype)
             return Group(copied, size, where, precision, stock=stock, architecture=architecture)
 
-        exact = copies(1, "cpu", stock=True, dtype=torch.float64)
+        plain = copies(1, "cpu", stock=True, dtype=torch.float64)
         with _float64():
-            of_members = [_step(exact, [stream]) for stream in streams]
+            of_members = [_step(plain, [stream]) for stream in streams]
         # `wanted` is the losses and the gradients, each stacked over the members.
         wanted = [np.stack(values) for values in zip(*of_members, strict=True)]
         plain_seconds = math.nan
         if is_timed:
-            stock = copies(1, device, stock=True)
-            _, plain_seconds = _timed(lambda: [_step(stock, [stream]) for stream in streams])
+            # The times are compared on the same device and in float32.
+            on_device = copies(1, device, stock=True)
+            _, plain_seconds = _timed(lambda: [_step(on_device, [stream]) for stream in streams])
         for precision in precisions:
             fast = copies(len(streams), device, precision)
             found, seconds = timed(partial(_step, fast, streams))
@@ -178,18 +181,25 @@ def check_model(
                 finding = Finding(design.name, path, precision, difference, seconds, plain_seconds)
                 findings.append(finding)
         if architecture.searches:
-            # The reference is the same search, for one member at a time in float64 on the CPU.
             few = [forest.first(2) for forest in forests]
-            fast = copies(len(few), device)
-            exact = copies(1, "cpu", dtype=torch.float64)
-            found, seconds = timed(lambda: _searched(fast, encoding, few))
-            wanted, plain_seconds = timed(
-                lambda: [_searched(exact, encoding, [forest]) for forest in few]
-            )
-            difference = _difference(found, np.array(wanted))
-            finding = Finding(design.name, "search", "float32", difference, seconds, plain_seconds)
-            findings.append(finding)
+            together, alone = copies(len(few), device), copies(1, "cpu", dtype=torch.float64)
+            findings.append(_search_finding(design.name, together, alone, encoding, few, timed))
     return findings
+
+
+def _search_finding(
+    name: str,
+    together: Group,
+    alone: Group,
+    encoding: Encoding,
+    sentences: Sequence[Forest],
+    timed: Callable[[Callable[[], Any]], tuple[Any, float]],
+) -> Finding:
+    """Compare the search of all members `together` with that of one model `alone`, in float64."""
+    found, seconds = timed(lambda: _searched(together, encoding, sentences))
+    wanted, plain_seconds = timed(lambda: [_searched(alone, encoding, [own]) for own in sentences])
+    difference = _difference(found, np.array(wanted))
+    return Finding(name, "search", "float32", difference, seconds, plain_seconds)
 
 
 @contextmanager

@@ -78,7 +78,8 @@ def untestable(scores: pd.DataFrame) -> str:
     if not metrics:
         return ""
     subject = f"The {listed(metrics)} {'scores' if len(metrics) > 1 else 'score'}"
-    text = f" {subject} cannot be tested: too few relabellings differ to reach {SIGNIFICANT}"
+    cause = "however many sentences are used, the orders allow too few relabellings"
+    text = f" {subject} cannot be tested: {cause} to reach {SIGNIFICANT}"
     if (untested["p_value"] < SIGNIFICANT).any():
         return f"{text} after the correction. --format csv also gives the uncorrected p."
     return f"{text}."

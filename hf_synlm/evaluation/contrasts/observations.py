@@ -114,7 +114,8 @@ class Observations:
         if not is_compared.any():
             raise error_at(self.source, None, "no row has all the levels that were named")
 
-        # `matched` has the columns that are held equal between the compared levels.
+        # A row is compared only with rows that agree with it in the `matched` columns, such as the
+        # other switches of a word order.
         columns = [*design.by, *design.units, *design.factors, *design.matched]
         rows = pd.DataFrame({column: self._labels_of(column) for column in columns})
         rows[design.value] = self._values(is_compared)
@@ -172,4 +173,5 @@ def _numbers(table: Table, column: int) -> Floats:
 
 def _plain(level: str) -> str:
     """Return a level without what may vary between its spellings. `3.0` is `3`."""
-    return folded(level).removesuffix(".0")
+    # Folding takes all of a punctuation mark away, which would make it the same as an empty cell.
+    return folded(level).removesuffix(".0") or level

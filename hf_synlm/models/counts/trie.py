@@ -153,8 +153,8 @@ def child_of(key: Ints, first_child: Ints, context: int, token: int) -> int:
         half = size >> 1
         low += half * (key[np.uint32(low + half)] <= wanted)
         size -= half
-    # The size is now 1, or 0 for a context without children. Then the root's key is compared.
-    # A mismatch multiplies by 0, which gives ROOT.
+    # The size is now 1, or 0 for a context without children. Then the root's key is compared,
+    # which is -1 and never matches. A mismatch multiplies by 0, which gives ROOT.
     return low * (key[np.uint32(low * size)] == wanted)
 
 

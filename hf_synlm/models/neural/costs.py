@@ -1,5 +1,8 @@
 """The cost of each token, which is its surprisal in nats, under any causal language model.
 
+A place is a token's index among the tokens of all sequences. A position is an index into one
+flattened batch, and each position gives one row of logits.
+
 `token_costs` reads the sequences in padded batches. `prefixes.py` has a faster way for some
 models. Both end in `costs_at`, which turns logits into costs and measures such as entropy.
 """
@@ -32,7 +35,7 @@ class TokenCosts(NamedTuple):
         boundary_nats: Minus the log of the total probability, in the token's place, of a given set
             of tokens. With the tokens that start a word, it is the cost of a word boundary.
         measures: [tokens, measures] The measures of the distribution that predicts the token, in
-            the order of `OF_NEXT_TOKEN`. They are NaN unless they were asked for.
+            the order of `OF_NEXT_TOKEN`. Those that were not asked for mean nothing.
     """
 
     nats: Floats
@@ -229,15 +232,17 @@ def _windows(sequences: Sequences, size: int | None, repeated_start: int) -> Ite
     In each window after a sequence's first, half of the tokens are only context.
     """
     for first, end in pairwise(sequences.offsets.tolist()):
-        repeated = np.arange(0)  # the places of the repeated tokens; the first window has none
-        first_read, first_scored = first, first + 1
-        while first_scored < end:
-            # The last token before `stop` is scored but not read, so it needs no room.
-            stop = end if size is None else min(end, first_read + size - len(repeated) + 1)
-            read = np.concatenate([repeated, np.arange(first_read, stop - 1)])
-            yield _Window(read, np.arange(first_scored, stop))
-            half = (size or 0) // 2
-            repeated = first + np.arange(min(repeated_start, half))
-            # The token at `stop - 1` predicts the next one to score. The `half` tokens before it
-            # are context, and the repeated tokens replace the earliest of them.
-            first_read, first_scored = stop - 1 - half + len(repeated), stop
+        if size is None or end - first - 1 <= size:  # the last token is scored, but not read
+            if end - first > 1:
+                yield _Window(np.arange(first, end - 1), np.arange(first + 1, end))
+            continue
+        yield _Window(first + np.arange(size), first + 1 + np.arange(size))
+        # A later window has `context` tokens whose predictions are not used: the repeated start,
+        # and then the tokens that came last. Each of its other tokens predicts a new one.
+        context = size // 2
+        repeated = first + np.arange(min(repeated_start, context))
+        recent = context - len(repeated)
+        for first_scored in range(first + 1 + size, end, size - context):
+            scored = np.arange(first_scored, min(end, first_scored + size - context))
+            read = np.arange(first_scored - 1 - recent, scored[-1])
+            yield _Window(np.concatenate([repeated, read]), scored)

@@ -14,7 +14,8 @@ from hf_synlm.models.counts.trie import (
     child_of,
     next_probabilities,
 )
-from hf_synlm.search.stepper import Stepper, distinct
+from hf_synlm.search.states import distinct
+from hf_synlm.search.stepper import Stepper
 
 
 class NgramStepper(Stepper):

@@ -57,6 +57,7 @@ class GrammarModel(WordModel):
         for place, cost in enumerate(nats):
             distribution = self._oracle.next_word_probabilities(words[:place])
             following = np.array([list(distribution.values())])  # one prediction
+            following /= following.sum()  # so a word that is certain has exactly 1
             values[place] = [OF_NEXT_TOKEN[name](following, np)[0] for name in names]
             if cost == np.inf:
                 break

@@ -15,7 +15,7 @@ from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights
 from hf_synlm.kernels.products import product
 from hf_synlm.search.cells import TableRows, step_layers
-from hf_synlm.search.stepper import NO_STATE
+from hf_synlm.search.states import NO_STATE
 from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from hf_synlm.arrays import Ints
 from hf_synlm.kernels.products import product
 from hf_synlm.search.cells import TableRows, step_cells
-from hf_synlm.search.stepper import distinct
+from hf_synlm.search.states import distinct
 from hf_synlm.search.tensor_stepper import TensorStepper
 
 

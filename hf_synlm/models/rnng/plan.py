@@ -8,6 +8,14 @@ A member is one of the models that run as a group.
 A composed item depends only on its children, so all the nodes of one height can be composed
 together. A state depends only on its item and the state beneath it, so all the states of one depth
 can be computed together. With known trees, the network therefore needs no loop over actions.
+
+Take the top-down stream `</s> NT(S) NT(NP) owls REDUCE sleep REDUCE`. Its seven positions have the
+depths 0, 1, 2, 3, 2, 3 and 1. The first REDUCE has the height 1, and composes NT(NP) and `owls`.
+The second has the height 2, and composes NT(S), that phrase and `sleep`.
+
+Both computations are recurrent layers, so both are described by `Levels`, whose rows are a layer's
+inputs. In composing, a row is one item of one node, and a level is one step along the children. On
+the stack, a row is a position, and a level is one depth.
 """
 
 from typing import NamedTuple
@@ -112,7 +120,8 @@ def stack_levels(beneath: Ints, depth: Ints, device: torch.device) -> Levels:
     """Arrange the states of stacks by depth, so that those of one depth are computed together.
 
     A state that some position continues is kept in a slot. Level d has the slots that positions of
-    depth d continue, so level 0 has a state of zeros for each new stack. A row is a position.
+    depth d continue, so level 0 has a state of zeros for each new stack, and the state of a
+    position of depth d is kept in level d + 1.
 
     Args:
         beneath: The position whose state each position continues, as [members, positions].

@@ -22,14 +22,8 @@ from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.composition import Composer, GateTable
 from hf_synlm.models.rnng.configuration import FINISH, SHIFT
 from hf_synlm.search.cells import TableRows, step_layers
-from hf_synlm.search.stepper import (
-    ANY_SUBWORD,
-    NO_STATE,
-    READ,
-    LogProbabilities,
-    distinct,
-    padded_to,
-)
+from hf_synlm.search.states import NO_STATE, distinct, padded_to
+from hf_synlm.search.stepper import ANY_SUBWORD, READ, LogProbabilities
 from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 
 # These are the columns of `links`, which has a row for each state.

@@ -21,7 +21,7 @@ from hf_synlm.models.tg import network, sparse
 from hf_synlm.models.tg.attention import dense_attention
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
 from hf_synlm.models.tg.layout import DISTANCES, distance_rows
-from hf_synlm.search.stepper import NO_STATE, padded_to
+from hf_synlm.search.states import NO_STATE, padded_to
 from hf_synlm.search.tensor_stepper import TensorStepper
 
 # The columns of `places` hold a state's depth in the tree, the number of open phrases, the state

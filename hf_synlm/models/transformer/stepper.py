@@ -19,7 +19,7 @@ from hf_synlm.arrays import Array, Ints, in_any_order
 from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights
 from hf_synlm.models.configs import context_size
-from hf_synlm.search.stepper import NO_STATE, padded_to
+from hf_synlm.search.states import NO_STATE, padded_to
 from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 
 # These are the columns of `token_table`, which has a row for each state.

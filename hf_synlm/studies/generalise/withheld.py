@@ -37,8 +37,8 @@ def amounts(fold: WithheldFold) -> dict[str, dict[str, int]]:
 def examples(fold: WithheldFold, order: str, comp: str) -> list[dict[str, str]]:
     """Return a few of the shorter withheld test sentences of `fold`.
 
-    They are in the word `order` and its variant `comp`. Each has its `sentence`, and the `match`:
-    the first phrase that a pattern found in it.
+    They are in the word `order`, with the complementiser on the side `comp`. Each has its
+    `sentence`, and the `match`: the first phrase that a pattern found in it.
     """
     from hf_synlm.data.patterns import NO_MATCH, Pattern, first_matches
 

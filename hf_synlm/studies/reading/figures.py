@@ -58,8 +58,11 @@ def gains(analyses: Sequence[Analysis]) -> Figure:
         reliable = frame[frame["p_corrected"] < SIGNIFICANT]
         axes.axvline(0, color=GREY, linewidth=0.7, linestyle=":")
         keys["95% interval"] = axes.hlines(frame.index, frame["low"], frame["high"], BLUE, lw=1)
-        keys["gain"] = _dots(axes, frame, "white")
-        keys[f"corrected one-sided p < {SIGNIFICANT}"] = _dots(axes, reliable, BLUE)
+        others = frame.drop(reliable.index)
+        if len(reliable):
+            keys[f"gain with corrected p < {SIGNIFICANT}"] = _dots(axes, reliable, BLUE)
+        if len(others):
+            keys["gain, not significant"] = _dots(axes, others, "white")
         axes.set_yticks(range(len(names)), short_model_names(names))
         axes.set_ylim(len(names) - 0.4, -0.6)  # reversed, to put the first predictor at the top
         axes.set(title=shortened([analysis.title])[0], xlabel=_gain_label(analysis))

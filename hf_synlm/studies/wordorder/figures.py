@@ -229,14 +229,14 @@ def effects(frame: pd.DataFrame, cost: str) -> Figure:
     grid = model_grid(frame, "term", "percent")
     models, term_count = list(grid.index), grid.shape[1]
     left = text_inches(shortened(models)) + 0.2
-    margins = Margins(left, text_inches(grid.columns) + 0.2, top=0.65)
+    margins = Margins(left, text_inches(grid.columns) + 0.2, top=0.8)
     # Where the cells are too narrow for their numbers, those are turned on their side.
     is_tight = (required_width() or np.inf) < margins.left + margins.right + 0.33 * term_count
     size = max(4.2, 0.38 * term_count), 0.1 + (0.36 if is_tight else 0.23) * len(models)
     figure, [axes] = fixed_panels(1, 1, size, margins)
     values = grid.to_numpy()
     limit = _round_limit(np.nanmax(np.abs(values), initial=0))
-    label = f"change in {cost}, % (blue is easier)"
+    label = f"change in {cost}, %,\nfrom each switch's first value (blue is easier)"
     heat_map(figure, axes, values, models, limit, label)
     style = {"ha": "center", "va": "center", "size": 7, "rotation": 90 if is_tight else 0}
     for (row, column), value in np.ndenumerate(values):

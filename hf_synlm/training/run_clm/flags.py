@@ -88,7 +88,7 @@ def checked_flags(request: Request) -> Flags:
     _check_options(options)
     resumed = _checkpoint_to_resume(given, options)
     recipe_name = _recipe_name(given, options, resumed)
-    chosen = resumed.completed(given) if resumed else given
+    chosen = resumed.with_its_recipe(given) if resumed else given
     trained_before = resumed.folder if resumed else options.model_name_or_path
     # A model from an older release keeps its grammar, even if that has since been renamed.
     options = with_grammar_of_checkpoint(_options_in(chosen), trained_before)

@@ -51,7 +51,7 @@ class Checkpoint:
         """Whether the optimiser and the schedule of learning rates were saved too."""
         return all((self.folder / name).is_file() for name in ("optimizer.pt", "scheduler.pt"))
 
-    def completed(self, given: Settings) -> Settings:
+    def with_its_recipe(self, given: Settings) -> Settings:
         """Return the `given` settings, with the checkpoint's recipe for those that are left out."""
         names = {*RECIPE_FLAGS, "block_size"}
         # A length that the user gives, in steps or in epochs, replaces both recorded ones.

@@ -6,6 +6,7 @@ model that `is_fitted`, such as an n-gram, is fitted in one go, without the Trai
 
 from collections.abc import Iterable
 from dataclasses import fields
+from pathlib import Path
 from typing import get_args
 
 from hf_synlm.io.notes import note
@@ -80,6 +81,8 @@ def _note_model_flags(flags: Flags, setup: ModelSetup) -> None:
         _unused(flags, ["model_type"], f"the model is that of {options.model_name_or_path}")
     if not is_opened:
         _unused(flags, ["plugins"], "it is for the saved model of --model_name_or_path")
+    if is_opened and Path(str(options.model_name_or_path)).exists():
+        _unused(flags, ["model_revision"], "only a model on the Hub has revisions")
     if not is_opened and options.dtype != "float32":
         _unused(flags, ["dtype"], "a new model is float32; see --bf16")
     if is_opened or options.tokenizer_name:

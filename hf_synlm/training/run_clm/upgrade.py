@@ -47,7 +47,8 @@ def record_of_earlier_release(folder: Path) -> TrainingRecord:
         cause = "it has no record of its training, so its data and seed cannot be compared"
         note_at(folder, None, cause)
         return TrainingRecord(PAPER, _rate_in_schedule(folder), tokens_digest=None, data={})
-    card = cards[-1]  # if there are two, the first is the user's own README
+    # Our card is README.md. If the user had one already, it got a second name, and is listed last.
+    card = cards[-1]
     # The table above this heading describes the data, and the one below has the flags' values.
     above, _, below = card.partition("\n## Recipe\n")
     data = {name: value.replace(r"\|", "|") for name, value in _TABLE_ROW.findall(above)}
