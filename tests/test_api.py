@@ -197,3 +197,9 @@ hf_synlm.wordorder("out", tokenizer="words")
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     wrong_lines = {int(line.split(":")[1]) for line in printed.splitlines() if "error:" in line}
     assert wrong_lines == {3, 4, 5, 6, 7, 9, 10, 11, 13}
+
+
+def test_a_keyword_that_is_none_leaves_the_config_its_value(write):
+    assert given_values(WordOrderSettings, write("c.yaml", "seed: 5"), {"seed": None}) == {
+        "seed": 5
+    }

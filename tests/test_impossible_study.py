@@ -1,6 +1,7 @@
 import json
 import math
 import shlex
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -168,3 +169,13 @@ def test_a_contrast_over_replicates_is_widened_only_if_they_are_folds(seeds, tmp
     found = hf_synlm.contrast(table, "language: a vs b", value="bits", over="replicate")
     plain = stats.ttest_rel([3, 5], [1, 2]).statistic
     assert found["t"][0] == pytest.approx(plain if seeds else plain / math.sqrt(1 + 2 / 8))
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_an_ngram_that_cannot_see_the_word_before_gets_a_warning(synlm, write, tmp_path):
+    """Each word is three letters of an alphabet that leaves no room for merges, and its end."""
+    words = (chr(0x4E00 + number % 601) * 3 for number in range(3_000))
+    text = write("t.txt", "\n".join(" ".join(islice(words, 3)) for _ in range(1_000)))
+    flags = ["--languages", "shuffle", "--models", "2gram,4gram", "--folds", "0"]
+    printed = synlm("impossible", text, *flags, "--out", tmp_path / "run")
+    assert "so many pieces that 2gram can see less" in printed

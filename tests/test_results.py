@@ -325,11 +325,17 @@ def test_measures_alone_make_a_report(tmp_path):
 )
 def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_page, name):
     from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.text import Text
+
+    def has_several_lines(artist):
+        return isinstance(artist, Text) and "\n" in artist.get_text()
 
     [figure] = [section.figure(name) for section in full_page.sections if name in section.figures]
     drawn, renderer = [], FigureCanvasAgg(figure).get_renderer()
     renderer.draw_text = lambda *arguments, mtext, **settings: drawn.append(mtext)
     figure.draw(renderer)
+    # Matplotlib does not say which text a line belongs to if that has several.
+    drawn = [*filter(None, drawn), *figure.findobj(has_several_lines)]
     boxes = [(text.get_text(), text.get_window_extent(renderer).padded(-0.5)) for text in drawn]
     assert [(one, other) for (one, a), (other, b) in combinations(boxes, 2) if a.overlaps(b)] == []
     assert [text for text, box in boxes if figure.bbox.count_contains(box.corners()) < 4] == []

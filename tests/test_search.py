@@ -23,7 +23,7 @@ from hf_synlm.data.subwords import END, train_subwords
 from hf_synlm.data.texts import CorpusTexts, Text, Texts
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.io.notes import kept_notes
-from hf_synlm.models.base import label_model
+from hf_synlm.models.base import record_reading
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.learner import per_word
 from hf_synlm.models.neural.costs import token_costs
@@ -87,7 +87,7 @@ def built(name, forest, seed=0):
     else:
         torch.manual_seed(seed)
         model = design.architecture.build(design.fields, encoding, forest).eval()
-    label_model(model, encoding, BLOCK)
+    record_reading(model, encoding, BLOCK)
     model.config.unary_chain = 1
     return model, encoding
 

@@ -14,7 +14,7 @@ from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import train_subwords
 from hf_synlm.data.texts import CorpusTexts
 from hf_synlm.io.notes import kept_notes
-from hf_synlm.models.base import label_model
+from hf_synlm.models.base import record_reading
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.registry import Registry
 from hf_synlm.search.beam import Beam, WideningBeam
@@ -40,7 +40,7 @@ def deep():
     design = Registry().design("3gram-td")
     encoding = Encoding.covering(train_subwords("word", forest), design.strategy, forest)
     model = design.architecture.fitted(design.fields, encoding, encoding.encode(forest))
-    label_model(model, encoding, 64)
+    record_reading(model, encoding, 64)
     return model, encoding
 
 

@@ -20,7 +20,10 @@ def report(
         Files, Argument("A run folder. Several are pooled.", "DIR...", shell=list[str])
     ],
     out: Annotated[
-        File | None, Option("The folder for the report of pooled runs.", "DIR", shell=Path)
+        File | None,
+        Option(
+            "The folder for the report of one or more pooled word-order runs.", "DIR", shell=Path
+        ),
     ] = None,
     figure_width: Annotated[
         float | None,
@@ -35,7 +38,8 @@ def report(
     Args:
         folder: A run folder, or several of the word-order study. Those are pooled, and each fold of
             each run counts as one replicate.
-        out: The folder for the report of pooled runs.
+        out: The folder for the report of one or more pooled word-order runs. Without it, the
+            report is written into the run's own folder.
         figure_width: The width of the PDF figures, in inches.
         unit: For a word-order run, what is scored in place of the folder's own unit: `bits` per
             sentence, or perplexity as in the `paper`.

@@ -219,7 +219,9 @@ class WithheldFold(Fold):
         if abs(excess) > _TOLERATED_DIFFERENCE:
             note(
                 f"few other sentences are as long as those that match {name}, so the control "
-                f"{place} has {abs(excess):.0%} {'more' if excess > 0 else 'fewer'} words"
+                f"has over {_TOLERATED_DIFFERENCE:.0%} {'more' if excess > 0 else 'fewer'} words "
+                "in some fold. That tends to shift the columns withheld and other alike, so rely "
+                "on the gap, or use a narrower pattern"
             )
 
     def _arranged(self, rows: Ints, order: str, comp: str) -> Forest:

@@ -94,9 +94,10 @@ def _clearest_tree(trees: Forest, index: int, has_roles: bool) -> Forest | None:
     if not len(rows):
         return None
     # A pattern is a switch with the roles that it orders at a node. `trees.switches` has the index
-    # of each node's pattern, or -1 if it has none, which picks the 0 that is added here.
+    # of each node's pattern, or -1 if it has none.
     role_counts = [len(each.roles) if each.switch == index else 0 for each in trees.patterns]
-    roles_of_nodes = np.array([*role_counts, 0])[trees.switches]
+    node_patterns = trees.switches
+    roles_of_nodes = np.where(node_patterns >= 0, np.take(role_counts, node_patterns), 0)
     first_nodes = trees.offsets[:-1]
     most_roles = np.maximum.reduceat(roles_of_nodes, first_nodes)[rows]  # the most in each tree
     sentences = trees.sentences.take(rows)

@@ -3,7 +3,11 @@
 Without them, each word of `S -> a S | a` finishes every S that is open. `mark_endings` spares the
 parser the phrases that the next word cannot follow, and `shorten_chains` lets it finish a chain of
 open phrases in one step. Neither changes a probability. They pay only on long sentences, so the
-parser is compiled without them for the rest. `earley` explains items, columns and origins.
+parser is compiled without them for the rest.
+
+The chart has a column for each position between words, which holds the items that end there. An
+item is a rule that is partly read, and its origin is the column where that rule began. The
+attribute `columns` of a table is something else: the indices of the entries in a sparse row.
 """
 
 from typing import NamedTuple
@@ -105,9 +109,10 @@ def shorten_chains(
     """
     # A state is a rule's `left` side and its first few symbols. `starts` leads from a symbol to the
     # states that it begins, and `edges` from a state to longer ones. `finish` is the probability of
-    # the rule that ends in a state. `parents` has each nonterminal and those above it by unary
-    # rules.
-    _, _, parents, starts, edges, _, left, finish = tables
+    # the rule that ends in a state.
+    starts, edges, left, finish = tables.starts, tables.edges, tables.left, tables.finish
+    parents = tables.unary_parents  # for each nonterminal, itself and those above it
+    origins, awaited, next_states = items[0], items[1], items[2]
     start, end = first_item[column], first_item[column + 1]
     if end - start > MAX_ITEMS:
         return end
@@ -125,12 +130,12 @@ def shorten_chains(
         return ((column - origin) * symbols + symbol) * states + state
 
     for item in range(start, end):
-        origin, symbol, state = items[0, item], items[1, item], items[2, item]
-        first, stop = first_item[origin], first_item[origin + 1]
+        origin, symbol, state = origins[item], awaited[item], next_states[item]
+        origin_start, origin_end = first_item[origin], first_item[origin + 1]
         goes_on = edges.offsets[state] < edges.offsets[state + 1]
         awaits_word = symbol == symbols - 1
         # An item from column 0 stays too, since its phrase may be the whole sentence.
-        if goes_on or origin == 0 or awaits_word or stop - first > MAX_ITEMS:
+        if goes_on or origin == 0 or awaits_word or origin_end - origin_start > MAX_ITEMS:
             count = _add(keys, values, count, key(origin, symbol, state), inners[item], in_logs)
             continue
         for entry in range(parents.offsets[left[state]], parents.offsets[left[state] + 1]):
@@ -143,18 +148,18 @@ def shorten_chains(
                     new_key = key(origin, symbol, starts.columns[begun])
                     count = _add(keys, values, count, new_key, inner, in_logs)
             # Or it may continue an item that waits for it there.
-            for above in range(first, stop):
-                if items[1, above] == parent:
+            for above in range(origin_start, origin_end):
+                if awaited[above] == parent:
                     through = times(inners[above], inner, in_logs)
-                    new_key = key(items[0, above], symbol, items[2, above])
+                    new_key = key(origins[above], symbol, next_states[above])
                     count = _add(keys, values, count, new_key, through, in_logs)
     if count > MAX_ITEMS:
         return end
     # Unpack the keys into the column.
     for place in range(count):
-        items[0, start + place] = column - keys[place] // (states * symbols)
-        items[1, start + place] = keys[place] // states % symbols
-        items[2, start + place] = keys[place] % states
+        origins[start + place] = column - keys[place] // (states * symbols)
+        awaited[start + place] = keys[place] // states % symbols
+        next_states[start + place] = keys[place] % states
         inners[start + place] = values[place]
     return start + count
 

@@ -13,6 +13,8 @@ from datetime import timedelta
 # Seconds before the first line, and between lines.
 TERMINAL_PAUSES = (2.0, 0.5)
 LOG_PAUSES = (15.0, 30.0)
+# No time is foretold before this share is done, since the first steps include starting up.
+_TELLING_SHARE = 0.02
 _ERASE_LINE = "\x1b[K"
 
 
@@ -34,7 +36,7 @@ class _Task:
     def times(self) -> str:
         seconds = time.monotonic() - self.started
         text = f"{timedelta(seconds=round(seconds))} so far"
-        if self.is_steady and self.total and 0 < self.done < self.total:
+        if self.is_steady and self.total and _TELLING_SHARE <= self.done / self.total < 1:
             seconds_left = seconds * (self.total / self.done - 1)
             text += f", about {timedelta(seconds=round(seconds_left))} left"
         return text

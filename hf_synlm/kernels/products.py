@@ -4,6 +4,8 @@ On one CPU thread, products with many rows and few columns go to our own kernels
 AMD processors large ones go to NumPy. PyTorch's x86 builds call MKL, which is slower than NumPy's
 OpenBLAS on AMD processors, and faster on Intel's. With several threads, the two libraries' pools
 would compete for the cores.
+
+The left factor is usually a layer's inputs, and the right one its weight, transposed.
 """
 
 from functools import cache

@@ -177,12 +177,13 @@ class StatelessModel(SynlmModel):
         return CausalLMOutput(loss=loss, logits=logits)
 
 
-def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
+def record_reading(model: Any, encoding: Encoding, block_size: int | None) -> None:
     """Record what a model reads, in the field `synlm` of its config.
 
     The record's `strategy` says what the model reads besides words, such as parser actions. Its
     `preparation` says what was done to the training text, such as lowercasing. A model that is
-    trained further keeps the `preparation` of its first text, since its `encoding` has no counts.
+    trained further keeps the `preparation` of its first text. Its `encoding` then comes from a
+    saved tokenizer, which shows in that it has no counts of words.
 
     Args:
         model: A Hugging Face model of any class.

@@ -25,6 +25,11 @@ _WARM_UP = 30  # updates
 _FALLING_SHARE = 0.7
 _FEWEST_UPDATES = 500
 _MOST_EPOCHS = 40
+# For a model's parameters, these give its least epochs, and those that rare tokens take off the
+# extra ones. Between two sizes they are interpolated.
+_LEAST_EPOCHS = {100_000: 3, 400_000: 2}
+_FEWER_IF_SPARSE = {1_000_000: 10, 3_000_000: 18}
+_EXTRA_EPOCHS = 28  # times the square root of the share of rare words
 # Adam's learning rate is lowered in proportion for a model that is wider than this.
 _USUAL_WIDTH = 128
 # One update shrinks the weights by at most this share.
@@ -191,10 +196,16 @@ def converging_recipe(
 def _epochs(facts: CorpusFacts, parameters: int, updates_an_epoch: float) -> float:
     """Choose the number of epochs. Every rule is continuous, so like corpora get like numbers."""
     # A small model learns more slowly, and its epochs are cheap.
-    for_size = float(np.interp(parameters, [100_000, 400_000], [3, 2]))
+    for_size = _interpolated(_LEAST_EPOCHS, parameters)
     # Rare words take long to learn to spell. But a text with many rare tokens is soon overfitted,
     # above all by a large model.
-    cut_if_sparse = float(np.interp(parameters, [1_000_000, 3_000_000], [10, 18]))
-    for_rare_words = (28 - facts.sparseness * cut_if_sparse) * math.sqrt(facts.rare_share)
+    cut_if_sparse = _interpolated(_FEWER_IF_SPARSE, parameters)
+    for_rare_words = (_EXTRA_EPOCHS - facts.sparseness * cut_if_sparse) * math.sqrt(
+        facts.rare_share
+    )
     epochs = max(for_size + for_rare_words, _FEWEST_UPDATES / updates_an_epoch)
     return round(min(epochs, _MOST_EPOCHS), 2)
+
+
+def _interpolated(by_size: Mapping[int, int], parameters: int) -> float:
+    return float(np.interp(parameters, list(by_size), list(by_size.values())))

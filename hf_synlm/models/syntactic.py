@@ -256,7 +256,7 @@ def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Foun
         )
     parses = [sentence.parse for sentence in sentences]
     nats = np.concatenate([sentence.nats for sentence in sentences])
-    moved = np.concatenate([sentence.changes for sentence in sentences])
+    moved = np.concatenate([sentence.nats_changed for sentence in sentences])
     values = np.concatenate([sentence.measures for sentence in sentences])
     return _Found(parses, nats, partial(_measures, names, values, moved))
 

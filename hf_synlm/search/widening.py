@@ -26,8 +26,8 @@ class Settling:
         word_starts: [words + 1] The first place of each word, and the place of the end.
         parse: The result of the widest search so far.
         nats: [places] The cost of each place, in nats.
-        changes: [places] How much that cost changed at the last widening before it settled. It is
-            NaN until the first widening.
+        nats_changed: [places] How far that cost rose or fell at the last widening before it
+            settled. It is NaN until the first widening.
         measures: [places, measures] The parser's measures, which `search.measures.OF_BEAMS` names.
         settled: The values before this place are final.
     """
@@ -35,7 +35,7 @@ class Settling:
     word_starts: Ints
     parse: Parse
     nats: Floats
-    changes: Floats
+    nats_changed: Floats
     measures: Floats
     settled: int = 0
 
@@ -49,9 +49,9 @@ class Settling:
     @property
     def word_changes(self) -> Floats:
         """[words + 1] The bits by which the last widening changed each word, and the end."""
-        return np.abs(np.add.reduceat(self.changes, self.word_starts)) / math.log(2)
+        return np.abs(np.add.reduceat(self.nats_changed, self.word_starts)) / math.log(2)
 
-    def widen(self, wider: Parse, tolerance: float) -> None:
+    def take_wider(self, wider: Parse, tolerance: float) -> None:
         """Take the values of a `wider` search for all the words that have not settled.
 
         They then settle, up to the first word that has changed by more than `tolerance` bits.
@@ -59,7 +59,7 @@ class Settling:
         rest = slice(self.settled, None)
         nats = _nats(wider)
         with np.errstate(invalid="ignore"):  # two infinite costs differ by NaN
-            self.changes[rest] = (nats - self.nats)[rest]
+            self.nats_changed[rest] = (nats - self.nats)[rest]
             # Settled words keep their old changes, so they stay steady.
             is_steady = self.word_changes <= tolerance  # False for NaN
         unsettled = self.word_starts[~is_steady]
@@ -92,7 +92,7 @@ def settle(
         # `peak` is the most hypotheses that the last search held at once.
         expected = _EXPECTED_GROWTH * np.array([sentences[row].parse.peak for row in rows])
         for row, parse in zip(rows, search(rows, width, expected), strict=True):
-            sentences[row].widen(parse, beam.tolerance)
+            sentences[row].take_wider(parse, beam.tolerance)
         rows = np.flatnonzero([sentence.settled < len(sentence.nats) for sentence in sentences])
         if not len(rows):
             break

@@ -59,7 +59,9 @@ class StudySettings(Schema):
     positional argument.
 
     When a command adds to a run folder, the settings in `FIXED`, `SOURCES` and `REMEMBERED` that
-    it leaves out come from the folder.
+    it leaves out come from the folder. `runner.py` does that, and refuses a change to a fixed one.
+    A setting is "given" if it was not left to its default, whether the flags, the config file or
+    the folder gave it.
 
     Attributes:
         FIXED: The settings that decide all results, so that a folder has one value of each.
@@ -199,7 +201,15 @@ def given_values(
         The settings that were given, which are not yet validated as a whole.
     """
     values = {} if config is None else _config_values(schema, config, flags)
+    fields = schema.model_fields
+
+    def is_left_out(name: str, value: Any) -> bool:
+        """None is a value only where it is the default. An unknown name stays, to be refused."""
+        return value is None and name in fields and fields[name].default is not None
+
     for name, value in flags.items():
+        if is_left_out(field_name(name), value):
+            continue
         parts = name.split(".")
         parts[0] = field_name(parts[0])
         *parents, last = parts
@@ -211,14 +221,7 @@ def given_values(
             target[parent] = dict(target[parent])
             target = target[parent]
         target[last] = value
-    fields = schema.model_fields
-    # None is a value only where it is the default. Elsewhere it means that a setting was left out.
-    # An unknown name stays, so that validation refuses it.
-    return {
-        name: value
-        for name, value in values.items()
-        if value is not None or name not in fields or fields[name].default is None
-    }
+    return {name: value for name, value in values.items() if not is_left_out(name, value)}
 
 
 def _config_values(

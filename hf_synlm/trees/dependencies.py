@@ -306,7 +306,13 @@ def _fill_phrases(
     node_roles: Ints,
     node_offsets: Ints,
 ) -> None:
-    """Fill the four arrays of `_phrases`. `work` has seven rows, longer than any sentence."""
+    """Fill the four arrays of `_phrases`. `work` has seven rows, longer than any sentence.
+
+    `owls sleep` becomes (VERB (NOUN owls) (VERB sleep)), which is five nodes in preorder. There,
+    `below` is 2 for `sleep`, its `tag_offset` is 3, and its `used` ends as 5. The `start` of `owls`
+    is first 1, counted within its head's phrase, and in the last pass becomes its index among all
+    nodes.
+    """
     # These are indexed by a word's ID, which counts from 1 in its sentence, and 0 is the sentence.
     # `head` is a word's nearest ancestor that is not dropped. `below` counts the nodes of its
     # dependents, and `used` counts the nodes that its phrase has been given so far. `start` is

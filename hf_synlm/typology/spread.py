@@ -44,10 +44,10 @@ def spread(
         reported_sources = list(chain.from_iterable(pairs))
         has_repeated_source = len(set(reported_sources)) < len(reported_sources)
         for metric, values in scores.items():
-            variances = {
-                " and ".join(sources): np.mean(np.diff(values[folds]) ** 2) / 2
-                for sources, folds in pairs.items()
-            }
+            variances = {}
+            for sources, replicates in pairs.items():  # `replicates` is [pairs, 2] indices
+                first, second = values[replicates].T
+                variances[" and ".join(sources)] = np.mean((second - first) ** 2) / 2
             total = sum(variances.values())
             if np.isnan(total):  # the score is undefined in some replicate
                 continue

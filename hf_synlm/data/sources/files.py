@@ -53,20 +53,22 @@ class CorpusFiles:
         Args:
             paths: Files, folders or patterns such as `*.txt`, perhaps by the names of splits.
             licence: The licence, if the user has given it. By default it is what the folder says.
-            keep_splits: Whether the files' names say which split each belongs to.
+            keep_splits: Whether the files' names say which split each belongs to. Files that
+                `paths` gives as validation or test data always stay so.
         """
         # Files that were given without a split get the split "".
         by_split = paths if isinstance(paths, Mapping) else {"": paths}
-        places = [(split, path) for split, group in by_split.items() for path in _expanded(group)]
-        given = [path for _, path in places]  # files and folders
-        if not given:
+        # The user names files or folders, and each folder then gives its files.
+        named = [(split, path) for split, group in by_split.items() for path in _expanded(group)]
+        named_paths = [path for _, path in named]
+        if not named:
             raise InputError("name at least one file")
-        files = [(split, file) for split, path in places for file in _files_at(path)]
+        files = [(split, file) for split, path in named for file in _files_at(path)]
         by_real_path = {(split, os.path.realpath(file)): (split, file) for split, file in files}
         distinct = list(by_real_path.values())
         if len(distinct) < len(files):
-            note(f"{some(given)}: a file is given twice, and counts once")
-        name, licence_found = _name_and_licence(given)
+            note(f"{some(named_paths)}: a file is given twice, and counts once")
+        name, licence_found = _name_and_licence(named_paths)
         parts = None
         held_out_splits = by_split.keys() - {"", "train"}
         if keep_splits or held_out_splits:
@@ -118,7 +120,10 @@ def _files_at(path: str | Path) -> list[str | Path]:
 
 
 def _parts_by_name(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:
-    """Return each file's part, by the last word of its name that is train, dev or test."""
+    """Return each file's part, by the last word of its name that is train, dev or test.
+
+    The name of a split may stand among the `files`, in place of a file that was given for it.
+    """
     parts = []
     for file in files:
         words = re.findall("[a-z]+", Path(file).name.lower())

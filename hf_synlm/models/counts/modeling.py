@@ -75,7 +75,7 @@ class CountedModel(SteppingModel):
 
     @property
     def dtype(self) -> torch.dtype:
-        """Always float32, because the model has no parameter that could have another type."""
+        """The type that transformers asks for. There are no parameters, and logits are float64."""
         return torch.float32
 
     @classmethod

@@ -10,7 +10,7 @@ from hf_synlm.arrays import Sequences
 from hf_synlm.data.subwords import END
 from hf_synlm.devices import seeded_torch
 from hf_synlm.models.architecture import Fields
-from hf_synlm.models.base import label_model
+from hf_synlm.models.base import record_reading
 from hf_synlm.models.causality import require_causal
 from hf_synlm.models.converging import CorpusFacts
 from hf_synlm.models.learner import Workload, training_share
@@ -80,7 +80,7 @@ def start_training(choices: TrainingChoices, work: Workload, share: float) -> Tr
     else:
         recipe = _papers_recipe(choices, encoded)
     block_size = recipe.block_size if choices.in_blocks else None
-    label_model(model, encoding, block_size)  # records in its config what it reads
+    record_reading(model, encoding, block_size)  # records in its config what it reads
     # Either every language has the shared seed, or each has its own and shuffles its blocks by it.
     shares_seed = work.shared_seed in work.seeds
     training = Training(

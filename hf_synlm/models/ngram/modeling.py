@@ -14,7 +14,7 @@ from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.files import write_atomically
 from hf_synlm.io.notes import note_at
-from hf_synlm.models.base import label_model, registered
+from hf_synlm.models.base import record_reading, registered
 from hf_synlm.models.counts.modeling import CountedConfig, CountedModel
 from hf_synlm.models.counts.trie import BackoffModel, Trie
 from hf_synlm.models.ngram import MODEL_TYPE
@@ -135,7 +135,7 @@ class NgramForCausalLM(CountedModel):
         """Make the Hugging Face model of `counted`, whose ids are those of the `encoding`."""
         order = counted.context + 1
         model = cls._from_counts(counted, order=order, vocab_size=len(encoding.tokens))
-        label_model(model, encoding, block_size=None)  # records in the config what it reads
+        record_reading(model, encoding, block_size=None)  # records in the config what it reads
         return model
 
     def table(self) -> NgramTable:

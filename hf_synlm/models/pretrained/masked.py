@@ -125,7 +125,7 @@ class MaskedModel(PretrainedModel):
 def pseudo_costs(
     model: Any,
     sequences: Sequences,
-    words: Ints,
+    word_of: Ints,
     *,
     mask_token: int,
     masking: Masking = DEFAULT_MASKING,
@@ -139,7 +139,7 @@ def pseudo_costs(
     Args:
         model: A Hugging Face masked language model.
         sequences: The ids of each text, with the special tokens around it.
-        words: The number of each token's word, or `NO_WORD` for a special token.
+        word_of: The number of each token's word, or `NO_WORD` for a special token.
         mask_token: The id that hides a token.
         masking: Whether the later tokens of the same word are hidden too.
         batch_size: Roughly how many sentences go through the model at once.
@@ -154,8 +154,8 @@ def pseudo_costs(
     if shortcut is None:
         vocabulary = model.config.get_text_config().vocab_size
         tokens_at_once = min(tokens_at_once, _LOGITS_AT_ONCE // vocabulary)
-    inputs = _masked_inputs(sequences, words, mask_token, masking, _readable_length(model))
-    scored_count = int((words != NO_WORD).sum())
+    inputs = _masked_inputs(sequences, word_of, mask_token, masking, _readable_length(model))
+    scored_count = int((word_of != NO_WORD).sum())
     with fast_cpu_layers(model), progress("Masked tokens", scored_count) as advance:
         for batch in _batches(inputs, tokens_at_once):
             logits = _logits_at_masks(model, list(batch), shortcut)
@@ -179,7 +179,7 @@ def _readable_length(model: Any) -> int | None:
 
 
 def _masked_inputs(
-    sequences: Sequences, words: Ints, mask_token: int, masking: Masking, longest: int | None
+    sequences: Sequences, word_of: Ints, mask_token: int, masking: Masking, longest: int | None
 ) -> Iterator[tuple[_Input, int]]:
     """Yield the input that scores each token, with that token's place in `sequences.tokens`.
 
@@ -188,8 +188,8 @@ def _masked_inputs(
     for text in np.argsort(sequences.lengths, kind="stable"):
         offset = int(sequences.offsets[text])
         tokens = sequences[text].tolist()
-        word_of = words[offset : sequences.offsets[text + 1]].tolist()
-        scored = [place for place, word in enumerate(word_of) if word != NO_WORD]
+        in_text = word_of[offset : sequences.offsets[text + 1]].tolist()
+        scored = [place for place, word in enumerate(in_text) if word != NO_WORD]
         if not scored:
             continue
         # The text runs from `first` up to `end`, and a window of it from `start` up to `stop`.
@@ -201,7 +201,7 @@ def _masked_inputs(
             stop = start + width
             hidden_end = place + 1
             if masking == "word-l2r":
-                while hidden_end < stop and word_of[hidden_end] == word_of[place]:
+                while hidden_end < stop and in_text[hidden_end] == in_text[place]:
                     hidden_end += 1
             masks = [mask_token] * (hidden_end - place)
             read = (*before, *tokens[start:place], *masks, *tokens[hidden_end:stop], *after)

@@ -1,7 +1,7 @@
 """How studies build, train and search the LSTM and the SRN of Kuribayashi et al. (2024).
 
 The base class `Neural` says what each method is for. The converging recipe is the default way to
-train, which is planned from the corpus so that a model really learns it.
+train, which chooses the epochs, the batch size and the regularisation from the corpus's size.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -10,7 +10,7 @@ from typing import Any, Self
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import PAD, UNKNOWN
-from hf_synlm.models.base import label_model, registered
+from hf_synlm.models.base import record_reading, registered
 from hf_synlm.models.counts.modeling import CountedConfig, CountedModel
 from hf_synlm.models.windowed.configuration import (
     WindowConfig,
@@ -63,7 +63,7 @@ class WindowedForCausalLM(CountedModel):
         [ngrams] = fit_windowed(vocabulary, vocabulary.tokens(forest), memory_tokens, [window])
         settings = settings_of(vocabulary, memory_tokens.names)
         model = cls._from_counts(ngrams, window=window, mem=mem, **settings)
-        label_model(model, Encoding(vocabulary.subwords), block_size=None)
+        record_reading(model, Encoding(vocabulary.subwords), block_size=None)
         return model, Encoding(vocabulary.subwords).hf_tokenizer()
 
     def read_as(self, tokens: Ints) -> Ints:

@@ -23,7 +23,7 @@ from transformers.utils import can_return_tuple
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END, IGNORED, PAD, START, UNKNOWN
-from hf_synlm.models.base import SynlmModel, causal_loss, label_model, real_tokens, registered
+from hf_synlm.models.base import SynlmModel, causal_loss, real_tokens, record_reading, registered
 from hf_synlm.models.counts.trie import NO_CHOICE
 from hf_synlm.models.forward import StateCache, causal_output
 from hf_synlm.models.windowed.configuration import (
@@ -304,7 +304,7 @@ def train_windowed(
     gold = _commonest(gold)
     config = NeuralWindowedConfig(**settings, **settings_of(symbols, gold.names))
     model = NeuralWindowedForCausalLM(config)
-    label_model(model, Encoding(symbols.subwords), block_size=None)
+    record_reading(model, Encoding(symbols.subwords), block_size=None)
     sequences = gold.interleaved(tokens, symbols.size).started_by(START)
     # `stream` has the sentences' symbols end to end, and `firsts` has where each symbol's sentence
     # starts. A window may end anywhere but at END, after which there is nothing to predict.

@@ -155,7 +155,7 @@ def _withheld_section(run: GeneraliseRun) -> Section:
         f"{listed([f'“{pattern}”' for pattern in patterns], 'or')}."
     )
     if source["kind"] != "grammar":
-        text += f" Its licence is {source.get('licence', 'not known')}."
+        text += f" Licence: {source.get('licence', 'not known').rstrip('.')}."
 
     examples = TextTable(["example", "order"], [], "Withheld test sentences, and what matched.")
     for order, of_order in description["examples"].items():

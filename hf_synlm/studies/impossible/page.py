@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hf_synlm.data.subwords import LEAST_CONTEXT_WORDS
 from hf_synlm.intervals import CONFIDENCE
 from hf_synlm.io.errors import some
 from hf_synlm.reporting.page import Page, Section
@@ -46,7 +47,8 @@ def impossible_page(run: ImpossibleRun) -> Page:
         sections.append(Section("Learning curves", text, figures={"curves": figure}))
     sections.append(_corpus_section(run))
     printed = {"": table}  # by title, and the only table needs none
-    page = Page("Impossible languages", _warnings(run), printed, sections, run.description)
+    warnings = [*_diverged_runs(run), *_short_contexts(run)]
+    page = Page("Impossible languages", warnings, printed, sections, run.description)
     # Add the neural models' curves of learning, and mark those that have not learnt.
     return with_learning(page, run.rows, [run.learning])
 
@@ -105,7 +107,7 @@ def _corpus_section(run: ImpossibleRun) -> Section:
         f"{source['words']:,} words, split by {source['splits']}."
     )
     if source["kind"] != "grammar":
-        text += f" Licence: {source.get('licence', 'not known')}."
+        text += f" Licence: {source.get('licence', 'not known').rstrip('.')}."
     # `reindex` adds the column of unknown words if no result has it, and the table then shows 0.
     counts = run.frames["perplexities"].reindex(columns=["control", "unknown_words"])
     unknown = counts.groupby("control")["unknown_words"].mean()
@@ -124,7 +126,23 @@ def _corpus_section(run: ImpossibleRun) -> Section:
     return Section("The corpus", text, [TextTable(header, rows, caption)])
 
 
-def _warnings(run: ImpossibleRun) -> list[str]:
+def _short_contexts(run: ImpossibleRun) -> list[str]:
+    """Warn of the n-grams whose context is so few pieces that it seldom reaches the word before."""
+    final = run.rows[(run.rows["stage"] == 1) & ~run.is_left_out]
+    # A perplexity is per piece, so this ratio is the number of pieces in a word.
+    pieces = final["bits_per_word"] / np.log2(final["perplexity"])
+    lengths = final["model"].str.extract(r"^(\d+)gram$", expand=False).astype(float)
+    context_words = ((lengths - 1) / pieces)[lengths > 1].groupby(final["model"]).mean()
+    short = context_words.index[context_words < LEAST_CONTEXT_WORDS]
+    if short.empty:
+        return []
+    return [
+        f"This text's words are cut into so many pieces that {some(short)} can see less than half "
+        "a word back, and hardly notices their order. Give --tokenizer word with a new --out."
+    ]
+
+
+def _diverged_runs(run: ImpossibleRun) -> list[str]:
     is_final = run.rows["stage"] == 1
     diverged = run.rows[run.is_left_out & is_final]
     if diverged.empty:

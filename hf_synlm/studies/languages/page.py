@@ -17,6 +17,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hf_synlm.data.sources.orderings import FITTED
+from hf_synlm.data.subwords import LEAST_CONTEXT_WORDS
 from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed, some
 from hf_synlm.reporting.page import Page, Section
@@ -29,7 +30,6 @@ from hf_synlm.studies.study import counted
 
 _LANGUAGES_A_FIGURE = 12
 _MOST_PAIRS = 8
-_LEAST_CONTEXT = 0.5  # in words; an n-gram that sees less gets a warning
 
 
 class _PanelsSection(Section):
@@ -269,7 +269,7 @@ def _warnings(run: LanguagesRun) -> list[str]:
                 "grammars."
             )
     for model, words in run.contexts.items():
-        short = words[words < _LEAST_CONTEXT]
+        short = words[words < LEAST_CONTEXT_WORDS]
         if len(short):
             warnings.append(
                 f"{model} counts pieces of words, and sees less than half a word back in "

@@ -121,8 +121,9 @@ def context(analyses: Sequence[Analysis]) -> Figure:
 def surprisal(analyses: Sequence[Analysis]) -> Figure:
     """Draw the mean response against the best predictor, in a panel for each of the analyses.
 
-    The words are put in bins by the best surprisal or column. Each bin has its plain mean, and its
-    mean without the fitted effects of the other terms.
+    The words are put in bins by the best predictor, which is a model's surprisal or one of the
+    user's own. Each bin has its plain mean, and its mean without the fitted effects of the other
+    terms.
     """
     figure, all_axes = _panels(analyses)
     keys = {}

@@ -109,7 +109,10 @@ def explanation(
     is_half_a_pair = (first is None) != (second is None)
     asks_for_difference = bool(first or switch)
     if is_half_a_pair or asks_for_difference == bool(score):
-        raise InputError("give two orders, or a switch and perhaps two of its values, or a score")
+        raise InputError(
+            "give two orders, or a switch and perhaps two of its values, or a score; the run's "
+            "report.html already compares each model's hardest order with its easiest"
+        )
     kept = KeptWords(RunFolder.existing(Path(folder)), model)
     if score:
         return _of_score(kept, kept.model, by, score.lower())

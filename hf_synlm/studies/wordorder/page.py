@@ -408,7 +408,7 @@ def _source(run: WordOrderRun) -> Iterator[Section]:
     if sizes:
         facts.append(f"It has {' and '.join(sizes)}.")
     if source.get("licence"):
-        facts.append(f"Its licence is {source['licence']}.")
+        facts.append(f"Licence: {source['licence'].rstrip('.')}.")
     if source.get("dropped"):
         facts.append(f"Another {source['dropped']:,} sentences were dropped.")
     tables = []

@@ -244,7 +244,11 @@ def _hold_out(splits: dict[str, SplitData], name: str, percentage: int) -> dict[
     if len(held_out) >= count:
         raise InputError(f"{name} has too few sentences to hold some out; give --validation_file")
     splits["validation"] = whole.take(held_out)
-    splits["train"] = whole.take(rows_to_train_on(name, whole.trees, held_out))
+    try:
+        splits["train"] = whole.take(rows_to_train_on(name, whole.trees, held_out))
+    except InputError as error:  # the sentences are mostly copies
+        cure = "draw a second sample with another --seed, and give it as --validation_file"
+        raise InputError(f"{error}. To evaluate on a grammar's samples, {cure}") from error
     return {HELD_OUT: f"the first {len(held_out):,} of {count:,} training sentences"}
 
 

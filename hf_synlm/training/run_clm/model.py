@@ -25,7 +25,7 @@ from hf_synlm.data.texts import CorpusTexts
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Architecture, Fields, Neural
-from hf_synlm.models.base import label_model
+from hf_synlm.models.base import record_reading
 from hf_synlm.models.causality import require_causal
 from hf_synlm.models.configs import (
     context_size,
@@ -188,7 +188,7 @@ def _made_ready(
     if not setup.architecture.whole_sentences:
         setup.block_size = _block_size(setup, options.block_size)
     if setup.encoding:
-        label_model(setup.model, setup.encoding, setup.block_size)
+        record_reading(setup.model, setup.encoding, setup.block_size)
     reads_only_words = setup.encoding is None or setup.encoding.strategy == "words"
     if reads_only_words and not setup.is_windowed:
         corpus.note_unread_tokens()  # the data may have actions or memory tokens
@@ -199,7 +199,7 @@ def _block_size(setup: ModelSetup, given: int | None) -> int:
     """Return the user's block size, or else the checkpoint's or the usual one, if it fits."""
     config = setup.model.config
     usual = Recipe().block_size if setup.encoding else _STOCK_BLOCK_SIZE
-    # The field `synlm` is the record that `label_model` left in a model that we trained.
+    # The field `synlm` is the record that `record_reading` left in a model that we trained.
     usual = getattr(config, "synlm", {}).get("block_size") or usual
     size = given or min(usual, context_size(config) or usual)
     positions = position_limit(config)
