@@ -23,6 +23,7 @@ DONE, CHART_FULL, OUT_OF_RANGE = range(3)
 NO_WORD, ANY_WORD = -1, -2
 # A grammar with a smaller probability than this is parsed in logarithms from the start.
 SMALLEST_PARAMETER = 1e-40
+_ROUNDING_NATS = 1e-14  # a surprisal below this is only rounding error
 # A parse is `OUT_OF_RANGE` once a rescaled probability leaves these bounds.
 _SMALLEST, _LARGEST = 1e-100, 1e100
 # In a long sentence, the search for the next origin skips this many empty origins at once.
@@ -138,7 +139,7 @@ def parse_words(
                     expected[corner] = plus(expected[corner], mass, in_logs)
         if column == length:
             # Divided by the words' probability, that of the whole sentence is that of its end.
-            nats[length] = -inside[0, 0] if in_logs else -np.log(inside[0, 0])
+            nats[length] = _surprisal(inside[0, 0], in_logs)
             break
         if words[column] == NO_WORD:
             break
@@ -151,7 +152,7 @@ def parse_words(
             probability = plus(probability, mass, in_logs)
         if probability == zero:
             break
-        nats[column] = -probability if in_logs else -np.log(probability)
+        nats[column] = _surprisal(probability, in_logs)
 
         for symbol in awaited_list[:awaited_count]:
             awaited[symbol] = zero
@@ -293,3 +294,10 @@ def parse_words(
                 if not in_logs and not _SMALLEST < item_inner[item] < _LARGEST:
                     return OUT_OF_RANGE, nats, awaited, expected, work
     return DONE, nats, awaited, predicted[length], work
+
+
+@inlined
+def _surprisal(probability: float, in_logs: bool) -> float:
+    """Return a probability's surprisal in nats, which is exactly 0 for a word that is certain."""
+    nats = -probability if in_logs else -np.log(probability)
+    return 0.0 if nats < _ROUNDING_NATS else nats

@@ -25,7 +25,6 @@ from hf_synlm.io.errors import InputError
 
 # The chart starts with room for this many items, and grows when a sentence needs more.
 _FIRST_CAPACITY = 1 << 14
-_ROUNDING_NATS = 1e-14
 
 
 class _Parse(NamedTuple):
@@ -169,8 +168,7 @@ class Oracle:
             if status == earley.DONE:
                 if in_logs:
                     awaited, predicted = np.exp(awaited), np.exp(predicted)
-                # Rounding can put the probability of a word that is certain just beside 1.
-                return _Parse(np.where(nats < _ROUNDING_NATS, 0, nats), awaited, predicted)
+                return _Parse(nats, awaited, predicted)
             if status == earley.OUT_OF_RANGE:
                 in_logs = True
             elif capacity < limits.CHART_ITEMS:
