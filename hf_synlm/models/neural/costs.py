@@ -21,8 +21,8 @@ from hf_synlm.models.configs import context_size
 from hf_synlm.models.measures import OF_NEXT_TOKEN
 from hf_synlm.models.neural.head_slices import LOGITS_AT_ONCE, logit_slices
 
-# About this many logits fit in a processor's cache.
-_LOGITS_IN_CACHE = 500_000
+# This many logits fit in a processor's cache, with the few copies that a measure makes of them.
+_LOGITS_IN_CACHE = 150_000
 
 
 class TokenCosts(NamedTuple):
