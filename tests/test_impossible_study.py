@@ -179,3 +179,9 @@ def test_an_ngram_that_cannot_see_the_word_before_gets_a_warning(synlm, write, t
     flags = ["--languages", "shuffle", "--models", "2gram,4gram", "--folds", "0"]
     printed = synlm("impossible", text, *flags, "--out", tmp_path / "run")
     assert "so many pieces that 2gram can see less" in printed
+
+
+def test_verbs_of_sentences_that_are_not_printed_do_not_hide_the_warning(synlm, write):
+    bank = write("t.conllu", conllu("Hello INTJ 0 root") + owls(1))
+    flags = ["--perturb", "no-hop", "--tokens", "subwords", "-n", 1]
+    assert "has a verb to mark" in synlm.run("sample", "--text", bank, *flags).err

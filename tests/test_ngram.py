@@ -318,3 +318,8 @@ def test_two_models_in_one_arpa_file_are_refused(write):
     text = "\\data\\\nngram 1=3\n\\1-grams:\n-99 <s>\n-1 </s>\n-0.5 <unk>\n\\end\\\n"
     with pytest.raises(InputError, match="give each model a file of its own"):
         read_arpa(write("m.arpa", text + text))
+
+
+def test_lists_of_words_are_refused_with_the_form_that_is_needed():
+    with pytest.raises(InputError, match="each a string of words"):
+        NgramForCausalLM.fit([["a", "b"]])

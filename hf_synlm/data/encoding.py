@@ -34,7 +34,7 @@ _MEMORY = "mem"
 
 
 def memory_strategy(mem: int) -> Strategy:
-    """Return the strategy, such as `mem3`, of reading the true trees' memory tokens with this m."""
+    """Return the strategy, such as `mem3`, of reading true memory tokens at the interval `mem`."""
     return cast(Strategy, f"{_MEMORY}{mem}")
 
 
@@ -191,7 +191,8 @@ class Encoding:
         """Return the normalisers that let an RNNG read the column `actions` of our datasets.
 
         That column labels each REDUCE and leaves out the ROOT. An RNNG has only a bare REDUCE, and
-        needs the ROOT if its training trees had one.
+        needs the ROOT if its training trees had one. So, top-down, `NT(S) a REDUCE(S)` becomes
+        `NT(ROOT) NT(S) a REDUCE REDUCE`.
         """
         if REDUCE not in self.actions:  # without a bare REDUCE, the model is no RNNG
             return []

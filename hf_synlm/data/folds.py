@@ -176,7 +176,7 @@ class Corpus:
         return source.orders.setting(self.order, self.comp)
 
     def reorder(self, forest: Forest) -> Forest:
-        """Put any trees of the source, such as new samples, into this language's order."""
+        """Put a `forest` of the source's trees, such as new samples, into this language's order."""
         return self.fold.source.arranged(forest, self.order, self.comp)
 
     def trees(self, split: Split) -> Forest:

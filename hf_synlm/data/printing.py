@@ -85,6 +85,7 @@ def perturbed_text(
     else:
         # A spelling is a function that cuts words into tokens. `list` leaves each word whole.
         spelling = subword_spelling(lines()) if tokens == "subwords" else list
+        verbs = 0  # that first pass printed nothing
         yield from _joined(perturbation.applied(lines(), seed, spelling), count)
     if perturbation.name in HOPS and not verbs:
         # `NO_VERBS` says which annotations the hop languages need.
@@ -116,7 +117,8 @@ def _joined(sentences: Iterable[list[str] | None], count: int | None) -> Iterato
 
     yield from islice(kept(), count)
     if dropped:
+        noun = "sentence" if dropped == 1 else "sentences"
         note(
-            f"left out {dropped:,} sentences with fewer than four words after a marked verb; "
+            f"left out {dropped:,} {noun} with fewer than four words after a marked verb; "
             "all three hop languages leave these out"
         )

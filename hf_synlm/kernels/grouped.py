@@ -153,7 +153,7 @@ def compiles(like: Tensor) -> bool:
 
 @cache
 def compiled_step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a part of a model, such as a layer, with `torch.compile`, and only once.
+    """Compile a `function` of a model, such as a layer, with `torch.compile`, and only once.
 
     The first shapes that it meets get special kernels, and later ones share a general set.
     """

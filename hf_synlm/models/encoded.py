@@ -188,6 +188,8 @@ class EncodedModel(WordModel):
             cause = f"{self.name} reads gold memory tokens, so it scores trees, not text"
             raise InputError(f"{cause}: give it bracketed trees with their tags")
         # A guide is a set of trees that the search must never prune.
+        # `auto` uses the given trees only for a model that was not made to search, and has no
+        # guide.
         wants_search = not has_trees or self.is_parser or texts[0].guide is not None
         if method.trees == "search" or (method.trees == "auto" and wants_search):
             # The search is slow to import, and a model of plain words never needs it.

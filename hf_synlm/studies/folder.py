@@ -199,46 +199,49 @@ class RunFolder:
         Raises:
             InputError: If a given setting differs from that of the model's stored results.
         """
-        finished = self.stored_settings()
-        scoring: Fields = {}
-        for settings in finished.values():
-            scoring |= {name: settings[name] for name in _OF_SCORING if name in settings}
+        passed_on: _PassedOn = {}  # what earlier models took from the folder, for new ones to copy
         stored = {
             model: self.settings_of(model, *request.trained_with)
             for model, request in requests.items()
         }
-        passed_on: _PassedOn = {}
         resolved = {}
         for model in sorted(requests, key=lambda model: stored[model] is None):  # new models last
             request = requests[model]
-            has_results = model in finished
-            given = request.given
-            if not has_results:
-                given = merged(_known_to(request, scoring), given)
-            old = stored[model]
-            if old is None:  # neither it nor a model from the same training has results
-                chosen = merged(_inherited(request, passed_on), given)
-                resolved[model] = merged(request.defaults, chosen)
-            else:
-                resolved[model] = self._resolve_stored(model, request, given, old, has_results)
-
+            settings = self._resolve_model(model, request, stored[model], passed_on)
+            resolved[model] = settings
             asked = merged(request.defaults, request.given)
-            taken = {name: value for name, value in resolved[model].items() if value != asked[name]}
-            self.note_taken(taken, model)
-            for name, value in taken.items():
+            from_folder = {name: value for name, value in settings.items() if value != asked[name]}
+            self.note_taken(from_folder, model)
+            for name, value in from_folder.items():
                 passed_on[request.scopes.get(name, ""), name] = request.defaults[name], value
         return {model: resolved[model] for model in requests}
 
+    def _resolve_model(
+        self, model: str, request: ModelRequest, stored: Fields | None, passed_on: "_PassedOn"
+    ) -> Fields:
+        """Return one model's settings. `stored` is None if it has not been trained here."""
+        finished = self.stored_settings()
+        is_finished = model in finished
+        given = request.given
+        if not is_finished:  # it is scored as the finished models were, unless the user says not
+            scoring: Fields = {}
+            for settings in finished.values():
+                scoring |= {name: settings[name] for name in _OF_SCORING if name in settings}
+            given = merged(_known_to(request, scoring), given)
+        if stored is None:
+            return merged(request.defaults, merged(_inherited(request, passed_on), given))
+        return self._resolve_stored(model, request, given, stored, is_finished)
+
     def _resolve_stored(
-        self, model: str, request: ModelRequest, given: Fields, stored: Fields, has_results: bool
+        self, model: str, request: ModelRequest, given: Fields, stored: Fields, is_finished: bool
     ) -> Fields:
         """Return the settings of a model that was trained here, and refuse any that differ.
 
-        Without `has_results`, the `stored` settings are those of another model from the same
+        Unless it `is_finished`, the `stored` settings are those of another model from the same
         training. Any setting that they lack, such as the beam's, is then still free.
         """
         stored = {name: value for name, value in stored.items() if name not in request.renewed}
-        if not has_results:
+        if not is_finished:
             stored = given | stored
         before = merged(request.defaults, _known_to(request, stored))
         after = merged(before, given)
@@ -303,6 +306,8 @@ class RunFolder:
         content = read_text(description)
         self.description = parse_json(description, None, content, required="format_version")
         version = self.description["format_version"]
+        if not isinstance(version, int):
+            raise error_at(description, None, "damaged: its format_version is no whole number")
         if version not in range(RUN_FORMAT + 1):
             raise error_at(description, None, f"format {version} needs a newer hf_synlm")
         missing = [name for name in _REQUIRED if name not in self.description]

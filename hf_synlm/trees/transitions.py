@@ -72,7 +72,7 @@ class TransitionSystem(ABC):
     @classmethod
     @abstractmethod
     def linearise(cls, forest: Forest) -> Actions:
-        """Return the words and actions that build each tree. The trees have no preterminals."""
+        """Return the words and actions that build each tree of a `forest` without preterminals."""
 
     @abstractmethod
     def legal(self, configurations: Ints, outlook: Outlook | None = None) -> Bools:

@@ -160,13 +160,15 @@ class CountedModel(SteppingModel):
         """Return the probabilities of what follows each token, as [tokens, vocabulary]."""
         counted = self._counts()
         contexts = walk(counted, self.read_as(tokens), END).states  # the node after each token
-        return self.adjusted(tokens, next_probabilities(counted, contexts, self.config.vocab_size))
+        return self.model_probabilities(
+            tokens, next_probabilities(counted, contexts, self.config.vocab_size)
+        )
 
     def read_as(self, tokens: Ints) -> Ints:
         """Return the `tokens`' ids in the trie. A subclass may count one token as another."""
         return tokens
 
-    def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
+    def model_probabilities(self, tokens: Ints, rows: Floats) -> Floats:
         """Turn the trie's probabilities into the model's. By default they are the same.
 
         A subclass may, for example, rule out padding.
@@ -181,8 +183,8 @@ class CountedModel(SteppingModel):
 class _CountedStepper(Stepper):
     """A stepper whose state is `node * vocabulary + token`.
 
-    The node is that of the trie. The last token is kept because `adjusted` may depend on it.
-    Such a state holds no memory, so there is nothing to free, whichever states are `in_use`.
+    The node is that of the trie. The last token is kept because `model_probabilities` may depend on
+    it. Such a state holds no memory, so there is nothing to free, whichever states are `in_use`.
     """
 
     def __init__(self, model: CountedModel) -> None:
@@ -201,4 +203,6 @@ class _CountedStepper(Stepper):
     def log_probabilities(self, states: Ints) -> Floats:
         nodes, tokens = np.divmod(states, self.vocabulary)
         with np.errstate(divide="ignore"):
-            return np.log(self.model.adjusted(tokens, self.node_stepper.probabilities(nodes)))
+            return np.log(
+                self.model.model_probabilities(tokens, self.node_stepper.probabilities(nodes))
+            )

@@ -73,10 +73,11 @@ class NgramForCausalLM(CountedModel):
         Example:
             >>> model, tokenizer = NgramForCausalLM.fit(["the cat sat", "the dog sat"], order=2)
         """
-        word_lists = (sentence.split() for sentence in sentences)
-        train = Forest.flat(words for words in word_lists if words)
-        if isinstance(sentences, str) or not len(train):
+        texts = [] if isinstance(sentences, str) else list(sentences)
+        are_strings = all(isinstance(text, str) for text in texts)
+        if not (are_strings and any(map(str.strip, texts))):
             raise InputError("fit needs a list of sentences, each a string of words")
+        train = Forest.flat(text.split() for text in texts if text.strip())
         encoding = Encoding(train_subwords(tokenizer, train))
         NgramConfig(order=order)  # refuses a wrong order
         [counted] = fit_kneser_ney(encoding.encode(train), [order])
@@ -102,7 +103,8 @@ class NgramForCausalLM(CountedModel):
         # Ids up to END are the special tokens. A word may already have its end-of-word mark, as
         # `write_arpa` leaves it. That is dropped, unless the file also has the word without it.
         bare_of = {word: word.removesuffix(WORD_END) for word, index in ids.items() if index > END}
-        words = [word if bare in bare_of else bare for word, bare in bare_of.items()]
+        in_file = bare_of.keys()
+        words = [word if bare in in_file else bare for word, bare in bare_of.items()]
         encoding = given or Encoding(Subwords.of_words(words))
         # Only spaces and tabs separate the file's words, so one may hold a no-break space.
         spaced = [] if given else [repr(word) for word in words if len(word.split()) > 1]
@@ -113,7 +115,7 @@ class NgramForCausalLM(CountedModel):
             Trie.of(table.key), table.probability, table.backoff, table.unseen, table.order - 1
         )
         model = cls._of(counted, encoding)
-        # `adjusted` may give padding some probability, but it must never be generated.
+        # `model_probabilities` may give padding some probability, but it must never be generated.
         model.generation_config.suppress_tokens = [PAD]
         return model, encoding.hf_tokenizer()
 
@@ -149,7 +151,7 @@ class NgramForCausalLM(CountedModel):
             self.config.order,
         )
 
-    def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
+    def model_probabilities(self, tokens: Ints, rows: Floats) -> Floats:
         """Make the rows of next-token probabilities sum to 1. The base class calls this.
 
         Args:

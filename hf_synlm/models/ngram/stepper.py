@@ -44,9 +44,9 @@ class NgramStepper(Stepper):
     def of(cls, model: Any) -> "NgramStepper":
         """Make the stepper of a `model`, which is an `NgramForCausalLM`."""
         vocabulary = model.config.vocab_size
-        # `adjusted` multiplies each token's probability by a factor, so a row of ones gives the
-        # factors. They do not depend on the last token, for which END stands in.
-        [shares] = model.adjusted(np.array([END]), np.ones((1, vocabulary)))
+        # `model_probabilities` multiplies each token's probability by a factor, so a row of ones
+        # gives the factors. They do not depend on the last token, for which END stands in.
+        [shares] = model.model_probabilities(np.array([END]), np.ones((1, vocabulary)))
         return cls(model._counts(), vocabulary, shares)
 
     def start(self) -> Ints:

@@ -65,7 +65,8 @@ def stack_tops(
     hidden = _ReadAll.apply(link, buffer)
     for layer in range(config.num_hidden_layers):
         # `recurrent_layer` puts `weight_ih` and the like in place of the braces in a name.
-        hidden = recurrent_layer(hidden, weights, f"stack.{{}}_l{layer}", plan.levels)
+        names = "stack.{}_l" + str(layer)
+        hidden = recurrent_layer(hidden, weights, names, plan.levels)
         hidden = dropout(hidden, config.dropout)
     return linear(hidden, weights, "top").relu()
 
@@ -122,7 +123,8 @@ def action_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor)
     """Return the log probability of each action after the [members, rows, hidden] `tops`.
 
     The result is [members, rows, actions], over SHIFT, FINISH, the NTs and REDUCE. FINISH is
-    impossible in top-down order, where a derivation ends when its root closes.
+    impossible in top-down order, where a derivation ends when its root closes. `config` and
+    `weights` are the group's.
     """
     table, bias = _action_head(config, weights)
     return _widened(product(tops, table.mT, bias)).log_softmax(-1)
@@ -138,7 +140,7 @@ def _action_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
 def word_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
     """Return the log probability of each subword after the `tops`, given that the action is SHIFT.
 
-    The result is [members, rows, subwords].
+    The result is [members, rows, subwords], for the group with this `config` and these `weights`.
     """
     table, bias = _word_head(config, weights)
     return _widened(product(tops, table.mT, bias)).log_softmax(-1)
@@ -156,7 +158,7 @@ def token_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) 
     """Return the log probability of each token after the `tops`, from both heads together.
 
     The result is [members, rows, vocabulary]. A subword's probability includes that of SHIFT, and
-    `</s>` has that of FINISH.
+    `</s>` has that of FINISH. `config` and `weights` are the group's.
     """
     actions = action_log_probabilities(config, weights, tops)
     words = word_log_probabilities(config, weights, tops) + actions[..., SHIFT, None]
@@ -164,11 +166,11 @@ def token_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) 
     return torch.cat([words[..., :END], finish, words[..., END + 1 :], actions[..., FIRST_NT:]], -1)
 
 
-def ended_where(must_end: Tensor, log_probabilities: Tensor) -> Tensor:
-    """Return the `log_probabilities`, but with the end certain wherever `must_end` is true."""
+def ended_where(is_over: Tensor, log_probabilities: Tensor) -> Tensor:
+    """Return the `log_probabilities`, but with the end certain wherever the tree `is_over`."""
     only_end = log_probabilities.new_full(log_probabilities.shape[-1:], -math.inf)
     only_end[END] = 0
-    return torch.where(must_end[..., None], only_end, log_probabilities)
+    return torch.where(is_over[..., None], only_end, log_probabilities)
 
 
 def _widened(logits: Tensor) -> Tensor:
@@ -215,7 +217,7 @@ def is_subword(config: RNNGConfig, tokens: Any) -> Any:
 
 
 def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
-    """Return where the `plan` has closed a root. That ends only a top-down derivation."""
+    """Return where the `plan` has closed a root. That ends it if the `config` is top-down."""
     has_begun = plan.depth > 0  # the stack holds more than the opening `</s>`
     return (plan.open_nodes == 0) & has_begun & (config.strategy == "td")
 

@@ -70,7 +70,7 @@ class WindowedForCausalLM(CountedModel):
         """Return the ids under which the counts list these `tokens`. The frame becomes `</s>`."""
         return without_frame(self.config, tokens)
 
-    def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
+    def model_probabilities(self, tokens: Ints, rows: Floats) -> Floats:
         """Rule out tokens that never occur, and predict the frame if the training trees had one.
 
         Args:

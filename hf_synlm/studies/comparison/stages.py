@@ -10,7 +10,7 @@ from hf_synlm.io.errors import some
 
 
 def is_neural(model_settings: Mapping[str, Any]) -> bool:
-    """Return whether these are the settings of a neural model. No other kind has epochs."""
+    """Return whether `model_settings` are a neural model's. No other kind has epochs."""
     return "epochs" in model_settings
 
 

@@ -42,7 +42,7 @@ def _table_order(key: Key) -> tuple[Any, ...]:
 
 
 def intervals(kl: pd.DataFrame) -> list[str]:
-    """Return the values of m, the interval between memory tokens, ascending and with T last."""
+    """Return the intervals m between memory tokens in the results `kl`, ascending, with T last."""
     return sorted(kl["m"].unique(), key=lambda m: int(m) if m.isdecimal() else math.inf)
 
 

@@ -259,7 +259,11 @@ def _distances(table: Table, columns: Columns, critical: str) -> np.ndarray:
     texts = rows.texts[rows.word_of_row]
     # A filler has no critical word. Its cell is empty, and so its distances are NaN.
     lacks_word = ~np.isnan(distances) & ~np.isin(texts, texts[distances == 0])
-    advice = f"write --critical {name}+1 if it counts from 0"
+    advice = (
+        "leave out +1 if it counts from 1"
+        if shift
+        else f"write --critical {name}+1 if it counts from 0"
+    )
     rows.refuse(lacks_word, table.find(name), f"is the position of no word of this text; {advice}")
     # A column of 0s with a 1 at the critical word can pass that test, by naming the first word.
     named_words = pd.MultiIndex.from_arrays([texts, critical_positions])

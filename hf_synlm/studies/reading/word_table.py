@@ -95,9 +95,8 @@ class WordTable:
     def _add_of_words(self, columns: Mapping[str, Any]) -> str:
         """Add [words] columns as `_add` does, with a word's value on each of its rows."""
         rows = self._trials.word_of_row
-        if np.array_equal(
-            rows, np.arange(len(rows))
-        ):  # each word has one row, so no copy is needed
+        # If each word has one row, in the same order, no copy is needed.
+        if np.array_equal(rows, np.arange(len(rows))):
             return self._add(columns)
         return self._add({name: values[rows] for name, values in columns.items()})
 

@@ -237,7 +237,7 @@ def _forward(
             for part in range(parts):
                 multiply(projected[part], normal[:count], up[panel, part], False)
                 _add_bias(projected[part], up_bias[panel, part])
-            if parts == 1:
+            if parts == 1:  # the feed-forward sublayer; attention has three parts
                 activate(projected[0], mixed)
             else:
                 of_head = mask_rows[panel, rows]
@@ -296,7 +296,7 @@ def _backward(
             projected = projections[panel]
             multiply(grad_mixed[:count], grad_update[:count], down[panel], False)
             # Either branch writes `grad_inner`, and also computes `mixed` again.
-            if parts == 1:
+            if parts == 1:  # the feed-forward sublayer; attention has three parts
                 activate_backward(projected[0], grad_mixed, mixed, grad_inner[0])
             else:
                 attend_backward(
