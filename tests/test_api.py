@@ -19,6 +19,7 @@ from treebanks import OWL
 
 import hf_synlm
 from hf_synlm import InputError
+from hf_synlm.studies.languages.settings import LanguagesSettings
 from hf_synlm.studies.settings import given_values
 from hf_synlm.studies.wordorder.settings import WordOrderSettings
 
@@ -203,3 +204,8 @@ def test_a_keyword_that_is_none_leaves_the_config_its_value(write):
     assert given_values(WordOrderSettings, write("c.yaml", "seed: 5"), {"seed": None}) == {
         "seed": 5
     }
+
+
+def test_the_home_folder_is_found_for_a_named_treebank(tmp_path):
+    found = LanguagesSettings.with_paths_from(tmp_path, "treebanks", ["Irish=~/ga", "~/ud"])
+    assert found == [f"Irish={Path.home() / 'ga'}", str(Path.home() / "ud")]

@@ -9,6 +9,7 @@ import torch
 import hf_synlm
 from hf_synlm import InputError, Method, load_model
 from hf_synlm.grammar.loading import load_grammar
+from hf_synlm.models.neural.costs import costs_at
 from hf_synlm.models.oracle.language_model import GrammarModel
 from hf_synlm.search.beam import Beam
 
@@ -168,3 +169,9 @@ def test_punctuation_that_a_model_does_not_read_is_no_context(write):
     )
     assert limited.tolist() == pytest.approx(whole.tolist())
     assert (limited[:7] * np.log10(2)).tolist() == pytest.approx([0, 0.1, 0, 0, 0.2, 0, 0.3])
+
+
+def test_an_entropy_skips_impossible_tokens_but_not_broken_logits():
+    logits = torch.tensor([[0, 0, -torch.inf], [0, torch.nan, 0]])
+    costs = costs_at(logits, np.arange(2), np.zeros(2, int), measures=["entropy"])
+    np.testing.assert_allclose(costs.measure("entropy"), [1, np.nan])

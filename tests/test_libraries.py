@@ -337,4 +337,4 @@ def test_a_config_keeps_a_head_size_that_only_its_model_knows_of(tmp_path):
     model = AutoModelForCausalLM.from_config(make_config(fields_named(str(tmp_path))))
     assert model.model.layers[0].self_attn.q_proj.out_features == 2 * 32
     with pytest.raises(InputError, match="has no field 'head_dim'"):
-        make_config({"model_type": "gpt2", "head_dim": 32})
+        make_config({"model_type": "gpt_neox", "head_dim": 32})  # only its positions would use it

@@ -90,7 +90,7 @@ def test_the_hops(synlm, write):
         ["She like the old , grey 🅂 owl a lot", "Yes", "do be n't a b 🄿 c 🅂 d"],
         ["She like the old , grey owl 🅂 a lot", "Yes", "do be n't a b c 🄿 d 🅂"],
     ]
-    assert all("left out 1 sentences" in result.err for result in results)
+    assert all("left out 1 sentence with" in result.err for result in results)
 
 
 @settings(max_examples=40)

@@ -246,6 +246,7 @@ def test_a_folder_in_place_of_a_file_is_refused_with_the_cure(tmp_path):
         ('It|cost|"$5"', 'It cost "$5"'),
         ("Se fue.|«¿Qué?», dijo.", "Se fue. «¿Qué?», dijo."),
         ("He|says|'|no|'|.", "He says 'no'."),
+        ("the|boys|'|toys|are|'|new|'", "the boys' toys are 'new'"),
         ("the|dogs|'|and|cats|'|bowls", "the dogs' and cats' bowls"),
     ],
 )

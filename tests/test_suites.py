@@ -516,4 +516,6 @@ def test_rows_of_different_pairs_are_not_paired(synlm, write):
     numbered = write("q.csv", "id,sentence,label\n1,w,1\n2,x,0\n3,y,1\n4,z,0\n")
     assert "1.000" in synlm("suite", numbered, *grammar)
     columns = write("r.csv", "good,bad\nw,x\n")
-    assert "leave out --rows" in synlm.refuses("suite", columns, *grammar, "--rows", "bad,good")
+    assert "--rows had no effect" in synlm.run("suite", columns, *grammar, "--rows", "bad,good").err
+    restarting = write("s.csv", "uid,id,sentence,label\na,1,w,1\na,2,x,0\nb,1,y,1\nb,2,z,0\n")
+    assert "1.000" in synlm("suite", restarting, *grammar)

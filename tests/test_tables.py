@@ -328,7 +328,10 @@ def test_quoting_is_decided_once_for_a_file(write, notes, name, text, words, not
 def test_quoted_words_on_the_first_line_do_not_make_a_tsv_file_quoted(first, notes):
     table = text_table("t.tsv", f'1\t{first}\n2\t"Stop."\n3\tWait.\n', None)
     assert table.typed("2") == [first, '"Stop."', "Wait."]
-    assert text_table("t.tsv", '1\t"a"\n2\t"b"\n', None).typed("2") == ["a", "b"]  # as R writes it
+    assert text_table("t.tsv", '1\t"a"\n2\tNA\n3\t"b"\n', None).typed("2")[::2] == [
+        "a",
+        "b",
+    ]  # as R writes it
 
 
 @pytest.mark.parametrize("text", ['1,"a"\n2,"odd\n3,b\n', '1,"a, b"\n2,"Go" he said\n'])

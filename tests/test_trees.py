@@ -235,4 +235,4 @@ def test_a_tree_after_markup_and_a_stray_word_is_not_lost():
 def test_a_tree_between_two_comment_marks_is_not_lost():
     with pytest.raises(InputError, match="line 1: '#' stands outside any tree"):
         parse_trees([f"{TREE} # {TREE} # a remark"], "t.txt")
-    assert len(parse_trees(["(S (# #) (NP (N a))) # a remark"], "t.txt")) == 1
+    assert len(parse_trees(["(S (# #) (NP (N a))) # sleep(the(dog))"], "t.txt")) == 1

@@ -122,8 +122,7 @@ def export(
     is_impossible = dataset.lower().endswith("impossible")  # it may be `hf_synlm/impossible`
     if (text or plugins) and not is_impossible:
         raise InputError("--text and --plugins apply only to `export impossible`")
-    if [] in (text, treebank, ordering):  # as from a `glob` that found nothing
-        raise InputError("text, treebank or ordering names no file")
+    options.require_files(treebank=treebank, text=text, ordering=ordering)
     options.load_plugins(plugins)
     opened = open_dataset(
         dataset,

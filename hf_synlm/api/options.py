@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from hf_synlm import flags
 from hf_synlm.flags import GRAMMAR_HELP, Argument, Option
+from hf_synlm.io.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -179,6 +180,13 @@ def file_names(files: Files | None) -> list[str]:
     if isinstance(files, str | Path):
         return [str(files)]
     return [str(file) for file in files or ()]
+
+
+def require_files(**keywords: Files | None) -> None:
+    """Refuse any of the `keywords` that is an empty list, as from a `glob` that found nothing."""
+    for keyword, files in keywords.items():
+        if files is not None and not files:
+            raise InputError(f"{keyword} names no file")
 
 
 def load_plugins(plugins: Files | None) -> None:

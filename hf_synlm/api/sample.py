@@ -164,9 +164,7 @@ def sample(
         plugins=plugins,
     )
     _require_valid(request)
-    for keyword, files in ("treebank", treebank), ("text", text):
-        if files is not None and not files:  # as from a `glob` that found nothing
-            raise InputError(f"{keyword} names no file")
+    options.require_files(treebank=treebank, text=text, ordering=ordering)
     selection = Selection(matching)
     if request.is_derivation and (order or comp or ordering):
         cause = "a pattern sees the written order, and --as derivation prints that"

@@ -120,12 +120,10 @@ def _is_possessive(cells: Sequence[str], place: int) -> bool:
     """Say whether the cell at `place` is the apostrophe of `boys '`, and opens no quotation."""
     if not (place and cells[place].startswith("'") and cells[place - 1].endswith("s")):
         return False
-    # Look at the next lone mark. If it cannot be a possessive too, as in `says ' no '`, it closes a
-    # quotation, which this mark must then have opened.
-    for previous, cell in pairwise(cells[place:]):
-        if cell == "'":
-            return previous.endswith("s")
-    return True
+    before_marks = [previous for previous, cell in pairwise(cells[place:]) if cell == "'"]
+    # The later marks may pair up among themselves. If one is left over, and the next cannot be a
+    # possessive too, then this mark opens a quotation, as in `says ' no '`.
+    return len(before_marks) % 2 == 0 or before_marks[0].endswith("s")
 
 
 def _quotes_that_open(cell: str, open_quotes: list[str], *, may_open: bool) -> dict[int, bool]:

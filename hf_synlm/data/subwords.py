@@ -32,8 +32,6 @@ _PIECE_OF_ONE_WORD = re.compile(rf" ?[^\s{WORD_START}{WORD_END}\ufffd]*")
 _RESERVED = re.compile("|".join([ACTION_PATTERN, *SPECIAL_TOKENS]))
 
 _Merges = list[tuple[str, str]]
-# An n-gram of subwords whose context is fewer words than this gets a warning.
-LEAST_CONTEXT_WORDS = 0.5
 
 
 class Subwords:

@@ -25,6 +25,7 @@ LINES_ABOVE_HEADER = 50  # the header is looked for in this many of a file's fir
 _LINE = re.compile(r".*\n|.+")
 _COMMENT = re.compile(r"^#( .*)?$", re.MULTILINE)
 _QUOTED_CELL = re.compile(r' *".*" *')
+_WITHOUT_TEXT = re.compile(r"([-\d.\s]|NA)*")  # R quotes neither numbers nor missing values
 
 # The line on which a row starts, and its cells.
 Record = tuple[int, list[str]]
@@ -335,12 +336,14 @@ def _tsv_dialect(body: _Body, keeps_quotes: bool) -> _Dialect:
 
 
 def _is_quoted_by_program(body: _Body) -> bool:
-    """Say whether a TSV file has a whole cell in quotes in its header, or else in every row.
+    """Say whether a TSV file has a wholly quoted cell in its header, or else in each row of text.
 
     A single row proves nothing, since its cell may be a sentence that is direct speech.
     """
     lines = islice(body.lines(), 1) if body.has_header else filter(str.strip, body.lines())
-    return all(any(map(_QUOTED_CELL.fullmatch, line.rstrip().split("\t"))) for line in lines)
+    rows = (line.rstrip().split("\t") for line in lines if not _WITHOUT_TEXT.fullmatch(line))
+    has_quoted_cell = [any(map(_QUOTED_CELL.fullmatch, cells)) for cells in rows]
+    return bool(has_quoted_cell) and all(has_quoted_cell)
 
 
 def _with_quotes_as_text(body: _Body, separator: str, width: int, line: int) -> _Dialect:

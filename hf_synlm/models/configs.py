@@ -85,7 +85,7 @@ def _has_field(config: Any, name: str) -> bool:
         return hasattr(config, name)
     # Some models, such as Qwen2, read `head_dim` although their config class does not declare it.
     module: Any = inspect.getmodule(MODEL_FOR_CAUSAL_LM_MAPPING[type(config)])
-    return 'getattr(config, "head_dim"' in inspect.getsource(module)
+    return 'self.head_dim = getattr(config, "head_dim"' in inspect.getsource(module)
 
 
 def _shipped_file(name: str) -> Path | None:

@@ -20,8 +20,8 @@ from hf_synlm.io.errors import InputError
 
 def _entropy(probabilities: Any, library: Any) -> Any:
     """Return Shannon's entropy, in bits."""
-    # An impossible token gives 0 times minus infinity. That is NaN, which `nansum` skips.
-    bits = library.nansum(probabilities * library.log2(probabilities), -1)
+    # Without a floor, an impossible token would give 0 times minus infinity, which is NaN.
+    bits = (probabilities * library.log2(probabilities.clip(min=1e-37))).sum(-1)
     return abs(bits)  # negating would give -0 for a token that is certain
 
 

@@ -155,14 +155,18 @@ def _takes_list(annotation: Any) -> bool:
     return get_origin(annotation) is list or any(map(_takes_list, get_args(annotation)))
 
 
+def config_path(folder: Path, path: str | Path) -> Path:
+    """Return the file that a `path` means in a config file which is in `folder`."""
+    # No shell has read that file, so ~/ is not yet the home folder.
+    return Path(path).expanduser() if str(path).startswith("~/") else folder / path
+
+
 def _path_beside(folder: Path, path: str) -> str:
     """Put the folder in front of a path, unless it names a built-in grammar, as in `NAME:ORDER`."""
     from hf_synlm.grammar.loading import is_builtin, split_order
 
-    if path.startswith("~/"):  # no shell has read the file
-        return str(Path(path).expanduser())
     without_order, _ = split_order(path, folder)
-    return path if is_builtin(without_order, folder) else str(folder / path)
+    return path if is_builtin(without_order, folder) else str(config_path(folder, path))
 
 
 def _flag_words(name: str, option: Option | None, value: Any) -> list[str]:

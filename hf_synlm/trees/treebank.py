@@ -221,7 +221,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                 expects_label = True
             elif not open_nodes:
                 # Each label goes back against its bracket, so that a tree can be recognised.
-                rest_of_line = " ".join(tokens).replace("( ", "(")
+                rest_of_line = " ".join(tokens).replace("( ", "(").replace(" )", ")")
                 _require_trailing_comment(token, rest_of_line, source, number)
                 break
             elif token == ")":

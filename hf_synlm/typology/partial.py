@@ -10,12 +10,16 @@ import pandas as pd
 from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.typology.assessment import Assessment, summary
 from hf_synlm.typology.perplexities import CORPUS_COLUMNS
-from hf_synlm.typology.scores import NO_VARIANCE, Targets, scaled_to_one, standardised
+from hf_synlm.typology.scores import (
+    FEWEST_POINTS,
+    NO_VARIANCE,
+    Targets,
+    scaled_to_one,
+    standardised,
+)
 
 # A control is scaled to at most 1, so a sum of squares below this is only rounding error.
 _ROUNDING = 1e-22
-# A correlation of two points is always 1 or -1. So is one of three, once a slope is taken out.
-_FEWEST_POINTS = 3
 
 
 def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFrame:
@@ -108,7 +112,8 @@ def _centred(values: Floats, present: Bools, groups: Ints) -> Floats:
 def _has_enough_orders(control: Floats, present: Bools, groups: Ints) -> Bools:
     """Say, as [folds, groups], where a partial correlation could be other than 1 or -1."""
     has_slope = _sums(_centred(control, present, groups) ** 2, groups) > _ROUNDING
-    return _sums(present.astype(float), groups) >= _FEWEST_POINTS + has_slope
+    # Taking out a slope uses up one of the points.
+    return _sums(present.astype(float), groups) >= FEWEST_POINTS + has_slope
 
 
 def _residuals(values: Floats, control: Floats, present: Bools, groups: Ints) -> Floats:

@@ -32,7 +32,7 @@ from hf_synlm.typology.symmetries import Symmetry, symmetry_of
 from hf_synlm.typology.votes import POSSIBLE_FROM, Tally, Votes
 
 METRICS = ("global", "local", "mrr", "harmony", "left")
-_FEWEST_POINTS = 3  # a correlation of two points is always 1 or -1
+FEWEST_POINTS = 3  # a correlation of two points is always 1 or -1
 # A language's vote may be split among orders, and such fractions may sum to just under a whole.
 _POSSIBLE = POSSIBLE_FROM - 1e-9
 # Values are scaled to a variance near 1, so a sum of squares below this is only rounding error.
@@ -194,7 +194,7 @@ def _correlation(values: Floats, present: Bools, target: Floats, chosen: Bools) 
     squares_x = inside @ (values**2).T - sum_x**2 / count
     squares_y = target**2 @ weights - sum_y**2 / count
     products = target @ values.T - sum_x * sum_y / count
-    is_defined = (count >= _FEWEST_POINTS) & (squares_x > NO_VARIANCE) & (squares_y > NO_VARIANCE)
+    is_defined = (count >= FEWEST_POINTS) & (squares_x > NO_VARIANCE) & (squares_y > NO_VARIANCE)
     return np.where(is_defined, products / np.sqrt(squares_x * squares_y), np.nan)
 
 
@@ -215,8 +215,8 @@ def _omitted(
     """Return the metrics that cannot be computed, each with the reason."""
     if not orders.named:
         return dict.fromkeys(METRICS, "the grammar has no switches, so there is only one order")
-    if len(orders.names) < _FEWEST_POINTS:
-        return dict.fromkeys(METRICS, f"the grammar has fewer than {_FEWEST_POINTS} orders")
+    if len(orders.names) < FEWEST_POINTS:
+        return dict.fromkeys(METRICS, f"the grammar has fewer than {FEWEST_POINTS} orders")
     omitted: dict[str, str | None] = {}
     if tally is None:
         omitted = dict.fromkeys(("global", "local", "mrr"), str(why_no_tally))
@@ -231,8 +231,8 @@ def _omitted(
 
 
 def _why_no_local(frequency: Floats, basic_order: Ints) -> str | None:
-    if np.bincount(basic_order).min() < _FEWEST_POINTS:
-        return f"fewer than {_FEWEST_POINTS} orders share the values of the first two switches"
+    if np.bincount(basic_order).min() < FEWEST_POINTS:
+        return f"fewer than {FEWEST_POINTS} orders share the values of the first two switches"
     if any(np.ptp(frequency[basic_order == group]) == 0 for group in set(basic_order)):
         return "for some values of the first two switches, all orders are equally frequent"
     return None

@@ -92,15 +92,15 @@ def _split_of_table(table: Table) -> SplitData:
     if "memory" in filled:
         with_memory = split_sentences(_by_line(table, "memory"), source)
         marked = _if_has_memory_tokens(Forest.flat(with_memory))
-    if marked is not None and len(marked) != len(trees):
-        cause = f"the column memory has {len(marked):,} sentences and {name} has {len(trees):,}"
-        note_at(source, None, f"{cause}, so its memory tokens were not read; fill in every row")
-        marked = None
     if marked is not None and "memory" in filled:
         without_memory = [row for row, cell in enumerate(table.texts("memory")) if not cell]
-        if without_memory != empty:
+        cause = None
+        if len(marked) != len(trees):
+            cause = f"the column memory has {len(marked):,} sentences and {name} has {len(trees):,}"
+        elif without_memory != empty:
             cause = f"the columns memory and {name} are empty in different rows"
-            note_at(source, None, f"{cause}, so the memory tokens were not read; fill in every row")
+        if cause:
+            note_at(source, None, f"{cause}, so its memory tokens were not read; fill in every row")
             marked = None
     return SplitData(trees, name == "tree", marked, tuple(filled))
 

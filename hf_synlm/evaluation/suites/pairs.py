@@ -11,6 +11,7 @@ from hf_synlm.evaluation.suites.items import Item, Suite, checked_regions
 from hf_synlm.io.cells import column_name, folded
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.groups import group_rows
+from hf_synlm.io.notes import note_at
 from hf_synlm.io.table import Table, name_list
 
 GOOD, BAD = "good", "bad"
@@ -148,7 +149,7 @@ def pair_suites(table: Table, layout: PairLayout, default_name: str) -> list[Sui
     columns = layout.two_columns(table.names)
     if columns and layout.rows:
         cause = f"each row is a pair, in the columns {columns[0]} and {columns[1]}"
-        raise error_at(table.path, None, f"{cause}; leave out --rows, or give --column with it")
+        note_at(table.path, None, f"{cause}, so --rows had no effect on this file")
     if columns:
         pairs = [_Pair(row, row) for row in range(len(table))]
     else:
@@ -161,7 +162,7 @@ def pair_suites(table: Table, layout: PairLayout, default_name: str) -> list[Sui
     suite_names = _suite_names(table, layout.group, default_name)
     # A column that the table lacks gives empty cells.
     ids = table.texts(_first_among(table.names, None, _ID_COLUMNS) or "")
-    _require_same_ids(table, pairs, ids)
+    _require_same_ids(table, pairs, ids, suite_names)
     groups: dict[str, list[Item]] = {}
     for number, (good_row, bad_row) in enumerate(pairs):
         if suite_names[good_row] != suite_names[bad_row]:
@@ -175,10 +176,11 @@ def pair_suites(table: Table, layout: PairLayout, default_name: str) -> list[Sui
     ]
 
 
-def _require_same_ids(table: Table, pairs: list[_Pair], ids: list[str]) -> None:
+def _require_same_ids(table: Table, pairs: list[_Pair], ids: list[str], suites: list[str]) -> None:
     """Refuse neighbouring rows that belong to different pairs, as they do in a resorted table."""
     # A column of IDs may also name single sentences, and then says nothing of the pairs.
-    if any(count % 2 for count in Counter(ids).values()):
+    rows_with_id = Counter(zip(suites, ids, strict=True))  # each suite may number its own
+    if any(count % 2 for count in rows_with_id.values()):
         return
     for good_row, bad_row in pairs:
         if ids[good_row] != ids[bad_row]:

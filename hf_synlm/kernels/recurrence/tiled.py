@@ -132,14 +132,14 @@ def _forward(
         for level in range(len(sizes) - 1):
             size = sizes[level]
             # The first level's states are 0 and carry nothing, which an empty array tells the cell.
-            carrying = 1 if level else 0
-            if carrying:
+            carried_or_empty = carried[:1] if level else carried[:0]
+            if level:
                 previous = hiddens[member, start : start + size]
                 multiply(carried[0, :size], previous, weight_hh[member], False)
             forward_level(
                 gates[one],
                 bias[one],
-                carried[:carrying],
+                carried_or_empty,
                 output[one],
                 hiddens[one],
                 memories[one],

@@ -103,8 +103,7 @@ class NgramForCausalLM(CountedModel):
         # Ids up to END are the special tokens. A word may already have its end-of-word mark, as
         # `write_arpa` leaves it. That is dropped, unless the file also has the word without it.
         bare_of = {word: word.removesuffix(WORD_END) for word, index in ids.items() if index > END}
-        in_file = bare_of.keys()
-        words = [word if bare in in_file else bare for word, bare in bare_of.items()]
+        words = [word if bare in bare_of else bare for word, bare in bare_of.items()]
         encoding = given or Encoding(Subwords.of_words(words))
         # Only spaces and tabs separate the file's words, so one may hold a no-break space.
         spaced = [] if given else [repr(word) for word in words if len(word.split()) > 1]

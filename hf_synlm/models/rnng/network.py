@@ -65,8 +65,8 @@ def stack_tops(
     hidden = _ReadAll.apply(link, buffer)
     for layer in range(config.num_hidden_layers):
         # `recurrent_layer` puts `weight_ih` and the like in place of the braces in a name.
-        names = "stack.{}_l" + str(layer)
-        hidden = recurrent_layer(hidden, weights, names, plan.levels)
+        name_pattern = f"stack.{{}}_l{layer}"
+        hidden = recurrent_layer(hidden, weights, name_pattern, plan.levels)
         hidden = dropout(hidden, config.dropout)
     return linear(hidden, weights, "top").relu()
 

@@ -158,8 +158,8 @@ class TransformerGrammarStepper(TensorStepper):
             pooled_pairs = sparse.Pairs(
                 offsets, keys.astype(np.uint32), distances.astype(np.uint32)
             )
-            no_dropout = None
-            return sparse.sparse_attention(pooled_pairs, no_dropout, queries, pooled, *tables)
+            # None stands for no dropout.
+            return sparse.sparse_attention(pooled_pairs, None, queries, pooled, *tables)
         starts, stops = self.indices(offsets[:-1]), self.indices(offsets[1:])
         key_rows, distance_ids = self.indices(keys), self.indices(pairs.distances)
         ranks = torch.arange(int(lengths.max()), device=self.device)

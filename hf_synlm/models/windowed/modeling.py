@@ -58,13 +58,13 @@ class WindowedForCausalLM(CountedModel):
             >>> model, tokenizer = WindowedForCausalLM.fit(["(S (A a b) (B c d))"], window=3, mem=3)
         """
         WindowedConfig(window=window, mem=mem)  # this refuses bad settings before any work
-        forest, vocabulary = training_trees(trees)
-        memory_tokens = vocabulary.memories(forest, mem)
-        [ngrams] = fit_windowed(vocabulary, vocabulary.tokens(forest), memory_tokens, [window])
-        settings = settings_of(vocabulary, memory_tokens.names)
+        forest, symbols = training_trees(trees)
+        gold = symbols.memories(forest, mem)
+        [ngrams] = fit_windowed(symbols, symbols.tokens(forest), gold, [window])
+        settings = settings_of(symbols, gold.names)
         model = cls._from_counts(ngrams, window=window, mem=mem, **settings)
-        record_reading(model, Encoding(vocabulary.subwords), block_size=None)
-        return model, Encoding(vocabulary.subwords).hf_tokenizer()
+        record_reading(model, Encoding(symbols.subwords), block_size=None)
+        return model, Encoding(symbols.subwords).hf_tokenizer()
 
     def read_as(self, tokens: Ints) -> Ints:
         """Return the ids under which the counts list these `tokens`. The frame becomes `</s>`."""

@@ -28,6 +28,7 @@ from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.folder import RunFolder
+from hf_synlm.trees.transitions import SUFFIXES
 from hf_synlm.typology.divergence import has_diverged, is_far_above_replicates
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE
 
@@ -89,10 +90,8 @@ class Learning:
         searches = "beam" in self._folder.stored_settings()[model]
         sums_over_trees = model.endswith(MARGINAL) or searches
         # A parser that is scored on one tree is compared with a trigram of the same actions.
-        for actions in ("-td", "-lc", "-bu"):  # top-down, left-corner, bottom-up
-            if model.endswith(actions) and not sums_over_trees:
-                return "3gram" + actions
-        return "3gram"
+        _, _, actions = model.rpartition("-")  # such as td, for top-down
+        return f"3gram-{actions}" if actions in SUFFIXES and not sums_over_trees else "3gram"
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from hf_synlm.io.documents import AnyCase, Schema
 from hf_synlm.models.configs import fields_named
 from hf_synlm.models.recipe import CONVERGING, Precision, Recipe, RecipeName
 from hf_synlm.search.beam import Beam
-from hf_synlm.studies.settings import CommaList, File, Positive, Seed, StudySettings
+from hf_synlm.studies.settings import CommaList, File, Positive, Seed, StudySettings, config_path
 
 # An n-gram reads words alone, or the actions of a top-down, bottom-up or left-corner parser.
 NGRAM_MODELS = [
@@ -217,7 +217,7 @@ class ComparisonSettings(StudySettings):
         for key, fields in value.items():
             architectures[key] = dict(fields)
             if "config_name" in fields:
-                file = folder / str(fields["config_name"])
+                file = config_path(folder, str(fields["config_name"]))
                 if file.exists():
                     architectures[key]["config_name"] = str(file)
         return architectures

@@ -32,7 +32,7 @@ _COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE)
 _MARKERS = "os^vDx+"
 _GAP = "gap in bits per word"
 _CHANCE = 0.5
-_PANELS_IN_A_ROW = 3
+_PANELS_A_ROW = 3
 
 
 class _Panel(NamedTuple):
@@ -128,9 +128,7 @@ def _panels(frame: pd.DataFrame, height: float) -> tuple[Figure, Iterator[tuple[
     """Return an empty figure, and each order's axes with its rows of the `frame`."""
     orders = list(frame["order"].unique())
     width = 3.0 if len(orders) > 1 else 4.5
-    figure, all_axes = panels(
-        len(orders), _PANELS_IN_A_ROW, width, height, sharex=True, sharey=True
-    )
+    figure, all_axes = panels(len(orders), _PANELS_A_ROW, width, height, sharex=True, sharey=True)
     for axes, title in zip(all_axes, shortened(orders), strict=True):
         axes.set_title(title)
     rows = (frame[frame["order"] == order] for order in orders)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hf_synlm.data.subwords import LEAST_CONTEXT_WORDS
 from hf_synlm.intervals import CONFIDENCE
 from hf_synlm.io.errors import some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
+from hf_synlm.studies.comparison.context import LEAST_CONTEXT_WORDS
 from hf_synlm.studies.comparison.learning import with_learning
 from hf_synlm.studies.comparison.stages import what_a_stage_is
 from hf_synlm.studies.impossible.results import ImpossibleRun
@@ -128,11 +128,9 @@ def _corpus_section(run: ImpossibleRun) -> Section:
 
 def _short_contexts(run: ImpossibleRun) -> list[str]:
     """Warn of the n-grams whose context is so few pieces that it seldom reaches the word before."""
-    final = run.rows[(run.rows["stage"] == 1) & ~run.is_left_out]
-    # A perplexity is per piece, so this ratio is the number of pieces in a word.
-    pieces = final["bits_per_word"] / np.log2(final["perplexity"])
-    lengths = final["model"].str.extract(r"^(\d+)gram$", expand=False).astype(float)
-    context_words = ((lengths - 1) / pieces)[lengths > 1].groupby(final["model"]).mean()
+    # `reindex` adds the column, with NaN, if the run has no n-gram.
+    rows = run.rows.reindex(columns=["model", "context_words"])
+    context_words = rows.groupby("model")["context_words"].mean()
     short = context_words.index[context_words < LEAST_CONTEXT_WORDS]
     if short.empty:
         return []

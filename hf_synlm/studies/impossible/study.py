@@ -14,10 +14,11 @@ from hf_synlm.grammar.switches import NO_VARIANT
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
 from hf_synlm.models.plugins import Plugin
+from hf_synlm.studies.comparison.context import ngram_context
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.impossible.settings import ImpossibleSettings
-from hf_synlm.studies.study import Results, counted
+from hf_synlm.studies.study import Job, Outcome, Results, counted
 
 _DEFAULT_CURVE = [0.1, 0.25, 0.5]  # the shares of training at which models are also tested
 _STOCK = ("gpt2", "llama")  # architectures of transformers, for which hf_synlm has a small config
@@ -139,6 +140,15 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         """Return the text of a `language`'s family, which serves every `fold`."""
         name, _ = language
         return self._sources[name]
+
+    def work(self, job: Job, device: str) -> Outcome:
+        """Do a `job` on a `device`, and add to each n-gram's results how far back it sees."""
+        outcome = super().work(job, device)
+        for (model, fold, name, comp), lines in outcome.results.items():
+            context = ngram_context(self.models[model], self.corpus(fold, (name, comp)))
+            for line in lines:
+                line |= context
+        return outcome
 
     @classmethod
     def results(cls, folder: RunFolder) -> Results:

@@ -17,11 +17,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hf_synlm.data.sources.orderings import FITTED
-from hf_synlm.data.subwords import LEAST_CONTEXT_WORDS
 from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed, some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
+from hf_synlm.studies.comparison.context import LEAST_CONTEXT_WORDS
 from hf_synlm.studies.comparison.learning import with_learning
 from hf_synlm.studies.languages import figures
 from hf_synlm.studies.languages.findings import findings, measure_name

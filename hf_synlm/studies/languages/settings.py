@@ -14,7 +14,7 @@ from hf_synlm.studies.comparison.settings import (
     ParseCount,
     Sentences,
 )
-from hf_synlm.studies.settings import CommaList, File, Positive, listed
+from hf_synlm.studies.settings import CommaList, File, Positive, config_path, listed
 
 RandomCount = Annotated[int, Field(ge=1, le=1_000)]
 
@@ -90,12 +90,14 @@ class LanguagesSettings(ComparisonSettings):
 
 def _treebank_beside(folder: Path, argument: str) -> str:
     language, path = name_and_path(argument, folder)
-    return f"{language}={folder / path}" if language else str(folder / path)
+    found = config_path(folder, path)
+    return f"{language}={found}" if language else str(found)
 
 
 def _ordering_beside(folder: Path, name: str) -> str:
     """Put `folder` before a file's `name`. A name that is no file there, like random-1, stays."""
-    return str(folder / name) if (folder / name).exists() else name
+    file = config_path(folder, name)
+    return str(file) if file.exists() else name
 
 
 def name_and_path(argument: str, folder: Path = Path()) -> tuple[str, str]:

@@ -32,7 +32,7 @@ from hf_synlm.io.notes import kept_notes, note
 from hf_synlm.io.overwriting import require_not_read
 from hf_synlm.io.progress import progress
 from hf_synlm.models.learner import Learner
-from hf_synlm.models.ngram.architecture import Ngram
+from hf_synlm.studies.comparison.context import ngram_context
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language, Task
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.languages.settings import LanguagesSettings
@@ -265,7 +265,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         measures = {
             language: _measures(study.corpus(task.fold, language)) for language in task.languages
         }
-        contexts = {model: _context(self.models[model], any_corpus) for model in task.models}
+        contexts = {model: ngram_context(self.models[model], any_corpus) for model in task.models}
         for (model, _, grammar, name), lines in outcome.results.items():
             for line in lines:
                 line |= measures[grammar, name] | contexts[model]
@@ -360,14 +360,3 @@ def _measures(corpus: Corpus) -> dict[str, Any]:
         "words": len(written.tokens),
         "as_attested": float(np.mean(changed == 0)),
     }
-
-
-def _context(model: Learner, corpus: Corpus) -> dict[str, float]:
-    """Return an n-gram's tokens per word, and the number of words that its context spans."""
-    design, test = model.design, corpus.fold.trees("test")
-    if design.architecture.model_type != Ngram.model_type:
-        return {}
-    tokens = corpus.fold.encoding(design.strategy).encode(test).tokens
-    tokens_per_word = len(tokens) / len(test.sentences.tokens)
-    context_tokens = design.fields["order"] - 1  # an n-gram's order is its n
-    return {"tokens_per_word": tokens_per_word, "context_words": context_tokens / tokens_per_word}

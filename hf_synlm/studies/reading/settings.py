@@ -12,7 +12,15 @@ from hf_synlm import flags
 from hf_synlm.flags import Argument, Option
 from hf_synlm.io.documents import AnyCase, field_name
 from hf_synlm.models.measures import MEASURES
-from hf_synlm.studies.settings import CommaList, Fields, File, Positive, StudySettings, listed
+from hf_synlm.studies.settings import (
+    CommaList,
+    Fields,
+    File,
+    Positive,
+    StudySettings,
+    config_path,
+    listed,
+)
 
 # With these values of --context-words, a model sees its own sentence, or the whole text so far.
 SENTENCE_CONTEXT = "sentence"
@@ -300,8 +308,7 @@ class ReadingSettings(StudySettings):
             return value
 
         def found(file: str) -> str:
-            # No shell has read the config file, so ~/ is not yet the home folder.
-            return str(Path(file).expanduser() if file.startswith("~/") else folder / file)
+            return str(config_path(folder, file))
 
         if name == "predict":  # it takes one file, or the word none
             return value if value.lower() == NONE else found(value)

@@ -24,7 +24,7 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import Language, complete_languages
 from hf_synlm.studies.wordorder.word_table import END_WORD
 from hf_synlm.studies.wordorder.words import KeptWords
-from hf_synlm.typology.scores import Targets
+from hf_synlm.typology.scores import FEWEST_POINTS, Targets
 
 # A word is grouped by its part of speech, its parent's label, its depth in the tree, its position
 # in the sentence, or the sentence's length.
@@ -287,6 +287,10 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
                 f"{model}: the orders whose runs diverged are left out of their folds, as they "
                 "are of its scores"
             )
+        block_count = blocks.max() + 1  # the score is the mean over the blocks
+        if np.bincount(blocks[is_scored], minlength=block_count).min() < FEWEST_POINTS:
+            cause = f"too few orders of {model} are left to compare in fold {fold}"
+            raise InputError(f"the score {metric} cannot be split: {cause}")
         totals = []
         for order in compress(orders.names, is_scored):
             places = [place for place in corpora if scored_as[place.order] == order]
@@ -295,7 +299,6 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
         if _has_constant_block(bits, blocks[is_scored]):
             cause = f"{model} gives the same cost to all the orders that it compares in fold {fold}"
             raise InputError(f"the score {metric} cannot be split: {cause}")
-        block_count = blocks.max() + 1  # the score is the mean over the blocks
         weights = _score_weights(bits, target[is_scored], blocks[is_scored]) / block_count
         weighted = (total * weight for total, weight in zip(totals, weights, strict=True))
         shares = _mean(weighted) * len(totals)  # their sum
