@@ -70,6 +70,15 @@ def offsets_of(lengths: Ints | Bools | Sequence[int]) -> Ints:
     return offsets
 
 
+def ended_offsets(offsets: Ints) -> Ints:
+    """Return the `offsets` of texts as they are once each text also has an entry for its end.
+
+    For example, texts of two words and of one word have the offsets [0, 2, 3]. Their costs are
+    listed as [w1, w2, END, w1, END], which has the offsets [0, 3, 5].
+    """
+    return offsets + np.arange(len(offsets))
+
+
 def select_rows(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
     """Find some rows of a ragged array in its flat data.
 
@@ -146,7 +155,7 @@ class Sequences:
             tokens = np.empty(len(self.tokens) + len(places), self.tokens.dtype)
             _insert(self.tokens, places, token, tokens)
         # Sequence i now starts i places later, since each one before it has grown by one.
-        return Sequences(tokens, self.offsets + np.arange(len(self.offsets)))
+        return Sequences(tokens, ended_offsets(self.offsets))
 
     def totals(self, values: Floats) -> Floats:
         """Sum `values`, one for each token, over each sequence. No sequence may be empty."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Sequences
+from hf_synlm.arrays import Floats, Sequences, ended_offsets
 from hf_synlm.data.folds import Corpus
 from hf_synlm.data.subwords import END, SPECIAL_TOKENS
 from hf_synlm.grammar.oracle import Oracle
@@ -136,8 +136,7 @@ def _unevenness(bits: Floats, sentences: Sequences) -> float:
 
     `bits` has each sentence's words and then its end, which does not count.
     """
-    earlier_ends = np.arange(len(sentences))  # the offsets count only words
-    ends = sentences.offsets[1:] + earlier_ends
+    ends = ended_offsets(sentences.offsets)[1:] - 1
     bits = np.delete(bits, ends)
     means = sentences.totals(bits) / sentences.lengths
     deviations = bits - np.repeat(means, sentences.lengths)

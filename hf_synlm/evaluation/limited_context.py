@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, offsets_of
+from hf_synlm.arrays import Floats, ended_offsets, offsets_of
 from hf_synlm.data.texts import Spans, Text, Texts
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.language_model import LanguageModel, Method
-from hf_synlm.models.scores import Scores, Tokens, ended_offsets
+from hf_synlm.models.scores import Scores, Tokens
 
 
 class _Window(NamedTuple):

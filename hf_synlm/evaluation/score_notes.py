@@ -10,7 +10,7 @@ from itertools import chain, compress
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats
+from hf_synlm.arrays import Bools, Floats, ended_offsets
 from hf_synlm.data.joining import SPACELESS
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.texts import Spans, Text, Texts
@@ -18,7 +18,7 @@ from hf_synlm.evaluation.stimuli import Unit
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import LanguageModel, Method
-from hf_synlm.models.scores import Scores, ended_offsets
+from hf_synlm.models.scores import Scores
 
 _EXPLAINED = 10  # the number of impossible sentences that get a note of their own
 # Chinese or the like has not been split into words, if they average this many letters or more.

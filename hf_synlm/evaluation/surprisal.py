@@ -11,14 +11,14 @@ from itertools import chain
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, Ints, offsets_of
+from hf_synlm.arrays import Bools, Floats, Ints, ended_offsets, offsets_of
 from hf_synlm.data.texts import Spans, Text, Texts
 from hf_synlm.evaluation.limited_context import limited_scores
 from hf_synlm.evaluation.score_notes import note_problems, require_numbers, unknown_words
 from hf_synlm.evaluation.stimuli import Stimuli, Unit
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.language_model import LanguageModel, Method
-from hf_synlm.models.scores import Scores, ended_offsets
+from hf_synlm.models.scores import Scores
 
 
 @dataclass(frozen=True)

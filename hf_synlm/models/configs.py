@@ -80,9 +80,10 @@ def _has_field(config: Any, name: str) -> bool:
     """Return whether the models of a `config`'s class read a field of this name."""
     from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
-    is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
-    if hasattr(config, name) or name != "head_dim" or not is_causal:
-        return hasattr(config, name)
+    if hasattr(config, name):
+        return True
+    if name != "head_dim" or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        return False
     # Some models, such as Qwen2, read `head_dim` although their config class does not declare it.
     module: Any = inspect.getmodule(MODEL_FOR_CAUSAL_LM_MAPPING[type(config)])
     return 'self.head_dim = getattr(config, "head_dim"' in inspect.getsource(module)

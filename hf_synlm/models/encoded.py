@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, Ints, Sequences, offsets_of, select_rows
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences, ended_offsets, offsets_of, select_rows
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.preparation import Preparation, is_punctuation
 from hf_synlm.data.subwords import UNKNOWN, WORD_END
@@ -24,7 +24,7 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.measures import OF_NEXT_TOKEN
-from hf_synlm.models.scores import Scores, Tokens, ended_offsets
+from hf_synlm.models.scores import Scores, Tokens
 from hf_synlm.models.words import WordModel, Words
 from hf_synlm.search.measures import OF_BEAMS, tree_measures
 from hf_synlm.search.rules import Rules

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, Ints
+from hf_synlm.arrays import Bools, Floats, Ints, ended_offsets
 from hf_synlm.data.texts import Spans
 from hf_synlm.models.measures import MEASURES
 
@@ -185,12 +185,3 @@ class Scores:
         stop = np.searchsorted(places, spans_and_ends, "right")
         chosen = first if rule == "first" else stop - 1
         return np.where(first < stop, self.measures[name][chosen], np.nan)
-
-
-def ended_offsets(offsets: Ints) -> Ints:
-    """Return the `offsets` of texts as they are once each text also has an entry for its end.
-
-    For example, texts of two words and of one word have the offsets [0, 2, 3]. Their costs are
-    listed as [w1, w2, END, w1, END], which has the offsets [0, 3, 5].
-    """
-    return offsets + np.arange(len(offsets))

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints
+from hf_synlm.arrays import Floats, Ints, ended_offsets
 from hf_synlm.data.preparation import Preparation, spellings
 from hf_synlm.data.texts import CorpusTexts, Spans, Text, Texts
 from hf_synlm.models.language_model import LanguageModel, Method
-from hf_synlm.models.scores import Tokens, ended_offsets
+from hf_synlm.models.scores import Tokens
 from hf_synlm.trees.forest import Forest
 
 

@@ -93,3 +93,9 @@ class Page:
         """Return what the command prints, which is the main tables and then the warnings."""
         tables = [f"{title}\n{table.text()}".strip() for title, table in self.tables.items()]
         return "\n\n".join(filter(None, [*tables, "\n".join(self.warnings)]))
+
+
+def licence_sentence(source: dict[str, Any]) -> str:
+    """Return the sentence that gives the licence in a run's description of its `source`."""
+    licence = source.get("licence", "not known")  # a README may have given a whole sentence
+    return f"Licence: {licence.rstrip('.')}."

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, Ints, Sequences, in_place, offsets_of
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences, ended_offsets, in_place, offsets_of
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END
 from hf_synlm.trees.actions import linearise
@@ -148,7 +148,9 @@ class Derivations:
         # subwords before it in its derivation. `subwords_before` counts across all derivations, so
         # each derivation's shift takes off those of the earlier ones.
         subwords_before = offsets_of(is_subword.view(np.int8))
-        shifts = _starts_with_ends(subwords)[self.sentence] - subwords_before[ended.offsets[:-1]]
+        shifts = (
+            ended_offsets(subwords.offsets)[self.sentence] - subwords_before[ended.offsets[:-1]]
+        )
         places = np.repeat(shifts, ended.lengths) + subwords_before[:-1]
         summed = is_subword & prefixes.are_new
         if counted is not None:
@@ -168,15 +170,10 @@ def nats_from_prefixes(log_prefixes: Floats, subwords: Sequences) -> Floats:
     is impossible, everything after it costs infinitely much.
     """
     before = np.roll(log_prefixes, 1)
-    before[_starts_with_ends(subwords)] = 0  # the empty prefix is certain
+    before[ended_offsets(subwords.offsets)[:-1]] = 0  # the empty prefix is certain
     with np.errstate(invalid="ignore"):
         falls = np.maximum(before - log_prefixes, 0)  # rounding must not make a cost negative
     return np.where(log_prefixes == -np.inf, np.inf, falls)
-
-
-def _starts_with_ends(subwords: Sequences) -> Ints:
-    """Return where each sentence starts in an array with an entry for each subword and each end."""
-    return subwords.offsets[:-1] + np.arange(len(subwords))
 
 
 @in_place

@@ -204,10 +204,11 @@ class RunFolder:
             model: self.settings_of(model, *request.trained_with)
             for model, request in requests.items()
         }
+        finished = self.stored_settings()
         resolved = {}
         for model in sorted(requests, key=lambda model: stored[model] is None):  # new models last
             request = requests[model]
-            settings = self._resolve_model(model, request, stored[model], passed_on)
+            settings = self._resolve_model(model, request, stored[model], finished, passed_on)
             resolved[model] = settings
             asked = merged(request.defaults, request.given)
             from_folder = {name: value for name, value in settings.items() if value != asked[name]}
@@ -217,10 +218,17 @@ class RunFolder:
         return {model: resolved[model] for model in requests}
 
     def _resolve_model(
-        self, model: str, request: ModelRequest, stored: Fields | None, passed_on: "_PassedOn"
+        self,
+        model: str,
+        request: ModelRequest,
+        stored: Fields | None,
+        finished: Mapping[str, Fields],
+        passed_on: "_PassedOn",
     ) -> Fields:
-        """Return one model's settings. `stored` is None if it has not been trained here."""
-        finished = self.stored_settings()
+        """Return one model's settings. `stored` is None if it has not been trained here.
+
+        `finished` has the settings of all the models that have results.
+        """
         is_finished = model in finished
         given = request.given
         if not is_finished:  # it is scored as the finished models were, unless the user says not

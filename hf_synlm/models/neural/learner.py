@@ -14,7 +14,7 @@ import time
 from collections.abc import Hashable
 from contextlib import nullcontext
 from itertools import islice
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class NeuralLearner(Learner):
     @property
     def architecture(self) -> Neural:
         """The model's family."""
-        return cast(Neural, self.design.architecture)
+        return self.choices.architecture
 
     @property
     def line_names(self) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
-from hf_synlm.arrays import Floats, Ints, Sequences, perplexity
+from hf_synlm.arrays import Floats, Ints, Sequences, ended_offsets, perplexity
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END
 from hf_synlm.models.counts.trie import BackoffModel, walk
@@ -25,7 +25,7 @@ from hf_synlm.models.learner import (
 )
 from hf_synlm.models.ngram.held_out import HeldOut, fits_a_key, held_out
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
-from hf_synlm.models.scores import Scores, ended_offsets
+from hf_synlm.models.scores import Scores
 from hf_synlm.models.words import Words
 from hf_synlm.trees.forest import Forest
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hf_synlm.arrays import Bools, Floats, Sequences, offsets_of, select_rows
+from hf_synlm.arrays import Bools, Floats, Sequences, ended_offsets, offsets_of, select_rows
 from hf_synlm.data.texts import Spans, Texts
 from hf_synlm.devices import whole_float32
 from hf_synlm.io.errors import InputError
@@ -26,7 +26,7 @@ from hf_synlm.models.pretrained.language_model import (
     with_word_ends,
 )
 from hf_synlm.models.pretrained.start_token import added_start
-from hf_synlm.models.scores import Scores, ended_offsets
+from hf_synlm.models.scores import Scores
 
 INSTRUCTION = "These sentences are in a newly made artificial language:"
 # Padding costs as much as text, so a batch holds sentences of nearly one length.

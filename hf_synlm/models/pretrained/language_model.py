@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, Ints, Sequences, offsets_of
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences, ended_offsets, offsets_of
 from hf_synlm.data.joining import join_cells
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.texts import Spans, Texts
@@ -24,7 +24,7 @@ from hf_synlm.models.neural.costs import TokenCosts
 from hf_synlm.models.neural.prefixes import shared_costs
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
 from hf_synlm.models.pretrained.start_token import added_start, start_ids
-from hf_synlm.models.scores import Scores, Tokens, ended_offsets
+from hf_synlm.models.scores import Scores, Tokens
 
 # These match a token that starts with white space. SentencePiece spells a space as ▁, and a lone
 # byte as in <0x0A>. Only a byte-level vocabulary spells a space, a line break, a tab and a carriage

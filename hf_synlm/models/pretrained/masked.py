@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hf_synlm.arrays import Floats, Ints, Sequences, runs_of
+from hf_synlm.arrays import Floats, Ints, Sequences, ended_offsets, runs_of
 from hf_synlm.data.texts import Texts
 from hf_synlm.devices import whole_float32
 from hf_synlm.io.errors import InputError
@@ -23,7 +23,7 @@ from hf_synlm.models.language_model import DEFAULT_MASKING, Masking, Method
 from hf_synlm.models.neural.costs import costs_at
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
 from hf_synlm.models.pretrained.language_model import PretrainedModel
-from hf_synlm.models.scores import Scores, ended_offsets
+from hf_synlm.models.scores import Scores
 
 # The special tokens around a text have this in place of a word's number.
 NO_WORD = -1

@@ -20,7 +20,7 @@ import pandas as pd
 from hf_synlm.data.withholding import CONTROL, OTHER, WITHHELD, WITHOUT
 from hf_synlm.intervals import CONFIDENCE, SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed, some
-from hf_synlm.reporting.page import Page, Section
+from hf_synlm.reporting.page import Page, Section, licence_sentence
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.comparison.learning import unlearnt_models, with_learning
 from hf_synlm.studies.comparison.stages import what_a_stage_is
@@ -155,7 +155,7 @@ def _withheld_section(run: GeneraliseRun) -> Section:
         f"{listed([f'“{pattern}”' for pattern in patterns], 'or')}."
     )
     if source["kind"] != "grammar":
-        text += f" Licence: {source.get('licence', 'not known').rstrip('.')}."
+        text += f" {licence_sentence(source)}"
 
     examples = TextTable(["example", "order"], [], "Withheld test sentences, and what matched.")
     for order, of_order in description["examples"].items():

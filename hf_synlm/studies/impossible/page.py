@@ -12,7 +12,7 @@ import pandas as pd
 
 from hf_synlm.intervals import CONFIDENCE
 from hf_synlm.io.errors import some
-from hf_synlm.reporting.page import Page, Section
+from hf_synlm.reporting.page import Page, Section, licence_sentence
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.comparison.context import LEAST_CONTEXT_WORDS
 from hf_synlm.studies.comparison.learning import with_learning
@@ -107,7 +107,7 @@ def _corpus_section(run: ImpossibleRun) -> Section:
         f"{source['words']:,} words, split by {source['splits']}."
     )
     if source["kind"] != "grammar":
-        text += f" Licence: {source.get('licence', 'not known').rstrip('.')}."
+        text += f" {licence_sentence(source)}"
     # `reindex` adds the column of unknown words if no result has it, and the table then shows 0.
     counts = run.frames["perplexities"].reindex(columns=["control", "unknown_words"])
     unknown = counts.groupby("control")["unknown_words"].mean()

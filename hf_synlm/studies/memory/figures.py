@@ -58,10 +58,7 @@ def kl_panels(kl: pd.DataFrame) -> Figure:
     figure, all_axes = panels(len(windows), columns=4, width=width, height=1.9, sharey=True)
     for axes, window in zip(all_axes, windows, strict=True):
         panel = kl[kl["k"] == window]
-        colours = [_colour(m, window) for m in panel["m"]]
-        # An exact result is summed over all strings, so it has no sampling error.
-        errors = None if panel["exact"].all() else panel["standard_error"]
-        axes.bar([m_values.index(m) for m in panel["m"]], panel[column], color=colours, yerr=errors)
+        _draw_bars(axes, [m_values.index(m) for m in panel["m"]], panel, column)
         axes.set_xticks(range(len(m_values)), m_values)
         axes.set_title(f"k = {window}")
     if column == "kl":
@@ -79,12 +76,18 @@ def _bars_by_window(kl: pd.DataFrame, column: str) -> Figure:
     """Draw results that have only one m in a single panel, with a bar for each k."""
     figure, [axes] = panels(1, columns=1, width=4, height=2.4)
     rows = kl.sort_values("k")
-    errors = None if rows["exact"].all() else rows["standard_error"]
-    colours = list(map(_colour, rows["m"], rows["k"]))
-    axes.bar(rows["k"].astype(str), rows[column], color=colours, yerr=errors)
+    _draw_bars(axes, list(rows["k"].astype(str)), rows, column)
     axes.set_title(f"m = {rows['m'].iloc[0]}")
     _add_labels(figure, kl, "k")
     return figure
+
+
+def _draw_bars(axes: Axes, places: list[int] | list[str], rows: pd.DataFrame, column: str) -> None:
+    """Draw a bar for each of the `rows` of results, as high as its value in the `column`."""
+    colours = list(map(_colour, rows["m"], rows["k"]))
+    # An exact result is summed over all strings, so it has no sampling error.
+    errors = None if rows["exact"].all() else rows["standard_error"]
+    axes.bar(places, rows[column], color=colours, yerr=errors)
 
 
 def _add_labels(figure: Figure, kl: pd.DataFrame, x_label: str) -> None:

@@ -20,7 +20,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Floats
 from hf_synlm.models.registry import MARGINAL
-from hf_synlm.reporting.page import Page, Section
+from hf_synlm.reporting.page import Page, Section, licence_sentence
 from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.studies.comparison.learning import with_learning
 from hf_synlm.studies.comparison.stages import what_a_stage_is
@@ -408,7 +408,7 @@ def _source(run: WordOrderRun) -> Iterator[Section]:
     if sizes:
         facts.append(f"It has {' and '.join(sizes)}.")
     if source.get("licence"):
-        facts.append(f"Licence: {source['licence'].rstrip('.')}.")
+        facts.append(licence_sentence(source))
     if source.get("dropped"):
         facts.append(f"Another {source['dropped']:,} sentences were dropped.")
     tables = []

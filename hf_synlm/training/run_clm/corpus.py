@@ -182,7 +182,7 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
         elif has_tags is None:
             first, *others = trees.values()
             has_tags = looks_tagged(first)
-            tags_differ = any(_differ_in_tags(first, other) for other in others)
+            tags_differ = any(_differ_in_tags(first, has_tags, other) for other in others)
         settings["tags"] = "dropped" if has_tags else "none"
         if has_tags:
             trees = {split: forest.simplified() for split, forest in trees.items()}
@@ -190,9 +190,8 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
     return TrainingCorpus(splits, trees, provenance, tokens, preparation, tags_differ)
 
 
-def _differ_in_tags(first: Forest, other: Forest) -> bool:
-    """Return whether just one of two splits seems to have part-of-speech tags."""
-    has_tags = looks_tagged(first)
+def _differ_in_tags(first: Forest, has_tags: bool, other: Forest) -> bool:
+    """Return whether the `other` split seems unlike the `first`, which `has_tags` or has none."""
     try:
         return looks_tagged(other, () if has_tags else first.labels) != has_tags
     except InputError:  # only some of its trees look tagged
